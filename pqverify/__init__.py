@@ -1,0 +1,50 @@
+"""Property-based verification for learning under distribution shift.
+
+Names are imported on first use, so that `pqverify --help` and unrelated pytest runs stay quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pqverify.commands.auditing import audit as audit
+    from pqverify.commands.checking import check as check
+    from pqverify.commands.checking import list_claims as list_claims
+    from pqverify.engine.claims import claim as claim
+
+_HOMES = {
+    "commands.auditing": ["audit"],
+    "commands.checking": ["check", "list_claims"],
+    "commands.prediction": ["predict"],
+    "commands.replaying": ["replay"],
+    "commands.reports": ["report"],
+    "engine.claims": ["Domain", "Mutant", "Proof", "cited", "claim", "combined", "erratum"],
+    "engine.errors": ["InputError", "LimitError", "PQVerifyError"],
+    "engine.outcomes": [
+        "at_least",
+        "at_most",
+        "equal",
+        "greater_than",
+        "less_than",
+        "premise",
+        "trial",
+    ],
+    "learners.pq_classifier": ["PQClassifier"],
+    "scenarios.concepts": ["ConceptClass"],
+    "scenarios.scenario": ["Scenario", "make_scenario"],
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+_SUBPACKAGES = ["boosting", "density", "halfspaces", "learners", "probability", "strategies"]
+__all__ = sorted([*_HOME_OF, *_SUBPACKAGES])
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in _HOME_OF:
+        return getattr(importlib.import_module(f"{__name__}.{_HOME_OF[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

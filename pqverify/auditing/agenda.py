@@ -1,0 +1,53 @@
+"""The order of the runs. It depends on earlier results alone, never on which worker was quick."""
+
+import bisect
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pqverify.auditing.arena import Case
+from pqverify.auditing.runs import Task
+
+_MOST_AHEAD = 160
+
+
+class _Entry(NamedTuple):
+    due: float
+    is_opening: bool
+    order: int
+    task: Task
+
+
+class Agenda:
+    """The n-th opening is due at time n. Whatever else is added falls between the openings."""
+
+    def __init__(self, openings: Iterator[Case]) -> None:
+        self._openings = enumerate(openings, 1)
+        self._entries: list[_Entry] = []
+        self._order = itertools.count()
+        self._horizon = 0
+        self.now = 0.0
+
+    def add(self, task: Task, wait: float) -> None:
+        bisect.insort(self._entries, _Entry(self.now + wait, False, next(self._order), task))
+
+    def cancel(self, names: set[str]) -> None:
+        self._entries = [entry for entry in self._entries if entry.task.name not in names]
+
+    def pop(self) -> Task:
+        self._settle(0)
+        entry = self._entries.pop(0)
+        self.now = entry.due
+        return entry.task
+
+    def upcoming(self, count: int) -> Iterator[Task]:
+        for position in range(min(count, _MOST_AHEAD)):
+            self._settle(position)
+            yield self._entries[position].task
+
+    def _settle(self, position: int) -> None:
+        """Draw openings until none that is still undrawn could come at `position`."""
+        while position >= len(self._entries) or self._entries[position].due > self._horizon:
+            self._horizon, case = next(self._openings)
+            task = Task(f"search/{self._horizon}", case, "search")
+            bisect.insort(self._entries, _Entry(self._horizon, True, 0, task))

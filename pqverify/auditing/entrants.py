@@ -1,0 +1,85 @@
+"""Whatever the user brings, made a plain function of its contract's arguments."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pqverify.engine.arrays import Rng
+from pqverify.engine.errors import InputError, unknown_name
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A learner under audit. `load` runs in the workers, so a file's code never runs here."""
+
+    name: str
+    load: Callable[[], Any]
+    params: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, learner: Any, params: Mapping[str, Any] | None = None) -> "Entrant":
+        name = getattr(learner, "__name__", None) or type(learner).__name__
+        return cls(name, lambda: learner, params or {})
+
+
+def is_estimator(learner: Any) -> bool:
+    return hasattr(learner, "fit") and hasattr(learner, "predict")
+
+
+def configured(entrant: Entrant, arguments: tuple[str, ...], **offered: float) -> Any:
+    """The loaded learner with its `params`, and with each `offered` value that it names.
+
+    A function must then take the positional `arguments`.
+    """
+    learner = entrant.load()
+    if is_estimator(learner):
+        return _configured_estimator(learner, entrant.params, offered)
+    if not callable(learner):
+        raise InputError(f"{entrant.name} is a {type(learner).__name__}, which cannot be called")
+    signature = inspect.signature(learner)
+    names = list(signature.parameters)[len(arguments) :]
+    unbound = set(names) - set(getattr(learner, "keywords", ()))
+    keywords = {name: offered[name] for name in unbound & offered.keys()} | dict(entrant.params)
+    try:
+        signature.bind(*arguments, **keywords)
+    except TypeError as error:
+        if (unknown := keywords.keys() - set(names)) and "keyword" in str(error):
+            raise unknown_name(f"parameter of {entrant.name}", min(unknown), names) from None
+        raise InputError(
+            f"this contract calls {entrant.name}({', '.join(arguments)}), which fails: {error}"
+        ) from None
+    return functools.partial(learner, **keywords) if keywords else learner
+
+
+def _configured_estimator(estimator: Any, params: Mapping[str, Any], offered: Any) -> Any:
+    """An estimator's own `epsilon` often means something else, so only a class is offered it."""
+    try:
+        if isinstance(estimator, type):
+            named = inspect.signature(estimator).parameters
+            ours = hasattr(estimator, "select")
+            given = {name: value for name, value in offered.items() if name in named and ours}
+            return estimator(**given | dict(params))
+        return fresh_clone(estimator).set_params(**params) if params else estimator
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the estimator cannot be set up: {error}") from None
+
+
+def fresh_clone(estimator: Any, rng: Rng | None = None) -> Any:
+    """An unfitted copy, with every `random_state` in it drawn from `rng`."""
+    from sklearn.base import clone
+
+    copy = clone(estimator, safe=False)
+    names = copy.get_params() if hasattr(copy, "get_params") else {}
+    seeds = [name for name in names if name.endswith("random_state")]
+    if rng is not None and seeds:
+        copy.set_params(**{name: int(rng.integers(2**31)) for name in seeds})
+    return copy
+
+
+def fitted_clone(estimator: Any, X: Any, y: Any, X_test: Any, rng: Rng) -> Any:
+    model = fresh_clone(estimator, rng)
+    wants_test = X_test is not None and "X_test" in inspect.signature(model.fit).parameters
+    model.fit(X, y, **({"X_test": X_test} if wants_test else {}))
+    return model

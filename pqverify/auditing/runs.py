@@ -1,0 +1,108 @@
+"""Getting runs done in any order, and handing them back in the order asked for."""
+
+import random
+import time
+from collections.abc import Callable, Iterable, MutableMapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pqverify.auditing.arena import Arena, Case, Fault, Purpose, Run
+from pqverify.auditing.guard import Misbehaved
+from pqverify.engine.pools import Lost, Pool
+from pqverify.engine.seeds import derive_seed
+
+
+class Task(NamedTuple):
+    """`name` is unique in the audit. With the audit's seed, it gives the run's."""
+
+    name: str
+    case: Case
+    purpose: Purpose
+
+
+class OutOfTime(BaseException):
+    """Not an Exception, or Hypothesis would take it for a finding."""
+
+
+@dataclass(frozen=True)
+class RefereeSetup:
+    arena: Arena
+    seed: int
+
+    def __call__(self) -> Callable[[Task], Run]:
+        referee = self.arena.referee()
+
+        def work(task: Task) -> Run:
+            seed = derive_seed(self.seed, task.name)
+            # A learner that uses the global generators must get fresh, repeatable draws too.
+            np.random.seed(seed >> 96)
+            random.seed(seed >> 64)
+            try:
+                return referee(task.case, np.random.default_rng(seed), task.purpose)
+            except Misbehaved as error:
+                return Run(fault=error.fault)
+
+        return work
+
+
+class Runs:
+    """`journal` holds each run that was used, by name; one that is already there is not redone."""
+
+    def __init__(
+        self,
+        pool: Pool,
+        journal: MutableMapping[str, Run] | None = None,
+        on_run: Callable[[Task], None] | None = None,
+    ) -> None:
+        self._pool, self._journal, self._on_run = pool, journal, on_run
+        self._unused: dict[Any, Run | None] = {}
+        self.deadline = float("inf")
+
+    @property
+    def speculative(self) -> int:
+        return sum(run is None or run.called for run in self._unused.values())
+
+    def result(self, task: Task, upcoming: Callable[[], Iterable[Task]] = tuple) -> Run:
+        """The task's run. Idle workers meanwhile start on the tasks that are likely to follow."""
+        if self._journal is not None and task.name in self._journal:
+            run = self._journal[task.name]
+        else:
+            run = self._awaited(task, upcoming)
+            if self._journal is not None:
+                self._journal[task.name] = run
+        if self._on_run and run.called:
+            self._on_run(task)
+        return run
+
+    def _start(self, task: Task) -> None:
+        if task.name not in self._unused:
+            self._unused[task.name] = None
+            self._pool.submit(task.name, task)
+
+    def _awaited(self, task: Task, upcoming: Callable[[], Iterable[Task]]) -> Run:
+        self._start(task)
+        while (run := self._unused[task.name]) is None:
+            if time.monotonic() > self.deadline:
+                raise OutOfTime
+            for likely in upcoming() if self._pool.has_room() else ():
+                if likely.name not in self._unused:
+                    self._start(likely)
+                    if not self._pool.has_room():
+                        break
+            for name, outcome in self._pool.collect():
+                if isinstance(outcome, Lost):
+                    outcome = Run(fault=Fault(outcome.cause, outcome.message, outcome.traceback))
+                self._unused[name] = outcome
+        del self._unused[task.name]
+        return run
+
+    def repeated(self, name: str, case: Case, purpose: Purpose, most: int) -> Iterable[Run]:
+        """Up to `most` fresh runs of one case. Workers stay about as far ahead as it has come."""
+        for index in range(most):
+            ahead = range(index + 1, min(most, 2 * index + 2, index + 64))
+            yield self.result(
+                Task(f"{name}/{index}", case, purpose),
+                lambda ahead=ahead: (Task(f"{name}/{later}", case, purpose) for later in ahead),  # type: ignore[misc]
+            )

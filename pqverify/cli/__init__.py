@@ -1,0 +1,1 @@
+"""Argument parsing, and nothing else. Each command imports its function only when it runs."""

@@ -1,0 +1,34 @@
+"""The `pqverify` command: its subcommands, and how errors become exit codes."""
+
+import sys
+from collections.abc import Sequence
+
+import cyclopts
+
+from pqverify.cli import audits, claims, reports
+from pqverify.engine.errors import PQVerifyError
+
+app = cyclopts.App(
+    name="pqverify",
+    help="Check the lemmas of learning under distribution shift, and audit your own learners.",
+    default_parameter=cyclopts.Parameter(negative=()),
+    result_action="return_value",
+)
+app.command(claims.list_claims, name="list")
+for command in (claims.check, audits.audit, audits.replay, reports.report):
+    app.command(command)
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        return int(app(arguments, exit_on_error=False, print_error=False) or 0)
+    except (PQVerifyError, cyclopts.CycloptsError) as error:
+        print(f"pqverify: {' '.join(str(error).split())}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(run(sys.argv[1:]))

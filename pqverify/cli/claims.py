@@ -1,0 +1,63 @@
+"""`pqverify list` and `pqverify check`."""
+
+from pathlib import Path
+
+import pqverify
+
+
+def list_claims(*targets: str) -> None:
+    """List the claims.
+
+    Parameters
+    ----------
+    targets
+        Claim ids, subjects or Python files. By default, every claim of both papers.
+    """
+    claims = pqverify.list_claims(*targets)
+    width = max((len(claim.id) for claim in claims), default=0)
+    for claim in claims:
+        print(f"{claim.id:{width}}  {claim.subject:11}  {claim.source}")
+
+
+def check(
+    *targets: str,
+    mutants: bool = False,
+    seed: int = 0,
+    effort: float = 1.0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    json: Path | None = None,
+) -> int:
+    """Attack claims, and the errata beside them.
+
+    Parameters
+    ----------
+    targets
+        Claim ids, subjects or Python files. By default, every claim of both papers.
+    mutants
+        Also require that each claim's search refutes its mutants.
+    seed
+        One seed gives one result, with any number of workers.
+    effort
+        Multiplies the number of cases drawn for each claim.
+    jobs
+        The number of worker processes; by default, one a core.
+    scheduler
+        The address of a Dask cluster to run on.
+    json
+        Where to save the result.
+    """
+    from pqverify.reporting.check_text import check_as_text
+
+    result = pqverify.check(
+        *targets,
+        mutants=mutants,
+        seed=seed,
+        effort=effort,
+        jobs=jobs,
+        scheduler=scheduler,
+        json=json,
+        progress=True,
+    )
+    print(check_as_text(result))
+    return result.exit_code

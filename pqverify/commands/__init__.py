@@ -1,0 +1,1 @@
+"""The public functions, and the loading of learners, tables, claims and results."""

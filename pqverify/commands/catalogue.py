@@ -1,0 +1,110 @@
+"""Finding claims: the papers', and those in a user's files. Declaring one is all it takes."""
+
+import importlib
+import pkgutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pqverify
+from pqverify.commands.loading import Source
+from pqverify.engine.claims import Claim, Erratum
+from pqverify.engine.errors import InputError, unknown_name
+from pqverify.engine.verdicts import Remark
+
+Target: TypeAlias = str | Path | Claim | Erratum
+
+SUBJECTS = tuple(
+    subject
+    for subject in ("probability", "boosting", "halfspaces", "density")
+    if (Path(pqverify.__file__).parent / subject / "claims").is_dir()
+)
+
+
+@dataclass
+class Catalogue:
+    claims: dict[str, Claim] = field(default_factory=dict)
+    errata: dict[str, Erratum] = field(default_factory=dict)
+    remarks: dict[str, Remark] = field(default_factory=dict)
+    subjects: dict[str, str] = field(default_factory=dict)
+
+    def add(self, subject: str, values: Iterable[object]) -> list[str]:
+        """Take the claims, errata and remarks among `values`, and give their ids."""
+        found = []
+        for value in values:
+            if isinstance(value, Claim):
+                found.append(self._enter(self.claims, value.id, value, subject))
+            elif isinstance(value, Erratum):
+                found.append(self._enter(self.errata, value.remark.id, value, subject))
+            elif isinstance(value, Remark):
+                found.append(self._enter(self.remarks, value.id, value, subject))
+        return found
+
+    def _enter(self, shelf: dict[str, Any], id: str, value: object, subject: str) -> str:
+        if id in self.subjects and shelf.get(id) is not value:
+            raise InputError(f"two claims have the id {id!r}")
+        shelf[id] = value
+        self.subjects.setdefault(id, subject)
+        return id
+
+    def add_subject(self, subject: str) -> None:
+        package = importlib.import_module(f"pqverify.{subject}.claims")
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            self.add(subject, vars(importlib.import_module(module.name)).values())
+
+    def add_papers(self) -> None:
+        for subject in SUBJECTS:
+            self.add_subject(subject)
+
+    def with_parts(self, ids: Iterable[str]) -> list[str]:
+        """The ids, each after the claims that it combines, and each once."""
+        ordered: dict[str, None] = {}
+
+        def visit(id: str, within: tuple[str, ...]) -> None:
+            if id in within:
+                raise InputError(f"the claim {id!r} is combined from itself")
+            if within and id not in self.claims:
+                raise unknown_name(f"part of {within[-1]}", id, self.claims)
+            for part in self.claims[id].parts if id in self.claims else ():
+                visit(part, (*within, id))
+            ordered[id] = None
+
+        for id in ids:
+            visit(id, ())
+        return list(ordered)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What the user asked for, in a form that a worker can turn into the same catalogue."""
+
+    names: tuple[str, ...]
+    sources: tuple[Source, ...]
+    objects: tuple[Claim | Erratum, ...]
+
+    @classmethod
+    def of(cls, targets: Sequence[Target]) -> "Selection":
+        objects = [each for each in targets if isinstance(each, Claim | Erratum)]
+        texts = [str(each) for each in targets if not isinstance(each, Claim | Erratum)]
+        sources = [Source.read(text) for text in texts if text.endswith(".py")]
+        names = [text for text in texts if not text.endswith(".py")] if targets else SUBJECTS
+        return cls(tuple(names), tuple(sources), tuple(objects))
+
+    def open(self) -> tuple[Catalogue, list[str]]:
+        """The catalogue, and the chosen ids. A claim brings the errata and remarks beside it."""
+        catalogue = Catalogue()
+        chosen = catalogue.add("yours", self.objects)
+        for source in self.sources:
+            if not (found := catalogue.add(source.path.name, vars(source.module()).values())):
+                raise InputError(f"{source.path.name} declares no claim")
+            chosen += found
+        parts = {part for claim in catalogue.claims.values() for part in claim.parts}
+        if self.names or parts - catalogue.claims.keys():
+            catalogue.add_papers()
+        for name in self.names:
+            if name not in catalogue.subjects and name not in SUBJECTS:
+                raise unknown_name("claim or subject", name, [*catalogue.subjects, *SUBJECTS])
+            chosen += [id for id, subject in catalogue.subjects.items() if name in (id, subject)]
+        slips = [*(each.remark for each in catalogue.errata.values()), *catalogue.remarks.values()]
+        return catalogue, catalogue.with_parts(chosen + [s.id for s in slips if s.of in chosen])

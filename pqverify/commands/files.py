@@ -1,0 +1,81 @@
+"""Writing files whole or not at all, and reading saved results."""
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from importlib import metadata
+from pathlib import Path
+from platform import python_version
+
+from pqverify.engine.errors import InputError, LimitError
+from pqverify.reporting.saved import Result, decoded, encoded
+
+MOST_RESULT_BYTES = 256 * 2**20
+_RECORDED = ("pqverify", "hypothesis", "numpy", "scipy", "sympy", "scikit-learn")
+
+
+def versions() -> dict[str, str]:
+    return {"python": python_version()} | {name: metadata.version(name) for name in _RECORDED}
+
+
+@contextlib.contextmanager
+def _beside(path: Path) -> Iterator[Path]:
+    draft = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}")
+    try:
+        yield draft
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def require_writable(path: str | Path | None, inputs: Iterable[str | Path] = ()) -> None:
+    """Find out before the work that an output cannot be written, or would replace an input."""
+    if path is None:
+        return
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"cannot write {path}: it is a directory")
+    if path.exists() and any(Path(each).exists() and path.samefile(each) for each in inputs):
+        raise InputError(f"cannot write {path}: it is one of the inputs")
+    if not path.exists() or path.is_file():
+        with _beside(path) as draft:
+            draft.write_bytes(bytes(4096))
+
+
+@contextlib.contextmanager
+def replacing(path: str | Path) -> Iterator[Path]:
+    """A file to write, which becomes `path` only if the block ends well."""
+    path = Path(path)
+    if path.exists() and not path.is_file():  # A device or a pipe must not be replaced.
+        with _beside(path):
+            yield path
+        return
+    with _beside(path.resolve()) as draft:
+        yield draft
+        with draft.open("rb") as written:
+            os.fsync(written.fileno())
+        draft.replace(path.resolve())
+
+
+def write_whole(path: str | Path, content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+def save_result(result: Result, path: str | Path | None) -> None:
+    if path is not None:
+        write_whole(path, encoded(result))
+
+
+def read_results(path: str | Path) -> list[Result]:
+    """The result in a file, or all those in a report's JSON. Nothing that it names is run."""
+    try:
+        with Path(path).open("rb") as file:
+            if os.fstat(file.fileno()).st_size > MOST_RESULT_BYTES:
+                raise LimitError(f"{path} is past the limit of {MOST_RESULT_BYTES >> 20} MiB")
+            return decoded(file.read(MOST_RESULT_BYTES), str(path))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error

@@ -1,0 +1,122 @@
+"""Finding the object that FILE.py:NAME or MODULE:NAME names."""
+
+import functools
+import hashlib
+import importlib
+import importlib.util
+import linecache
+import os
+import sys
+import traceback
+import types
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from pqverify.engine.errors import InputError, unknown_name
+
+
+@dataclass(frozen=True)
+class Source:
+    """A user's Python file, read once, so that a worker anywhere runs the very same code."""
+
+    path: Path
+    code: bytes
+
+    @classmethod
+    def read(cls, name: str | Path) -> "Source":
+        path = Path(name)
+        if not path.is_file():
+            neighbours = [str(each) for each in path.parent.glob("*.py")]
+            raise unknown_name("file", str(path), neighbours)
+        try:
+            return cls(path.resolve(), path.read_bytes())
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+    def module(self) -> types.ModuleType:
+        digest = hashlib.blake2b(bytes(self.path) + self.code, digest_size=4).hexdigest()
+        name = f"{self.path.stem.replace('.', '_')}_{digest}"
+        if name not in sys.modules:
+            self._run_as(name)
+        return sys.modules[name]
+
+    def _run_as(self, name: str) -> None:
+        module = sys.modules[name] = types.ModuleType(name)
+        module.__file__ = str(self.path)
+        if str(self.path.parent) not in sys.path:
+            sys.path.append(str(self.path.parent))
+        try:
+            text = importlib.util.decode_source(self.code)
+            linecache.cache[module.__file__] = (len(text), None, text.splitlines(True), name)
+            exec(compile(text, self.path, "exec"), vars(module))
+        except (Exception, SystemExit) as error:
+            del sys.modules[name]
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [f", line {each.lineno}" for each in frames if each.filename == str(self.path)]
+            place = f"{self.path.name}{lines[-1] if lines else ''}"
+            raise InputError(f"loading {place} raised {type(error).__name__}: {error}") from error
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Calling it gives the object."""
+
+    home: Source | str
+    name: str
+    directory: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Reference":
+        home, _, name = text.rpartition(":")
+        if not home or not name:
+            raise InputError(f"expected FILE.py:NAME or MODULE:NAME, not {text!r}")
+        is_file = home.endswith(".py") or os.sep in home
+        return cls(Source.read(home) if is_file else home, name, str(Path.cwd()))
+
+    def __call__(self) -> Any:
+        module = self.home.module() if isinstance(self.home, Source) else self._imported(self.home)
+        try:
+            return functools.reduce(getattr, self.name.split("."), module)
+        except AttributeError:
+            public = [name for name in vars(module) if not name.startswith("_")]
+            place = self.home.path.name if isinstance(self.home, Source) else self.home
+            raise unknown_name(f"name in {place}:", self.name, public) from None
+
+    def _imported(self, module: str) -> types.ModuleType:
+        if self.directory not in sys.path:
+            sys.path.append(self.directory)
+        try:
+            return importlib.import_module(module)
+        except Exception as error:
+            raise InputError(
+                f"importing {module} raised {type(error).__name__}: {error}"
+            ) from error
+
+
+def resolved(value: Any) -> Any:
+    """The object, if `value` is text that names one; otherwise `value`."""
+    return Reference.parse(value)() if isinstance(value, str) and ":" in value else value
+
+
+def ship_unimportable_modules() -> None:
+    """Have pickles carry the code of modules that a worker could not import, such as tests."""
+    prefixes = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[1]))
+    for name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__") if type(module) is types.ModuleType else None
+        local = file and file.endswith(".py") and not file.startswith(prefixes)
+        if local and module.__name__ in sys.modules and not _importable(name, str(file)):
+            cloudpickle.register_pickle_by_value(module)
+
+
+def _importable(name: str, file: str) -> bool:
+    top = name.partition(".")[0]
+    specs = (
+        finder.find_spec(top, None) for finder in sys.meta_path if hasattr(finder, "find_spec")
+    )
+    spec = next(filter(None, specs), None)
+    if spec is None:
+        return False
+    return spec.origin == file or any(map(file.startswith, spec.submodule_search_locations or ()))

@@ -1,0 +1,1 @@
+"""Claims, verdicts, sequential tests, the Hypothesis driver, seeds and workers."""

@@ -1,0 +1,21 @@
+"""Names for the array types that the contracts speak of."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_]
+Rng: TypeAlias = np.random.Generator
+
+Classifier: TypeAlias = Callable[[Floats], Integers]
+"""Gives -1 or +1 a row: a hypothesis, a concept or a query oracle."""
+
+Selector: TypeAlias = Callable[[Floats], Mask]
+
+
+def signs(positive: Mask) -> Integers:
+    return np.where(positive, 1, -1)

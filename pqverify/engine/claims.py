@@ -1,0 +1,231 @@
+"""Declaring claims, their mutants and proofs, and the errata beside them."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from hypothesis import strategies as st
+
+from pqverify.engine.errors import InputError, require_count, unknown_name
+from pqverify.engine.outcomes import Comparison, Outcome
+from pqverify.engine.verdicts import Remark, SlipKind
+
+Case: TypeAlias = Mapping[str, Any]
+Given: TypeAlias = Mapping[str, st.SearchStrategy[Any]] | st.SearchStrategy[Case]
+Body: TypeAlias = Callable[..., Outcome]
+
+
+class Mutant:
+    """A false variant of a claim: its function, called with some defaults replaced."""
+
+    def __init__(self, name: str, /, **changes: Any) -> None:
+        self.name, self.changes = name, changes
+
+
+@dataclass(frozen=True)
+class Proof:
+    """Comparisons between sympy expressions that together give `covers`.
+
+    Only a `whole` proof earns the verdict `proved`.
+    """
+
+    covers: str
+    steps: Callable[[], Comparison | Sequence[Comparison]]
+    whole: bool = True
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A finite set of cases that is all that a claim speaks of, and so can prove it."""
+
+    description: str
+    cases: Callable[[], Iterable[Case]]
+
+
+@dataclass(frozen=True)
+class Search:
+    """A function to refute, and where to look. With nowhere to look, it searches by itself."""
+
+    body: Body
+    given: Given | Domain | None
+    examples: int
+    trials: int
+
+    def __post_init__(self) -> None:
+        require_count("examples", self.examples)
+        require_count("trials", self.trials)
+        if isinstance(self.given, Mapping):
+            self.require_parameters(self.given)
+        if self.given is None and not {"seed", "alpha"} <= self.parameters.keys():
+            raise InputError(f"{self.body.__name__} needs `given`: a strategy for each parameter")
+
+    @property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self.body).parameters
+
+    @property
+    def strategy(self) -> st.SearchStrategy[Case]:
+        if isinstance(self.given, Domain):
+            return st.sampled_from(list(self.given.cases()))
+        if isinstance(self.given, Mapping):
+            return st.fixed_dictionaries(dict(self.given))
+        assert self.given is not None
+        return self.given
+
+    def require_parameters(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.parameters:
+                raise unknown_name(f"parameter of {self.body.__name__}", name, self.parameters)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    """A statement with the means to check it. Made by `claim`, `cited` or `combined`."""
+
+    id: str
+    source: str
+    statement: str
+    rests_on: tuple[str, ...] = ()
+    search: Search | None = None
+    proof: Proof | None = None
+    mutants: tuple[Mutant, ...] = field(default=(), repr=False)
+    caveat: str | None = None
+    uncheckable_because: str | None = None
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Outcome:
+        if self.search is None:
+            raise InputError(f"the claim {self.id!r} has no function of its own")
+        return self.search.body(*arguments, **keywords)
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The claims whose verdicts make up this one's, if it only combines others."""
+        return () if self.search or self.uncheckable_because else self.rests_on
+
+
+@dataclass(frozen=True)
+class Erratum:
+    """A statement as printed, which `search` is expected to refute."""
+
+    remark: Remark
+    search: Search
+
+
+def claim(
+    id: str,
+    *,
+    statement: str,
+    source: str = "",
+    given: Given | Domain | None = None,
+    rests_on: Sequence[str] = (),
+    mutants: Sequence[Mutant] = (),
+    proof: Proof | None = None,
+    caveat: str | None = None,
+    examples: int = 200,
+    trials: int = 2000,
+) -> Callable[[Body], Claim]:
+    """Turn a function of one case into a claim.
+
+    The function calls `premise` for what it assumes, and returns `at_most(observed, bound)`
+    or its kin, or a list of them. If it takes `rng` it returns `trial(failed, allowed)`. With
+    no `given` it takes `seed` and `alpha`, and returns the `Evidence` of an audit.
+
+    Parameters
+    ----------
+    id
+        The name by which `pqverify check` selects it.
+    statement
+        Plain text, with LaTeX between dollar signs.
+    source
+        The paper and the number of its result.
+    given
+        A strategy for each parameter, one strategy of keyword arguments, or a `Domain`.
+    rests_on
+        The ids of the claims that its proof uses.
+    mutants
+        False variants, which this very search must refute.
+    proof
+        Steps for sympy to close. Hypothesis attacks the claim all the same.
+    caveat
+        What the check does not establish.
+    examples
+        How many cases Hypothesis draws.
+    trials
+        The most random trials spent on confirming one case.
+
+    Examples
+    --------
+    >>> from pqverify import at_most
+    >>> @claim("square", statement="$x^2 \\\\le x$ on $[0, 1]$", given={"x": st.fractions(0, 1)})
+    ... def square(x):
+    ...     return at_most(x * x, x)
+    """
+
+    def declare(body: Body) -> Claim:
+        search = Search(body, given, examples, trials)
+        for mutant in mutants:
+            search.require_parameters(mutant.changes)
+        return Claim(
+            id=id,
+            source=source,
+            statement=statement,
+            rests_on=tuple(rests_on),
+            search=search,
+            proof=proof,
+            mutants=tuple(mutants),
+            caveat=caveat,
+        )
+
+    return declare
+
+
+def cited(
+    id: str, *, source: str, statement: str, reason: str, rests_on: Sequence[str] = ()
+) -> Claim:
+    """A claim that no program can check, for the `reason` given."""
+    return Claim(
+        id=id,
+        source=source,
+        statement=statement,
+        rests_on=tuple(rests_on),
+        uncheckable_because=reason,
+    )
+
+
+def combined(
+    id: str, *, source: str, statement: str, parts: Sequence[str], caveat: str | None = None
+) -> Claim:
+    """A claim that only joins its `parts`. It takes their weakest verdict and their mutants."""
+    if not parts:
+        raise InputError(f"the combined claim {id!r} needs at least one part")
+    return Claim(id=id, source=source, statement=statement, rests_on=tuple(parts), caveat=caveat)
+
+
+def erratum(
+    id: str,
+    *,
+    of: str,
+    source: str,
+    printed: str,
+    repair: str,
+    consequence: str,
+    kind: SlipKind = "false-statement",
+    given: Given | Domain | None = None,
+    examples: int = 200,
+    trials: int = 2000,
+) -> Callable[[Body], Erratum]:
+    """Like `claim`, for a statement as printed. The claim `of` checks its repair.
+
+    `consequence` says whether the paper's theorems survive.
+    """
+    remark = Remark(
+        id=id,
+        of=of,
+        kind=kind,
+        source=source,
+        printed=printed,
+        repair=repair,
+        consequence=consequence,
+    )
+    return lambda body: Erratum(remark, Search(body, given, examples, trials))

@@ -1,0 +1,50 @@
+"""The exceptions that pqverify raises on purpose, and the checks that raise them."""
+
+import difflib
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class PQVerifyError(Exception):
+    """The root of every exception that pqverify raises on purpose."""
+
+
+class InputError(PQVerifyError, ValueError):
+    """An argument or file cannot be used: a mistyped name, a value out of range, a damaged file."""
+
+
+class LimitError(InputError):
+    """The job is past a stated limit, or costs more than its budget allows."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """An error for a name that does not exist, with the nearest one that does."""
+    nearest = difflib.get_close_matches(str(name), list(known), n=1, cutoff=0.0)
+    hint = f"; the nearest is {nearest[0]!r}" if nearest else ""
+    return InputError(f"unknown {kind} {name!r}{hint}")
+
+
+def look_up(kind: str, name: str, table: Mapping[str, T]) -> T:
+    if name not in table:
+        raise unknown_name(kind, name, table)
+    return table[name]
+
+
+def require_probability(name: str, value: object) -> None:
+    if not (isinstance(value, numbers.Real) and 0 < float(value) < 1):
+        raise InputError(f"{name} must lie strictly between 0 and 1, not {value!r}")
+
+
+def require_positive(name: str, value: object) -> None:
+    if not (isinstance(value, numbers.Real) and 0 < float(value) < float("inf")):
+        raise InputError(f"{name} must be a positive, finite number, not {value!r}")
+
+
+def require_count(name: str, value: object, *, least: int = 1, most: int | None = None) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if most is not None and int(value) > most:
+        raise LimitError(f"{name} is {int(value):,}, past the limit of {most:,}")

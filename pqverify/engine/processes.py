@@ -1,0 +1,193 @@
+"""A pool of local processes in which a hang or a crash costs one task, and no other.
+
+An executor's futures would do if a task were slow, but most learner calls take less time than
+one future costs. So each worker has a pipe, with a few tasks queued in it.
+"""
+
+import contextlib
+import os
+import signal
+import tempfile
+import time
+from collections import deque
+from collections.abc import Hashable
+from multiprocessing import connection
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import psutil
+from loky.backend.context import get_context
+
+from pqverify.engine.errors import InputError
+from pqverify.engine.pools import Cause, Lost, Setup
+from pqverify.engine.stopwatch import CELL_BYTES, seconds_running
+from pqverify.engine.worker import kill_group, serve
+
+_WARM_UP_SECONDS = 15.0
+_LOADING_SECONDS = 120.0
+_POLL_SECONDS = 0.05
+_QUEUED_SECONDS = 0.005
+_MOST_QUEUED = 12
+# A pipe takes this much without blocking, so a hung worker cannot hang the parent.
+_PIPE_BYTES = 12_000
+_THREAD_LIMITS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+
+
+class _Worker:
+    def __init__(self, setup: bytes, silent: bool) -> None:
+        context = get_context("loky")
+        task_reader, self.tasks = context.Pipe(duplex=False)
+        self.results, result_writer = context.Pipe(duplex=False)
+        descriptor, name = tempfile.mkstemp(prefix="pqverify-")
+        os.truncate(descriptor, CELL_BYTES)
+        self.crash_log, self.log_path = os.fdopen(descriptor, "rb"), Path(name)
+        # One thread whatever the number of jobs, since sums round differently on more.
+        self.process = context.Process(
+            target=serve,
+            args=(task_reader, result_writer, self.log_path, os.getpid(), silent),
+            env=dict.fromkeys(_THREAD_LIMITS, "1"),
+        )
+        self.process.start()
+        task_reader.close()
+        result_writer.close()
+        self.pending: deque[tuple[Hashable, bytes]] = deque()
+        self.ready = self.warm = False
+        with contextlib.suppress(BrokenPipeError):
+            self.tasks.send_bytes(setup)
+
+    def takes(self, task: bytes) -> bool:
+        queued = sum(len(each) for _, each in self.pending)
+        return self.ready and (not self.pending or queued + len(task) < _PIPE_BYTES)
+
+    def resident_bytes(self) -> int:
+        with contextlib.suppress(psutil.Error):
+            return psutil.Process(self.process.pid).memory_info().rss
+        return 0
+
+    def stop(self, patience: float = 0.0, interrupt: bool = False) -> str:
+        """End the process and its children, and give the traceback that it left."""
+        if interrupt:
+            self.process.terminate()
+        if patience:
+            self.process.join(patience)
+        kill_group(self.process.pid)
+        if self.process.is_alive():  # It was too young to have made its group.
+            os.kill(self.process.pid, signal.SIGKILL)
+        self.process.join()
+        self.tasks.close()
+        self.results.close()
+        self.log_path.unlink(missing_ok=True)
+        with self.crash_log:
+            return self.crash_log.read()[CELL_BYTES:].decode(errors="replace")
+
+
+class ProcessPool:
+    """`jobs` worker processes. A task that kills one gives `Lost`, and is never run again."""
+
+    def __init__(
+        self, setup: Setup, *, jobs: int, timeout: float | None = None, silent: bool = True
+    ) -> None:
+        try:
+            self._setup = cloudpickle.dumps(setup)
+        except Exception as error:
+            raise InputError(f"the job cannot be sent to a worker process: {error}") from error
+        self._timeout, self._silent = timeout, silent
+        self._warm_up, self._depth = _WARM_UP_SECONDS, 1
+        self._most_bytes = psutil.virtual_memory().total // 2
+        self._inspected = time.monotonic()
+        self._waiting: deque[tuple[Hashable, bytes]] = deque()
+        self._workers = [_Worker(self._setup, silent) for _ in range(jobs)]
+
+    def has_room(self) -> bool:
+        queued = len(self._waiting) + sum(len(worker.pending) for worker in self._workers)
+        return queued < self._depth * len(self._workers)
+
+    def submit(self, key: Hashable, task: Any) -> None:
+        self._waiting.append((key, cloudpickle.dumps(task)))
+        self._dispatch()
+
+    def collect(self) -> list[tuple[Hashable, Any]]:
+        done: list[tuple[Hashable, Any]] = []
+        answered = connection.wait([worker.results for worker in self._workers], _POLL_SECONDS)
+        for worker in [each for each in self._workers if each.results in answered]:
+            try:
+                seconds, timed, result, error = worker.results.recv()
+            except (EOFError, OSError):
+                done += self._replace(worker, "crash")
+                continue
+            if error:
+                raise error
+            if worker.ready:
+                done.append((worker.pending.popleft()[0], result))
+                self._learn_pace(worker, seconds, timed)
+            worker.ready = True
+        if time.monotonic() - self._inspected > _POLL_SECONDS:
+            done += self._inspect()
+        self._dispatch()
+        return done
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.pop().stop()
+
+    def _learn_pace(self, worker: _Worker, seconds: float, timed: float) -> None:
+        if timed and not worker.warm:
+            worker.warm, self._warm_up = True, 2 * timed
+        self._depth = min(_MOST_QUEUED, 1 + int(_QUEUED_SECONDS / max(seconds, 1e-6)))
+
+    def _dispatch(self) -> None:
+        while self._waiting:
+            task = self._waiting[0][1]
+            free = [w for w in self._workers if len(w.pending) < self._depth and w.takes(task)]
+            if not free:
+                return
+            worker = min(free, key=lambda each: len(each.pending))
+            worker.pending.append(self._waiting.popleft())
+            with contextlib.suppress(BrokenPipeError):  # `collect` finds out why.
+                worker.tasks.send_bytes(task)
+
+    def _overdue(self, worker: _Worker) -> bool:
+        # A first call may import, compile or load, so it gets longer.
+        grace = 0.0 if worker.warm else self._warm_up if worker.ready else _LOADING_SECONDS
+        running = seconds_running(worker.crash_log.fileno())
+        return self._timeout is not None and running > self._timeout + grace
+
+    def _inspect(self) -> list[tuple[Hashable, Any]]:
+        """Catch what no pipe shows: hangs, runaway memory, a death hidden by a living child."""
+        self._inspected = time.monotonic()
+        sizes = {worker: worker.resident_bytes() for worker in self._workers}
+        if sum(sizes.values()) > self._most_bytes:
+            return self._replace(max(sizes, key=sizes.__getitem__), "memory")
+        for worker in self._workers:
+            if self._overdue(worker) and not worker.results.poll():
+                return self._replace(worker, "timeout")
+            if not worker.process.is_alive() and not worker.results.poll():
+                return self._replace(worker, "crash")
+        return []
+
+    def _replace(self, worker: _Worker, cause: Cause) -> list[tuple[Hashable, Any]]:
+        self._workers.remove(worker)
+        trace = worker.stop(patience=1.0, interrupt=cause != "crash")
+        if cause == "timeout":
+            message = f"no answer within {self._timeout:g} seconds"
+            self._warm_up /= 1 if worker.warm else 4
+        elif cause == "memory":
+            message = "it took over half of this machine's memory"
+        else:
+            code = worker.process.exitcode
+            ending = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+            message = f"the process died ({ending})"
+        if not worker.ready:
+            raise InputError(f"while the job was loading, {message}")
+        self._workers.append(_Worker(self._setup, self._silent))
+        if not worker.pending:
+            return []
+        key, _ = worker.pending.popleft()
+        self._waiting.extendleft(reversed(worker.pending))  # These never started.
+        return [(key, Lost(cause, message, trace))]

@@ -1,0 +1,1 @@
+"""Learning halfspaces with queries: arXiv:2605.07005, section 4."""

@@ -1,0 +1,1 @@
+"""Reference TDS and PQ learners, and scikit-learn estimators."""

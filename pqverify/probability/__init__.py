@@ -1,0 +1,1 @@
+"""The probability that both papers lean on."""

@@ -1,0 +1,85 @@
+"""An audit's result in plain words. Every format shows these same sentences."""
+
+import math
+
+from pqverify.auditing.results import AuditResult, AuditVerdict, Measurement, Misbehaviour
+
+_ENDINGS = {
+    "time": "The time limit ended it.",
+    "faults": "It stopped early, since the learner kept misbehaving.",
+    "interrupted": "It was interrupted; this is what was known by then.",
+}
+
+
+def headline(result: AuditResult) -> str:
+    if result.verdict == AuditVerdict.VIOLATED:
+        breaks = "still breaks" if result.replayed else "breaks"
+        return f"VIOLATED: {result.learner} {breaks} the {result.clause} clause."
+    if result.verdict == AuditVerdict.BROKEN:
+        kinds = ", ".join(each.kind for each in result.misbehaviour)
+        return f"BROKEN: {result.learner} misbehaved ({kinds}), and no violation was found."
+    if result.inconclusive:
+        return f"INCONCLUSIVE for {result.learner}: {result.inconclusive}."
+    if result.replayed:
+        return f"FIXED: {result.learner} no longer fails on this case."
+    return f"NO VIOLATION FOUND in {result.learner}. That is not a proof."
+
+
+def measured(measurement: Measurement) -> str:
+    """Bounds are rounded outwards."""
+    count = f"It failed {measurement.failures} of {measurement.runs} fresh runs"
+    if measurement.lower_bound is not None:
+        bound = f"at least {math.floor(measurement.lower_bound * 1e4) / 1e4:g}"
+    else:
+        bound = f"at most {math.ceil((measurement.upper_bound or 1) * 1e4) / 1e4:g}"
+    return f"{count}, so its failure rate is {bound} (at level {measurement.level:.2g})."
+
+
+def misbehaved(each: Misbehaviour) -> str:
+    return f"In {each.runs} run{'s' * (each.runs != 1)} ({each.kind}): {each.message}"
+
+
+def effort(result: AuditResult) -> str:
+    calls = result.learner_calls
+    spent = f"{calls.search} to search, {calls.confirm} to confirm, {calls.shrink} to shrink"
+    return f"Learner calls: {spent}. Seed {result.seed}. {_ENDINGS.get(result.ending, '')}".strip()
+
+
+def tried(result: AuditResult) -> str:
+    runs = "; ".join(f"{name} ({count})" for name, count in result.tried.items())
+    nearest = (
+        f" The largest loss was {result.nearest:.3g} times its limit." if result.nearest else ""
+    )
+    return f"Tried {result.scenarios} scenarios. Runs by adversary: {runs}.{nearest}"
+
+
+def swept(result: AuditResult) -> list[str]:
+    return [
+        f"train size {point.train_size}: "
+        + ("inconclusive" if point.inconclusive else point.verdict.value)
+        + (f" ({point.clause})" if point.clause else "")
+        for point in result.sweep
+    ]
+
+
+def _block(title: str, lines: tuple[str, ...] | list[str], closing: str = "") -> str:
+    return "\n".join([title, *(f"  {line}" for line in lines), closing]).strip()
+
+
+def audit_as_text(result: AuditResult) -> str:
+    parts = [headline(result), f"Promise: {result.promise}"]
+    if finding := result.finding:
+        title = f"Counterexample, on which {result.failure}:"
+        parts.append(_block(title, finding.scenario, measured(finding)))
+    elif result.tried:
+        parts.append(tried(result))
+    if worst := result.worst:
+        title = "The case:" if result.replayed else "The worst scenario seen:"
+        parts.append(_block(title, worst.scenario, measured(worst)))
+    parts += [_block("An unconfirmed suspect:", s.scenario, measured(s)) for s in result.suspects]
+    for each in result.misbehaviour:
+        title = f"{misbehaved(each)}\nThe smallest input found:"
+        parts.append(_block(title, each.scenario, each.traceback))
+    if result.sweep:
+        parts.append(_block("Sweep:", swept(result)))
+    return "\n\n".join([*parts, effort(result)])

@@ -1,0 +1,78 @@
+"""A check's result in plain words."""
+
+import json
+from collections import Counter
+
+from pqverify.engine.verdicts import CheckResult, ClaimResult, ErratumResult, Verdict, Witness
+
+_LONGEST_CASE = 400
+
+
+def case_text(witness: Witness) -> str:
+    text = ", ".join(
+        f"{name} = {json.dumps(value, ensure_ascii=False)}".replace('"', "")
+        for name, value in witness.case.items()
+    )
+    return text if len(text) <= _LONGEST_CASE else f"{text[:_LONGEST_CASE]}... (whole in the JSON)"
+
+
+def mutant_count(claim: ClaimResult) -> str:
+    total = len(claim.mutants)
+    return f"{total - len(claim.surviving_mutants)}/{total}" if total else "-"
+
+
+def slack_text(claim: ClaimResult) -> str:
+    return "-" if claim.slack is None else f"{claim.slack:.3g}"
+
+
+def summary(result: CheckResult) -> str:
+    counts = Counter(claim.verdict for claim in result.claims)
+    verdicts = ", ".join(
+        f"{counts[each]} {each.value}" for each in reversed(Verdict) if counts[each]
+    )
+    sentences = [f"Claims: {verdicts or 'none'}."]
+    if mutants := [mutant.refuted for claim in result.claims for mutant in claim.mutants]:
+        sentences.append(f"Mutants refuted: {sum(mutants)} of {len(mutants)}.")
+    if errata := [erratum.refuted for erratum in result.errata]:
+        sentences.append(f"Errata refuted as printed: {sum(errata)} of {len(errata)}.")
+    if result.interrupted:
+        sentences.append("It was interrupted, so some claims were not checked.")
+    return " ".join(sentences)
+
+
+def _table(result: CheckResult) -> str:
+    rows = [("claim", "verdict", "cases", "least slack", "mutants", "source")] + [
+        (c.id, c.verdict.value, str(c.cases), slack_text(c), mutant_count(c), c.source)
+        for c in result.claims
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _witnessed(title: str, witness: Witness) -> str:
+    return f"{title}\n  witness: {case_text(witness)}\n  {witness.finding}"
+
+
+def claim_troubles(claim: ClaimResult) -> list[str]:
+    troubles = [
+        f"The mutant {mutant.name!r} of {claim.id} SURVIVED. {mutant.reason or ''}".strip()
+        for mutant in claim.surviving_mutants
+    ]
+    if claim.witness:
+        troubles.insert(0, _witnessed(f"{claim.id} is REFUTED: {claim.statement}", claim.witness))
+    if claim.verdict == Verdict.INCONCLUSIVE:
+        troubles.insert(0, f"{claim.id} is INCONCLUSIVE: {claim.reason}")
+    return troubles
+
+
+def erratum_text(erratum: ErratumResult) -> str:
+    title = f"Erratum {erratum.id} ({erratum.source})"
+    if erratum.witness is None:
+        return f"{title} SURVIVED. {erratum.reason or ''}".strip()
+    return _witnessed(f"{title} is refuted as printed.", erratum.witness)
+
+
+def check_as_text(result: CheckResult) -> str:
+    troubles = [trouble for claim in result.claims for trouble in claim_troubles(claim)]
+    table = [_table(result)] if result.claims else []
+    return "\n\n".join([*table, *map(erratum_text, result.errata), *troubles, summary(result)])

@@ -1,0 +1,54 @@
+"""Results as JSON, and back."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import msgspec
+
+from pqverify.auditing.results import AuditResult
+from pqverify.engine.errors import InputError
+from pqverify.engine.verdicts import RESULT_FORMAT, CheckResult
+
+Result: TypeAlias = CheckResult | AuditResult
+
+_KINDS: dict[str, type[Result]] = {"check": CheckResult, "audit": AuditResult}
+
+
+def _printable(value: Any) -> Any:
+    """A user's text may hold lone surrogates, which UTF-8 cannot."""
+    if isinstance(value, dict):
+        return {_printable(key): _printable(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return value if value and type(value[0]) in (int, float) else list(map(_printable, value))
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+
+
+def encoded(result: object) -> bytes:
+    data = _printable(msgspec.to_builtins(result))
+    return msgspec.json.format(msgspec.json.encode(data), indent=1) + b"\n"
+
+
+def encoded_report(results: Sequence[Result]) -> bytes:
+    return encoded({"format": RESULT_FORMAT, "kind": "report", "results": results})
+
+
+def decoded(content: bytes, name: str) -> list[Result]:
+    try:
+        return _results(msgspec.json.decode(content.removeprefix(b"\xef\xbb\xbf")), name)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{name} is damaged, or is no pqverify result: {error}") from error
+
+
+def _results(data: Any, name: str) -> list[Result]:
+    if not isinstance(data, dict) or type(data.get("format")) is not int or data["format"] < 1:
+        raise InputError(f"{name} is no pqverify result: it has no format number")
+    if data["format"] > RESULT_FORMAT:
+        raise InputError(
+            f"{name} has format {data['format']}, but this pqverify reads up to {RESULT_FORMAT}; "
+            "upgrade it"
+        )
+    if data.get("kind") == "report" and isinstance(data.get("results"), list):
+        return [result for each in data["results"] for result in _results(each, name)]
+    if str(data.get("kind")) not in _KINDS:
+        raise InputError(f"{name} is damaged: it is neither a check, an audit nor a report")
+    return [msgspec.convert(data, _KINDS[data["kind"]])]

@@ -1,0 +1,1 @@
+"""Finite distributions with exact risks, concept classes, and the strategies that draw them."""

@@ -1,0 +1,121 @@
+"""What a concept class is: a few functions of its parameters."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pqverify.engine.arrays import Floats, Integers, Mask, Rng, signs
+
+Parameters: TypeAlias = Mapping[str, Any]
+
+_BISECTION_STEPS = 60
+
+
+@dataclass(frozen=True)
+class ConceptClass:
+    """A family of labelling rules. A class of your own needs only `name`, `positive` and `draw`.
+
+    Parameters
+    ----------
+    positive
+        `positive(X, **parameters)` says, exactly, which rows are labelled +1.
+    draw
+        `draw(points, rng)` gives the parameters, as JSON data, of a concept that cuts `points`.
+    edge
+        `edge(X, rng, **parameters)` gives a boundary point near each row, and the unit step
+        from it into the positive side. By default it is found by bisection.
+    distance
+        `distance(X, **parameters)` is what a stated margin bounds from below.
+    allows
+        `allows(X)` says which rows belong to the domain.
+    snap
+        `snap(X)` moves real rows into a discrete domain.
+    least_cost
+        `least_cost(X, costs)` is the least sum of `costs` over the rows that one concept labels
+        +1, or None if that is too dear to find. It makes lambda exact.
+    simpler
+        `simpler(**parameters)` gives the parameters of shorter concepts, for shrinking.
+    wording
+        `wording(**parameters)` says when the label is +1.
+    dim
+        The only dimension in which the class exists, if there is one.
+    """
+
+    name: str
+    positive: Callable[..., Mask]
+    draw: Callable[[Floats, Rng], Parameters]
+    edge: Callable[..., tuple[Floats, Floats]] | None = None
+    distance: Callable[..., Floats] | None = None
+    allows: Callable[[Floats], Mask] | None = None
+    snap: Callable[[Floats], Floats] | None = None
+    least_cost: Callable[[Floats, Any], int | None] | None = None
+    simpler: Callable[..., Iterable[Parameters]] | None = None
+    wording: Callable[..., str] | None = None
+    dim: int | None = None
+
+    def __call__(self, **parameters: Any) -> "Concept":
+        return Concept(self, parameters)
+
+
+@dataclass(frozen=True)
+class Concept:
+    """One labelling rule. Calling it gives the exact label, -1 or +1, of each row."""
+
+    family: ConceptClass = field(repr=False)
+    parameters: Parameters
+
+    def __call__(self, X: Floats) -> Integers:
+        return signs(self.family.positive(X, **self.parameters))
+
+    def __str__(self) -> str:
+        if self.family.wording:
+            return f"+1 iff {self.family.wording(**self.parameters)}"
+        return f"{self.family.name} with {dict(self.parameters)}"
+
+    def edge(self, X: Floats, rng: Rng) -> tuple[Floats, Floats]:
+        if self.family.edge:
+            return self.family.edge(X, rng, **self.parameters)
+        return self._bisected_edge(X, rng)
+
+    def distance(self, X: Floats, rng: Rng) -> Floats:
+        """How far each row is from the boundary; only an estimate if the class has no formula."""
+        if self.family.distance:
+            return self.family.distance(X, **self.parameters)
+        return lengths(X - self.edge(X, rng)[0])
+
+    def _bisected_edge(self, X: Floats, rng: Rng) -> tuple[Floats, Floats]:
+        positive = self(X) > 0
+        if positive.all() or not positive.any():
+            return X, np.zeros_like(X)
+        inside = np.where(positive[:, None], X, rng.choice(X[positive], len(X)))
+        outside = np.where(positive[:, None], rng.choice(X[~positive], len(X)), X)
+        inward = (inside - outside) / lengths(inside - outside)[:, None]
+        for _ in range(_BISECTION_STEPS):
+            middle = (inside + outside) / 2
+            middle = self.family.snap(middle) if self.family.snap else middle
+            hit = (self(middle) > 0)[:, None]
+            inside, outside = np.where(hit, middle, inside), np.where(hit, outside, middle)
+        return inside, inward
+
+
+def lengths(X: Floats) -> Floats:
+    norms: Floats = np.sqrt(np.einsum("ij,ij->i", X, X))
+    return norms
+
+
+def shown(value: Any) -> str:
+    """A number or a row, as briefly as is exact."""
+    if np.ndim(value):
+        return f"({', '.join(map(shown, value))})" if len(value) > 1 else shown(value[0])
+    return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def rounded(values: Any, digits: int) -> Floats:
+    """Each value to `digits` significant decimal digits; to a whole number for 0."""
+    if digits == 0:
+        whole: Floats = np.round(np.asarray(values, dtype=float)) + 0.0
+        return whole
+    short = [float(f"{value:.{digits}g}") for value in np.ravel(values)]
+    return np.reshape(short, np.shape(values))

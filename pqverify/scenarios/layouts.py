@@ -1,0 +1,123 @@
+"""How the training points lie against the boundary, and how they share the weight."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pqverify.engine.arrays import Floats, Integers, Mask, Rng
+from pqverify.scenarios.concepts import Concept, lengths
+from pqverify.scenarios.setting import Setting
+
+
+@dataclass(frozen=True)
+class Cloud:
+    points: Floats
+    concept: Concept
+    setting: Setting
+
+
+Layout = Callable[[Cloud, Rng], tuple[Floats, Mask]]
+"""Gives points, and which of them training never sees."""
+
+
+def clearance(setting: Setting, on: Floats, rng: Rng) -> Floats | float:
+    """The least step off the boundary that a stated margin, absolute or angular, allows."""
+    if not setting.margin:
+        return 0.0
+    angular = 1.2 * np.maximum(1, lengths(on))
+    return setting.margin * np.where(rng.random(len(on)) < 0.5, 1 + 1e-6, angular)[:, None]
+
+
+def _all_seen(points: Floats) -> tuple[Floats, Mask]:
+    return points, np.zeros(len(points), dtype=bool)
+
+
+def _near(cloud: Cloud, side: Mask, rng: Rng) -> Mask:
+    if side.sum() < 2:
+        return np.zeros_like(side)
+    distance = cloud.concept.distance(cloud.points, rng)
+    ranked = np.sort(distance[side])
+    return np.asarray(side & (distance < ranked[int(rng.uniform(0.5, 0.85) * len(ranked))]))
+
+
+def _gap(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
+    """Empty on one side only, so that the middle of the gap is the wrong guess."""
+    side = cloud.concept(cloud.points) == rng.choice([1, 1, -1])
+    return cloud.points, _near(cloud, side, rng)
+
+
+def _moat(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
+    positive = cloud.concept(cloud.points) > 0
+    return cloud.points, _near(cloud, positive, rng) | _near(cloud, ~positive, rng)
+
+
+def _one_class(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
+    hidden = cloud.concept(cloud.points) == rng.choice([1, 1, 1, -1])
+    return cloud.points, hidden & ~hidden.all()
+
+
+def _boundary(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
+    on, inward = cloud.concept.edge(cloud.points, rng)
+    moved = rng.random((len(on), 1)) < rng.choice([0.3, 0.5, 0.9])
+    return _all_seen(np.where(moved, on + inward * clearance(cloud.setting, on, rng), cloud.points))
+
+
+def _slab(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
+    on, inward = cloud.concept.edge(cloud.points, rng)
+    sides = cloud.concept(cloud.points)[:, None]
+    if cloud.setting.family.snap:
+        return _all_seen(on - inward * (sides < 0))
+    thinned = on + (cloud.points - on) * 2.0 ** rng.choice([-7, -20, -36, -36])
+    return _all_seen(thinned + inward * sides * clearance(cloud.setting, on, rng))
+
+
+LAYOUTS: dict[str, Layout] = {
+    "plain": lambda cloud, rng: _all_seen(cloud.points),
+    "gap": _gap,
+    "one-class": _one_class,
+    "boundary": _boundary,
+    "slab": _slab,
+    "moat": _moat,
+}
+
+
+def _giving(chosen: Mask, share: float) -> Integers:
+    """Even weights, but for the `chosen` rows, which hold about `share` together."""
+    inside, outside = int(chosen.sum()), int((~chosen).sum())
+    if not inside or not outside:
+        return np.ones(len(chosen), dtype=np.int64)
+    ratio = share / (1 - share) * outside / inside
+    grain = math.ceil(16 / ratio)
+    return np.where(chosen, math.ceil(ratio * grain), grain)
+
+
+def _heavy_atom(labels: Integers, setting: Setting, rng: Rng) -> Integers:
+    return _giving(np.arange(len(labels)) == 0, rng.choice([0.3, 0.6, 0.95]))
+
+
+def _rare_class(labels: Integers, setting: Setting, rng: Rng) -> Integers:
+    share = rng.choice([0.3, 1, 1, 3]) / setting.train_size
+    return _giving(labels == rng.choice([1, 1, -1]), min(share, 0.5))
+
+
+def _borderline(labels: Integers, setting: Setting, rng: Rng) -> Integers:
+    """A class, or one atom, holds a little more than may be got wrong."""
+    chosen = labels == labels[0] if rng.random() < 0.6 else np.arange(len(labels)) == 0
+    return _giving(chosen, min(float(setting.epsilon) * rng.choice([1.05, 1.5]), 0.95))
+
+
+def _decaying(labels: Integers, setting: Setting, rng: Rng) -> Integers:
+    ranks = np.arange(1.0, len(labels) + 1)
+    weights = np.ceil(min(len(labels) ** 2, 2**16) / ranks ** rng.choice([1, 2]))
+    return np.asarray(weights, dtype=np.int64)
+
+
+WEIGHTS: dict[str, Callable[[Integers, Setting, Rng], Integers]] = {
+    "even": lambda labels, setting, rng: np.ones(len(labels), dtype=np.int64),
+    "heavy-atom": _heavy_atom,
+    "rare-class": _rare_class,
+    "decaying": _decaying,
+    "borderline": _borderline,
+}

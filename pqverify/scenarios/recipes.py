@@ -1,0 +1,95 @@
+"""The few choices that Hypothesis draws. numpy expands them into thousands of points."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from hypothesis import strategies as st
+
+from pqverify.engine.drawing import draw_values
+from pqverify.engine.seeds import derive_seed
+
+
+class Recipe(NamedTuple):
+    """A training distribution and a concept. `FEATURES` lists the values of each field."""
+
+    layout: str = "plain"
+    support: str = "few"
+    shape: str = "lattice"
+    weights: str = "even"
+    frame: str = "unit"
+    noise: str = "none"
+    seed: int = 0
+
+
+# Each value, the simplest first, with how often a search should meet it.
+FEATURES: dict[str, dict[str, float]] = {
+    "layout": {"plain": 3, "gap": 4, "one-class": 2.5, "boundary": 2.2, "slab": 2, "moat": 1},
+    "support": {"few": 1.5, "tiny": 0.7, "dozens": 1, "many": 6, "vast": 0.5},
+    "shape": {
+        "lattice": 1.5,
+        "uniform": 2,
+        "gaussian": 3,
+        "clusters": 1,
+        "sphere": 0.7,
+        "heavy-tails": 0.7,
+        "one-hot": 0.4,
+    },
+    "weights": {"even": 6, "heavy-atom": 1, "rare-class": 1, "decaying": 0.7, "borderline": 0.7},
+    "frame": {
+        "unit": 5,
+        "low-rank": 1,
+        "tiny": 1,
+        "offset": 1,
+        "huge": 0.5,
+        "stretched": 0.5,
+        "constant-column": 0.5,
+    },
+    "noise": {"none": 1, "scattered": 1.5, "outlier": 1.5, "test-only": 0.7, "both": 1},
+}
+_LAYOUT_IMPORTANCE = 3
+BATCH = 40
+
+
+def recipes(*, noisy: bool = False, **fixed: str) -> st.SearchStrategy[Recipe]:
+    """Recipes, with the `fixed` features as given."""
+    fixed = fixed if noisy else {**fixed, "noise": "none"}
+    fields: list[st.SearchStrategy[Any]] = [
+        st.just(fixed[name]) if name in fixed else st.sampled_from(_with_repeats(shares))
+        for name, shares in FEATURES.items()
+    ]
+    return st.tuples(*fields, st.integers(0, 2**16)).map(Recipe._make)
+
+
+def _with_repeats(shares: dict[str, float]) -> list[str]:
+    return [value for value, share in shares.items() for _ in range(round(2 * share))]
+
+
+def batch_seed(seed: int, batch: int) -> int:
+    return derive_seed(seed, "recipes", batch)
+
+
+def batches(strategy: st.SearchStrategy[Any], seed: int) -> Iterator[tuple[int, list[Any]]]:
+    """Batch after batch of values, each with the seed under which Hypothesis can shrink it."""
+    for batch in itertools.count():
+        origin = batch_seed(seed, batch)
+        yield origin, draw_values(strategy, seed=origin, count=BATCH)
+
+
+def most_novel_first(batch: list[Recipe]) -> list[Recipe]:
+    """Ordered so that every prefix meets the features' values in about their due shares."""
+    values = [(name, value) for name, shares in FEATURES.items() for value in shares]
+    has = np.array([[getattr(each, name) == value for name, value in values] for each in batch])
+    price = np.array(
+        [
+            (_LAYOUT_IMPORTANCE if name == "layout" else 1) / FEATURES[name][value]
+            for name, value in values
+        ]
+    )
+    met, taken, ordered = np.full(len(values), 0.5), np.zeros(len(batch)), []
+    for _ in batch:
+        best = int((has @ (met * price) + taken).argmin())
+        met, taken[best] = met + has[best], np.inf
+        ordered.append(batch[best])
+    return ordered

@@ -1,0 +1,93 @@
+"""The public strategies; `pqverify.strategies` is where users find them."""
+
+from hypothesis import strategies as st
+
+from pqverify.engine.errors import look_up, require_count, require_probability, unknown_name
+from pqverify.engine.exactness import as_decimal
+from pqverify.engine.seeds import derive_rng
+from pqverify.scenarios.classes import concept_class
+from pqverify.scenarios.concepts import Concept, ConceptClass
+from pqverify.scenarios.halfspaces import HALFSPACES, HOMOGENEOUS_HALFSPACES
+from pqverify.scenarios.recipes import FEATURES, Recipe, recipes
+from pqverify.scenarios.scenario import Scenario
+from pqverify.scenarios.setting import Setting
+from pqverify.scenarios.shifts import SHIFTS, doubtful
+from pqverify.scenarios.worlds import expand
+
+
+def log_integers(min_value: int, max_value: int) -> st.SearchStrategy[int]:
+    """Integers whose order of magnitude is uniform, as sample sizes should be."""
+    require_count("min_value", min_value)
+    require_count("max_value", max_value, least=min_value)
+    octaves = st.sampled_from(range(min_value.bit_length(), max_value.bit_length() + 1))
+    return octaves.flatmap(
+        lambda bits: st.integers(max(min_value, 2 ** (bits - 1)), min(max_value, 2**bits - 1))
+    )
+
+
+def halfspaces(
+    *, min_dim: int = 1, max_dim: int = 5, homogeneous: bool = False
+) -> st.SearchStrategy[Concept]:
+    """Halfspaces that label rows exactly, with `parameters` `w` and `theta`.
+
+    Their weights are small integers, which meet lattice points, times wild powers of two.
+    """
+    require_count("min_dim", min_dim)
+    require_count("max_dim", max_dim, least=min_dim)
+    scales = st.sampled_from([1, 1, 1, 1, 2.0**-30, 2.0**16])
+    numbers = st.builds(lambda value, scale: float(value * scale), st.integers(-8, 8), scales)
+    return st.builds(
+        HOMOGENEOUS_HALFSPACES if homogeneous else HALFSPACES,
+        w=st.lists(numbers, min_size=min_dim, max_size=max_dim).filter(any),
+        theta=st.just(0.0) if homogeneous else numbers,
+    )
+
+
+def scenarios(
+    concepts: str | ConceptClass = "halfspaces",
+    *,
+    dim: int | None = None,
+    epsilon: float = 0.1,
+    train_size: int = 100,
+    noisy: bool = False,
+    margin: float | None = None,
+    radius: float | None = None,
+    shift: str | None = None,
+    **features: str,
+) -> st.SearchStrategy[Scenario]:
+    """Adversarial pairs of a training and a test distribution, with a concept.
+
+    Parameters
+    ----------
+    dim
+        By default 2, or the only one that the class has.
+    epsilon, train_size
+        Shifts move just over `epsilon` of the mass, and "rare" means about 1/`train_size`.
+    noisy
+        Whether some labels may disagree with the concept.
+    margin, radius
+        Every point is at least so far from the boundary, and at most so far from the origin.
+    shift, **features
+        Fix the shift, or the `layout`, `support`, `shape`, `weights`, `frame` or `noise`, by name.
+    """
+    require_probability("epsilon", epsilon)
+    for name, value in features.items():
+        if value not in look_up("feature", name, FEATURES):
+            raise unknown_name(name, value, FEATURES[name])
+    if shift is not None:
+        look_up("shift", shift, SHIFTS)
+    family = concept_class(concepts)
+    dim = (family.dim or 2) if dim is None else dim
+    setting = Setting(
+        family, dim, as_decimal(epsilon), train_size, noisy, margin=margin, radius=radius
+    )
+
+    def build(recipe: Recipe, name: str) -> Scenario | None:
+        if (world := expand(recipe, setting)) is None:
+            return None
+        scenario = SHIFTS[name](world, doubtful(world), derive_rng(name, *recipe))
+        return scenario and scenario.merged()
+
+    shifts = st.sampled_from([shift] if shift else list(SHIFTS))
+    drawn = st.builds(build, recipes(noisy=noisy, **features), shifts)
+    return drawn.filter(lambda scenario: scenario is not None)  # type: ignore[return-value]

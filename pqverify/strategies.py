@@ -1,0 +1,8 @@
+"""Hypothesis strategies for concepts and for adversarial pairs of distributions.
+
+Hypothesis draws a compact recipe, and numpy expands it, so examples are large and shrink well.
+"""
+
+from pqverify.scenarios.strategies import halfspaces, log_integers, scenarios
+
+__all__ = ["halfspaces", "log_integers", "scenarios"]
