@@ -1,0 +1,143 @@
+"""Growing the branching program, level by level: arXiv:2605.07005, Algorithm 2, repaired."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from pqverify.boosting.balance import Balance
+from pqverify.boosting.distinguishing import SEARCHES
+from pqverify.boosting.flows import Bit, Edge, Kind, Node
+from pqverify.boosting.programs import Program
+from pqverify.boosting.sites import Site
+from pqverify.boosting.voting import Majority
+from pqverify.engine.arrays import Classifier
+
+Search: TypeAlias = Callable[[Site, Sequence[Bit]], Bit | None]
+
+_AS_IT_IS = Balance(common_bit=1, keep=1)
+
+
+class Grower:
+    """Builds one program from the rows of `root`, which it sends down as it goes.
+
+    `fallback` labels the leaves that select without the oracle's acceptance. By default it is
+    what the oracle learns when it is shown no shift; the paper's is the constant +1.
+    """
+
+    def __init__(
+        self,
+        root: Site,
+        *,
+        fallback: Classifier | None = None,
+        search: Search | None = None,
+        balancer: Callable[[Any], Balance] = Balance.for_rate,
+    ) -> None:
+        self._root, self._constants, self._fallback = root, root.constants, fallback
+        self._search = search or SEARCHES[root.constants.search]
+        self._balancer = balancer
+        self._unvouched: Any = 0
+
+    def grow(self) -> Program:
+        root, nodes = self._root, list[Node]()
+        level: list[Node] = []
+        while root.train.reach:
+            level = self._level(level)
+            nodes += level
+            for flow in root.flows:
+                flow.advance(level)
+        assert self._fallback is not None
+        calls = root.spent["calls"] + sum(flow.calls for flow in root.flows)
+        dim = root.train.rows.shape[1]
+        return Program(tuple(nodes), self._fallback, dim, calls, root.spent["fits"])
+
+    def _level(self, parents: list[Node]) -> list[Node]:
+        number = parents[0].level + 1 if parents else 1
+        nodes = [
+            Node(number, position, Kind.STUCK, *self._root.at(position).masses())
+            for position in sorted(self._root.train.reach)
+        ]
+        if not parents:
+            return [self._first(nodes[0])]
+        if number == self._constants.depth:
+            return [self._last(node) for node in nodes]
+        nodes = [self._by_mass(node) for node in nodes]
+        finish = self._last if self._settled(nodes) else lambda node: self._examined(node, parents)
+        return [finish(node) if node.kind is Kind.STUCK else node for node in nodes]
+
+    def _first(self, node: Node) -> Node:
+        node = self._examined(node, [])
+        if self._fallback is None:
+            unshifted = self._root.train
+            self._fallback = node.hypothesis or self._majority(self._root.acceptance(unshifted)[1])
+        return node
+
+    def _by_mass(self, node: Node) -> Node:
+        """A leaf if its masses alone decide it; else as it was."""
+        constants = self._constants
+        if node.train_mass < constants.rare_mass:
+            return dataclasses.replace(node, kind=Kind.TRAIN_RARE)
+        if node.test_mass < constants.rare_mass and self._affords(node.test_mass):
+            return self._unvouched_leaf(node, Kind.TEST_RARE)
+        if node.train_mass <= constants.eta * node.test_mass:
+            return dataclasses.replace(node, kind=Kind.RATIO)
+        return node
+
+    def _settled(self, nodes: list[Node]) -> bool:
+        masses = [(n.train_mass, n.test_mass) for n in nodes if n.kind is Kind.STUCK]
+        return sum(map(min, masses)) <= self._constants.settled_mass and self._affords(
+            sum(test for train, test in masses if train > test)
+        )
+
+    def _last(self, node: Node) -> Node:
+        if self._constants.unvouched_mass is None:
+            selects = 2 * node.position >= node.level
+        else:
+            selects = node.train_mass > node.test_mass and self._affords(node.test_mass)
+        if selects:
+            return self._unvouched_leaf(node, Kind.LAST_LEVEL)
+        return dataclasses.replace(node, kind=Kind.LAST_LEVEL)
+
+    def _affords(self, test_mass: Any) -> bool:
+        cap = self._constants.unvouched_mass
+        return cap is None or not test_mass or self._unvouched + test_mass <= cap
+
+    def _unvouched_leaf(self, node: Node, kind: Kind) -> Node:
+        self._unvouched += node.test_mass
+        return dataclasses.replace(node, kind=kind, hypothesis=self._fallback)
+
+    def _majority(self, voters: list[Classifier]) -> Classifier:
+        return Majority(tuple(voters[: self._constants.voters]))
+
+    def _examined(self, node: Node, parents: list[Node]) -> Node:
+        """Accepted, or else split, or else stuck."""
+        site = self._root.at(node.position)
+        if not site.can_train:
+            return node
+        acceptance, voters = site.acceptance(site.test)
+        if acceptance >= self._constants.accept_at:
+            return dataclasses.replace(node, kind=Kind.ACCEPTED, hypothesis=self._majority(voters))
+        inherited = [
+            parent.distinguisher
+            for parent in parents
+            if parent.distinguisher and 0 <= node.position - parent.position <= 1
+        ]
+        if (distinguisher := self._search(site, inherited)) is None:
+            return node
+        return self._split(node, distinguisher, *site.rates(distinguisher))
+
+    def _split(self, node: Node, distinguisher: Bit, train_rate: Any, test_rate: Any) -> Node:
+        lopsided = max(1 - train_rate, 0) < self._constants.lopsided
+        balance = _AS_IT_IS if lopsided else self._balancer((train_rate + test_rate) / 2)
+        train, test = node.train_mass * balance(train_rate), node.test_mass * balance(test_rate)
+        edges = (
+            Edge(node.position, node.train_mass - train, node.test_mass - test),
+            Edge(node.position + 1, train, test),
+        )
+        return dataclasses.replace(
+            node,
+            kind=Kind.SPLIT,
+            advantage=train_rate - test_rate,
+            edges=edges,
+            distinguisher=distinguisher,
+            balance=balance,
+        )
