@@ -34,6 +34,9 @@ class Constants:
     fits, runs_a_fit, accept_at
         A node is accepted if, on `fits` training samples with `runs_a_fit` test samples each,
         the oracle accepts a share of at least `accept_at`.
+    accept_unsplit_at
+        The lower bar for a node in which no distinguisher was found. An oracle that wrongly
+        accepts once in 100 runs, and accepts in a third of them, is right 97 times in 100.
     voters
         The most hypotheses, one a training sample, in an accepted leaf's majority.
     search
@@ -61,6 +64,7 @@ class Constants:
     fits: int = 3
     runs_a_fit: int = 7
     accept_at: Any = Fraction(3, 4)
+    accept_unsplit_at: Any = Fraction(1, 3)
     voters: int = 3
     search: Literal["bisection", "random"] = "bisection"
     rounds: int = 3
@@ -160,6 +164,7 @@ def paper_constants(
         fits=_draws_for(0.01, each_delta),
         runs_a_fit=1,
         accept_at=Fraction(95, 100),
+        accept_unsplit_at=None,
         voters=voters_needed(each_delta),
         lopsided=0,
         **search_constants(each_delta, test_size),
@@ -200,7 +205,8 @@ def cost_of(constants: Constants, delta: float, test_size: int) -> Cost:
     else:
         candidate += 2 * BISECTION_TRIES + test_size.bit_length()
         search = (constants.rounds * constants.candidates + 2) * candidate
-    calls = inner * (constants.fits * constants.runs_a_fit + search)
+    tests = 2 if constants.accept_unsplit_at else 1
+    calls = inner * (tests * constants.fits * constants.runs_a_fit + search)
     rows = _draws_for(constants.rare_mass / 3, _delta_a_step(delta, constants.depth))
     return Cost(constants.depth, inner, candidate, search, calls, rows)
 

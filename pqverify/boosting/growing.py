@@ -67,8 +67,8 @@ class Grower:
     def _first(self, node: Node) -> Node:
         node = self._examined(node, [])
         if self._fallback is None:
-            unshifted = self._root.train
-            self._fallback = node.hypothesis or self._majority(self._root.acceptance(unshifted)[1])
+            root = self._root
+            self._fallback = node.hypothesis or self._majority(root.acceptance(root.train, 0)[1])
         return node
 
     def _by_mass(self, node: Node) -> Node:
@@ -113,17 +113,23 @@ class Grower:
         site = self._root.at(node.position)
         if not site.can_train:
             return node
-        acceptance, voters = site.acceptance(site.test)
-        if acceptance >= self._constants.accept_at:
-            return dataclasses.replace(node, kind=Kind.ACCEPTED, hypothesis=self._majority(voters))
+        if accepted := self._accepted(node, site, self._constants.accept_at):
+            return accepted
         inherited = [
             parent.distinguisher
             for parent in parents
             if parent.distinguisher and 0 <= node.position - parent.position <= 1
         ]
-        if (distinguisher := self._search(site, inherited)) is None:
-            return node
-        return self._split(node, distinguisher, *site.rates(distinguisher))
+        if (distinguisher := self._search(site, inherited)) is not None:
+            return self._split(node, distinguisher, *site.rates(distinguisher))
+        bar = self._constants.accept_unsplit_at
+        return (bar and self._accepted(node, site, bar)) or node
+
+    def _accepted(self, node: Node, site: Site, bar: Any) -> Node | None:
+        acceptance, voters = site.acceptance(site.test, bar)
+        if acceptance < bar:
+            return None
+        return dataclasses.replace(node, kind=Kind.ACCEPTED, hypothesis=self._majority(voters))
 
     def _split(self, node: Node, distinguisher: Bit, train_rate: Any, test_rate: Any) -> Node:
         lopsided = max(1 - train_rate, 0) < self._constants.lopsided

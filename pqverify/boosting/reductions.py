@@ -119,7 +119,7 @@ def tdsboost(
     delta
         The probability with which the rejection bound may be wrong.
     train_size, test_size
-        The rows that one call of `tds_learner` needs. They are drawn with replacement.
+        The rows that one call of `tds_learner` needs. Rows repeat where a node has fewer.
     eta
         For noisy labels: abstain where training mass is at most `eta` times test mass. That adds
         at most `eta` of rejection, and keeps the error near lambda / `eta`.

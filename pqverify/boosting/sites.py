@@ -47,12 +47,12 @@ class Site:
         return bool(self.pool.reach[self.position].any())
 
     def draw(self, side: Flow, size: int) -> Floats:
-        return side.rows[self._indices(side, size)]
+        return side.rows[self.indices(side, size)]
 
     def fit(self) -> Judge:
         """The oracle with a fresh training sample and fresh coins."""
         self.spent["fits"] += 1
-        chosen, seed = self._indices(self.pool, self.train_size), int(self.rng.integers(2**63))
+        chosen, seed = self.indices(self.pool, self.train_size), int(self.rng.integers(2**63))
         return judge_of(self.learner, self.pool.rows[chosen], self.labels[chosen], seed)
 
     def run(self, judge: Judge, sample: Floats) -> Classifier | None:
@@ -64,10 +64,10 @@ class Site:
         train, test = (side.reach[self.position].sum() for side in (self.train, self.test))
         return np.asarray(train).item(), np.asarray(test).item()
 
-    def acceptance(self, side: Flow) -> tuple[Any, list[Classifier]]:
+    def acceptance(self, side: Flow, bar: Any) -> tuple[Any, list[Classifier]]:
         """How often the oracle accepts samples of `side`, and a hypothesis from each fit that did.
 
-        It stops, with an upper bound, once the share is sure to fall short of `accept_at`.
+        It stops, with an upper bound, once the share is sure to fall short of `bar`.
         """
         runs = possible = self.constants.fits * self.constants.runs_a_fit
         voters: list[Classifier] = []
@@ -77,7 +77,7 @@ class Site:
                 hypothesis = self.run(judge, self.draw(side, self.test_size))
                 voter = hypothesis if voter is None else voter
                 possible -= hypothesis is None
-                if hopeless := possible < self.constants.accept_at * runs:
+                if hopeless := possible < bar * runs:
                     break
             voters += [] if voter is None else [voter]
             if hopeless:
@@ -96,7 +96,7 @@ class Site:
     def slot_gap(self, distinguisher: Bit) -> Any:
         """A quick estimate of the advantage, from `pairs` rows a side."""
         train, test = (
-            side.bits(distinguisher, self._indices(side, self.constants.pairs)).mean()
+            side.bits(distinguisher, self.indices(side, self.constants.pairs)).mean()
             for side in (self.train, self.test)
         )
         return train - test
@@ -106,6 +106,14 @@ class Site:
         train, test = (side.rate(distinguisher, self.position) for side in (self.train, self.test))
         return np.asarray(train).item(), np.asarray(test).item()
 
-    def _indices(self, side: Flow, size: int) -> Integers:
-        weights = side.reach[self.position].astype(float).cumsum()
-        return np.asarray(weights.searchsorted(self.rng.random(size) * weights[-1], side="right"))
+    def indices(self, side: Flow, size: int) -> Integers:
+        """Rows in proportion to their weights, by systematic sampling.
+
+        No row repeats until it must, so the oracle sees independent draws wherever there are
+        enough rows. Resampling with replacement would break its completeness far sooner.
+        """
+        weights = side.reach[self.position]
+        rows = self.rng.permutation(np.flatnonzero(weights))
+        ends = weights[rows].astype(float).cumsum()
+        marks = (self.rng.permutation(size) + self.rng.random()) * ends[-1] / size
+        return np.asarray(rows[ends[:-1].searchsorted(marks, side="right")])

@@ -1,0 +1,206 @@
+"""TDSboost over the reference learners: exact losses, oracle calls, and full audits.
+
+Run as `python -m benchmarks.boosting [--quick]`. The oracles run at practical sizes, far below
+their proved ones. Losses are exact, on 20,000 atoms.
+"""
+
+import argparse
+import functools
+import itertools
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from pqverify import make_scenario
+from pqverify.auditing.evidence import audit_evidence
+from pqverify.boosting import tdsboost
+from pqverify.learners import box_tds, halfspace_tds, interval_tds
+from pqverify.scenarios.classes import CONCEPT_CLASSES
+
+EPSILON, DELTA = 0.05, 0.05
+TRAIN_ROWS, TEST_ROWS, ATOMS = 3000, 1000, 20_000
+ORACLE_SIZES = {"train_size": 1500, "test_size": 200}
+TOLERANCE = 0.04
+CLASSES = {"intervals": (interval_tds, 1), "boxes": (box_tds, 2), "halfspaces": (halfspace_tds, 2)}
+SHIFTS = ["equal", "disjoint", "contaminated", "rare-in-train", "clustered", "one-class"]
+
+
+class BlackBox:
+    """Hides that a learner can fit once, and counts its calls.
+
+    It remembers its last few training samples, which saves time and changes no answer.
+    """
+
+    def __init__(self, learner):
+        self.calls = 0
+        self._learner, self._judges = learner, {}
+
+    def __call__(self, X, y, X_test, rng):
+        self.calls += 1
+        if (key := X.tobytes() + y.tobytes()) not in self._judges:
+            self._judges[key] = self._learner.prepare(X, y, rng, tolerance=TOLERANCE)
+        return self._judges[key](X_test)
+
+
+def draw_scenario(concepts, shift, rng):
+    family, dim = CONCEPT_CLASSES[concepts], CLASSES[concepts][1]
+    points, clusters = rng.uniform(-1, 1, (ATOMS, dim)), rng.integers(200, size=ATOMS)
+    if shift == "clustered":
+        points = points[clusters] + rng.normal(0, 0.002, points.shape)
+    concept = family(**family.draw(points, rng))
+    distance = concept.distance(points, rng)
+    near = distance < np.quantile(distance, rng.uniform(0.2, 0.4))
+    far, everywhere = ~near, np.ones(ATOMS)
+    train, test = {
+        "equal": (everywhere, everywhere),
+        "disjoint": (far, near),
+        "contaminated": (far, 7 * far * near.sum() + 3 * near * far.sum()),
+        "rare-in-train": (1000 * far + near, everywhere),
+        "clustered": (clusters < 50, np.ceil(10 * rng.lognormal(size=200))[clusters]),
+        "one-class": (concept(points) == rng.choice([-1, -1, 1]), everywhere),
+    }[shift]
+    return make_scenario(points, concept, train.astype(int), test.astype(int))
+
+
+@dataclass(frozen=True)
+class Run:
+    error: float
+    unselective_error: float
+    rejection: float
+    coverage: float
+    bound: float
+    depth: int
+    calls: int
+    calls_a_point: float
+    seconds: float
+
+
+def boosted(oracle, **sizes):
+    return tdsboost(oracle, epsilon=EPSILON, delta=DELTA, **ORACLE_SIZES | sizes)
+
+
+def sampled(concepts, shift, seed):
+    rng = np.random.default_rng([seed, list(CLASSES).index(concepts), SHIFTS.index(shift)])
+    scenario = draw_scenario(concepts, shift, rng)
+    return scenario, scenario.sample(TRAIN_ROWS, TEST_ROWS, rng), rng
+
+
+def run(concepts, shift, seed):
+    scenario, sample, rng = sampled(concepts, shift, seed)
+    learner = boosted(functools.partial(CLASSES[concepts][0], tolerance=TOLERANCE))
+    start = time.process_time()
+    program = learner.fit(*sample, seed)
+    seconds = time.process_time() - start
+    answers, fresh = program.answer(scenario.points), scenario.sample(1, 1000, rng)[2]
+    return Run(
+        error=float(scenario.test.mass(answers == -scenario.labels)),
+        unselective_error=float(
+            scenario.test.mass(program.fallback(scenario.points) != scenario.labels)
+        ),
+        rejection=float(scenario.train.mass(answers == 0)),
+        coverage=float(scenario.test.mass(answers != 0)),
+        bound=program.rejection_bound,
+        depth=program.depth,
+        calls=program.oracle_calls,
+        calls_a_point=program.calls_to_route(fresh) / len(np.unique(fresh, axis=0)),
+        seconds=seconds,
+    )
+
+
+def black_box_agrees(concepts, shift):
+    """Whether a plain black box gives the same answers, in the calls that the program reports."""
+    scenario, sample, _ = sampled(concepts, shift, 0)
+    box, rows = BlackBox(CLASSES[concepts][0]), scenario.points[:200]
+    fast = boosted(functools.partial(CLASSES[concepts][0], tolerance=TOLERANCE)).fit(*sample, 0)
+    slow = boosted(box).fit(*sample, 0)
+    fitting = box.calls
+    same = np.array_equal(fast.answer(rows), slow.answer(rows))
+    return same and (fitting, box.calls - fitting) == (fast.oracle_calls, fast.calls_to_route(rows))
+
+
+def never_rejects(learner):
+    return lambda X, y, X_test, rng: learner.prepare(X, y, rng).doubts.hypothesis
+
+
+def audits(budget):
+    """At twice epsilon, with the auditor's own scenarios."""
+    print("\n| class | oracle | scenarios | audit at 2 x epsilon | CPU s |\n|---|---|---|---|---|")
+    as_expected = []
+    for (concepts, (learner, dim)), sound in itertools.product(CLASSES.items(), (True, False)):
+        oracle = functools.partial(learner, tolerance=TOLERANCE)
+        start = time.process_time()
+        evidence = audit_evidence(
+            boosted(oracle if sound else never_rejects(learner)),
+            contract="pq",
+            concepts=concepts,
+            dim=dim,
+            epsilon=2 * EPSILON,
+            delta=DELTA,
+            train_size=TRAIN_ROWS,
+            test_size=TEST_ROWS,
+            budget=budget,
+        )
+        found = evidence.witness.finding if evidence.witness else evidence.doubt
+        print(
+            f"| {concepts} | {'sound' if sound else 'never rejects'} | {evidence.cases} | "
+            f"{found or 'no violation found'} | {time.process_time() - start:.1f} |"
+        )
+        as_expected.append(not found if sound else bool(evidence.witness))
+    return all(as_expected)
+
+
+def row(name, runs):
+    def spread(field, style):
+        values = [getattr(each, field) for each in runs]
+        return f"{np.median(values):{style}} / {max(values):{style}}"
+
+    cells = [spread(field, ".3f") for field in ("error", "unselective_error", "rejection")]
+    cells += [f"{np.mean([each.coverage for each in runs]):.2f}", spread("depth", ".0f")]
+    cells += [spread("calls", ",.0f"), spread("calls_a_point", ".1f"), spread("seconds", ".2f")]
+    return f"| {name} | {' | '.join(cells)} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    quick = parser.parse_args().quick
+    cells = {
+        cell: [run(*cell, seed) for seed in range(2 if quick else 20)]
+        for cell in itertools.product(CLASSES, SHIFTS)
+    }
+    runs = [each for cell in cells.values() for each in cell]
+    print(f"{len(runs)} runs. Cells are median / worst; coverage is a mean.\n")
+    print(
+        "| case | selected and wrong | wrong, never abstaining | train rejection | coverage "
+        f"| depth | calls to fit | calls a point | CPU s, fit once |\n{'|---' * 9}|"
+    )
+    for cell, found in cells.items():
+        print(row(", ".join(cell), found))
+    print(row("all", runs))
+    audited = audits(100 if quick else 1000)
+    within = np.mean([max(each.error, each.rejection) <= EPSILON for each in runs])
+    calls, a_point = [each.calls for each in runs], max(each.calls_a_point for each in runs)
+    unshifted = [each for concepts in CLASSES for each in cells[concepts, "equal"]]
+    whole, few = sum(each.coverage == 1 for each in unshifted), max(e.calls for e in unshifted)
+    missed = sum(each.rejection > each.bound for each in runs)
+    checked = list(itertools.product(CLASSES, ["contaminated"] if quick else SHIFTS))
+    agreed = sum(black_box_agrees(*cell) for cell in checked)
+    targets = {
+        f"error and rejection at most {EPSILON} in 95% of runs: {within:.1%}": within >= 0.95,
+        f"median calls to fit at most 10,000: {np.median(calls):,.0f}": np.median(calls) <= 10_000,
+        f"most calls to fit at most 300,000: {max(calls):,}": max(calls) <= 300_000,
+        f"calls a predicted point at most 10: {a_point:.1f} in the worst run": a_point <= 10,
+        f"no shift, no abstention: {whole} of {len(unshifted)} runs": whole == len(unshifted),
+        f"no shift, a few dozen calls: at most {few}": few <= 60,
+        f"a counted black box matches answers and calls: {agreed} of {len(checked)} cases": agreed
+        == len(checked),
+        "the auditor passes each sound oracle and catches each unsound one": audited,
+    }
+    print(f"\nThe {1 - DELTA:.0%} rejection bound missed in {missed} of {len(runs)} runs.\n")
+    for target, met in targets.items():
+        print(f"- {'met' if met else 'MISSED'}: {target}")
+
+
+if __name__ == "__main__":
+    main()
