@@ -1,0 +1,151 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import sympy
+
+from pqverify.engine.errors import InputError, LimitError
+from pqverify.engine.exactness import made_exact
+from pqverify.halfspaces import forster
+
+
+def rotation(dim, rng):
+    return np.linalg.qr(rng.standard_normal((dim, dim)))[0]
+
+
+def flattened(rng, *shares, size=600, dim=6):
+    """Each (share, rank) puts that share of the rows in the first `rank` coordinates."""
+    X = rng.standard_normal((size, dim))
+    for share, rank in shares:
+        X[: round(share * size), rank:] = 0
+    return X
+
+
+def conditioned(rng, condition, size=400, dim=6):
+    scales = np.geomspace(1, 1 / condition, dim)
+    return rng.standard_normal((size, dim)) * scales @ rotation(dim, rng)
+
+
+def wild(X, rng):
+    rows, columns = rng.uniform(-140, 140, (len(X), 1)), rng.uniform(-140, 140, X.shape[1])
+    return X * 10.0**rows * 10.0**columns
+
+
+FAMILIES = {
+    "gaussian": lambda rng: rng.standard_normal((300, 7)),
+    "one column": lambda rng: rng.standard_normal((30, 1)),
+    "one row": lambda rng: rng.standard_normal((1, 4)),
+    "heavy": lambda rng: flattened(rng, (0.8, 2)) @ rotation(6, rng),
+    "heavy by one row": lambda rng: flattened(rng, (301 / 600, 3)) @ rotation(6, rng),
+    "critical": lambda rng: flattened(rng, (0.5, 3)) @ rotation(6, rng),
+    "nested": lambda rng: flattened(rng, (0.9, 4), (0.7, 2), (0.45, 1)) @ rotation(6, rng),
+    "low rank": lambda rng: rng.standard_normal((200, 3)) @ rng.standard_normal((3, 9)),
+    "duplicates": lambda rng: rng.standard_normal((9, 5))[rng.geometric(0.4, 400) % 9],
+    "fewer rows than columns": lambda rng: rng.standard_normal((5, 12)),
+    "boolean": lambda rng: np.c_[rng.random((400, 10)) < 0.08, np.ones(400)],
+    "one-hot": lambda rng: np.eye(8)[rng.geometric(0.3, 300) % 8],
+    "two one-hot groups": lambda rng: np.hstack(
+        [np.eye(k)[rng.integers(k, size=300)] for k in (3, 5)]
+    ),
+    "wild scales": lambda rng: wild(rng.standard_normal((300, 6)), rng),
+    "wild scales, heavy": lambda rng: wild(flattened(rng, (0.8, 2)) @ rotation(6, rng), rng),
+    "wild scales, sparse": lambda rng: wild(flattened(rng, (0.3, 3))[:, ::-1], rng),
+    "clusters": lambda rng: (
+        rotation(6, rng)[rng.integers(3, size=400)] + rng.normal(0, 1e-4, (400, 6))
+    ),
+    "condition 1e6": lambda rng: conditioned(rng, 1e6),
+}
+
+
+def spectral_error(images):
+    units = images / np.linalg.norm(images, axis=1, keepdims=True)
+    return np.abs(np.linalg.svd(units)[1] ** 2 * units.shape[1] / len(units) - 1).max()
+
+
+@pytest.mark.parametrize("tolerance", [0.5, 1e-2, 1e-8])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_certificate_holds(family, tolerance):
+    for seed in range(4):
+        X = FAMILIES[family](np.random.default_rng(seed))
+        found = forster(X, tolerance)
+        images = found.transform(X[found.inside])
+        assert images.shape[1] == found.dim <= len(images)
+        assert spectral_error(images) <= tolerance
+        assert found.error == pytest.approx(spectral_error(images), abs=tolerance / 4)
+        assert found.inside.sum() * X.shape[1] >= len(X) * found.dim
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_inside_is_exactly_the_rows_of_a_subspace(seed):
+    rng = np.random.default_rng(seed)
+    dim = rng.integers(2, 6)
+    X = rng.integers(-3, 4, (rng.integers(1, 25), dim))
+    X[np.arange(dim) > rng.integers(dim, size=(len(X), 1))] = 0
+    X[~X.any(axis=1), 0] = 1
+    X = X @ (
+        np.tri(dim, k=-1, dtype=int).T * rng.integers(-3, 4, (dim, dim)) + np.eye(dim, dtype=int)
+    )
+    found = forster(X, 0.01)
+    normals = sympy.Matrix(X[found.inside]).nullspace()
+    assert len(normals) == dim - found.dim
+    assert found.inside.tolist() == [not any(n.dot(row.tolist()) for n in normals) for row in X]
+    np.testing.assert_allclose(
+        X[found.inside] @ found.basis @ found.basis.T, X[found.inside], atol=1e-9
+    )
+
+
+@pytest.mark.parametrize(("condition", "tolerance"), [(1e9, 1e-5), (1e12, 0.5), (1e12, 1e-2)])
+def test_the_matrix_is_right_in_exact_arithmetic(condition, tolerance):
+    X = conditioned(np.random.default_rng(1), condition, size=100)
+    found = forster(X, tolerance)
+    assert found.dim == 6
+    assert spectral_error((made_exact(X) @ made_exact(found.matrix)).astype(float)) <= tolerance
+
+
+def test_rows_just_off_a_subspace_are_not_in_it():
+    rng = np.random.default_rng(0)
+    X = flattened(rng, (0.9, 2))
+    X[450:540, 2:] = 1e-12 * rng.choice([-1, 1], (90, 4))
+    assert forster(X @ rotation(6, rng)).inside.tolist() == [True] * 450 + [False] * 150
+
+
+def test_a_heavy_subspace_is_found_across_blocks():
+    rng = np.random.default_rng(0)
+    found = forster(flattened(rng, (0.9, 8), size=20_000, dim=20) @ rotation(20, rng))
+    assert found.dim == 8
+    assert found.inside.tolist() == [True] * 18_000 + [False] * 2_000
+
+
+@pytest.mark.parametrize(("condition", "tolerance"), [(1e12, 1e-10), (1, 1e-17)])
+def test_an_unreachable_tolerance_is_refused(condition, tolerance):
+    with pytest.raises(LimitError, match="cannot reach the tolerance"):
+        forster(conditioned(np.random.default_rng(0), condition), tolerance)
+
+
+@pytest.mark.parametrize(
+    ("X", "tolerance", "message"),
+    [
+        ([[1, 2], [0, 0]], 0.5, "row 1 of X is zero"),
+        ([[1, 2, 1], [3, 4, 1], [np.nan, 1, 1]], 0.5, "row 2 of X holds NaN"),
+        ([[np.inf, 2]], 0.5, "row 0 of X holds NaN or infinity"),
+        ([1, 2], 0.5, "shape"),
+        (np.empty((0, 3)), 0.5, "at least one row"),
+        ([[1j, 1]], 0.5, "real numbers"),
+        ([[1, 2], [3]], 0.5, "real numbers"),
+        ([[1, 2]], 0, "tolerance"),
+        ([[1, 2]], np.nan, "tolerance"),
+    ],
+)
+def test_bad_input_is_named(X, tolerance, message):
+    with pytest.raises(InputError, match=message):
+        forster(X, tolerance)
+
+
+def test_the_input_is_left_alone_and_new_rows_are_checked():
+    X = conditioned(np.random.default_rng(0), 1e8)
+    X.flags.writeable = False
+    found = forster(X, Fraction(1, 2))
+    assert found.transform(np.empty((0, 6))).shape == (0, 6)
+    assert not found.transform(np.zeros((1, 6))).any()
+    with pytest.raises(InputError, match="rows of 6 numbers"):
+        found.transform(X[:, :5])
