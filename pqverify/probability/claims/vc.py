@@ -1,0 +1,149 @@
+import functools
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import sympy
+from hypothesis import strategies as st
+
+from pqverify.engine.claims import Case, Mutant, Proof, claim, erratum
+from pqverify.engine.outcomes import Comparison, at_least, at_most
+from pqverify.probability.vc import log_deviation_bound, sufficient_size
+from pqverify.scenarios.strategies import log_integers
+
+_DIGITS = 10**30
+_epsilons = st.integers(1, 19).map(lambda steps: Fraction(steps, 20))
+
+
+@functools.cache
+def deviation_chance(points: int, size: int, epsilon: Fraction) -> Fraction:
+    """Pr[some subset of uniform `points` deviates by epsilon], rounded down to 30 digits.
+
+    That class has VC dimension `points`. There is a formula for two points, and for `size` at
+    most `points`, where the worst subset is that of the points never drawn.
+    """
+    if points == 2:
+        ways, choices = 0, 1
+        for heads in range(math.floor(size * (Fraction(1, 2) - epsilon)) + 1):
+            ways, choices = ways + 2 * choices, choices * (size - heads) // (heads + 1)
+    else:
+        assert size <= points
+        missed = math.ceil(epsilon * points)
+        ways = sum(
+            (-1) ** (k - missed)
+            * math.comb(k - 1, missed - 1)
+            * math.comb(points, k)
+            * (points - k) ** size
+            for k in range(missed, points)
+        )
+    return Fraction(ways * _DIGITS // points**size, _DIGITS)
+
+
+def _within_bound(
+    points: int, size: int, epsilon: Fraction, log_bound: Callable[..., Any]
+) -> Comparison:
+    exponent = log_bound(*map(sympy.Rational, (points, size, epsilon)), sympy.log)
+    bound = sympy.exp(sympy.Min(0, exponent))
+    return at_most(deviation_chance(points, size, epsilon), bound, "Pr[a deviation of epsilon]")
+
+
+@st.composite
+def _samples(draw: st.DrawFn) -> Case:
+    """Two points and many draws, where the bound is below 1; or as many points as draws."""
+    if draw(st.booleans()):
+        size = draw(st.integers(1, 40)) * 250
+        return {"points": 2, "size": size, "epsilon": Fraction(draw(st.integers(1, 10)), 20)}
+    size = draw(st.sampled_from([1, 3, 10, 100, 700, 800]))
+    return {"points": size, "size": size, "epsilon": Fraction(draw(st.integers(6, 8)), 20)}
+
+
+def _without_growth(vc_dim: Any, size: Any, epsilon: Any, log: Callable[[Any], Any]) -> Any:
+    return log(8) - size * epsilon**2 / 32
+
+
+@claim(
+    "vc-inequality",
+    source="arXiv:2605.07005, Theorem 21 (repaired)",
+    statement=r"Take $m \ge d$ draws, for a class of VC dimension $d \ge 1$. The chance that some "
+    r"concept's share of them is $\varepsilon$ or more from its mass is at most "
+    r"$8 (em/d)^d e^{-m\varepsilon^2/32}$.",
+    given=_samples(),
+    mutants=[Mutant("no factor (em/d)^d", log_bound=_without_growth)],
+    caveat="Checked on the class of all subsets of d equally likely points, where the chance has "
+    "a formula. For other classes it is a classical theorem, which the paper quotes.",
+    examples=150,
+)
+def vc_inequality(
+    points: int, size: int, epsilon: Fraction, log_bound: Callable[..., Any] = log_deviation_bound
+) -> Comparison:
+    return _within_bound(points, size, epsilon, log_bound)
+
+
+@erratum(
+    "vc-inequality-as-printed",
+    of="vc-inequality",
+    source="arXiv:2605.07005, Theorem 21",
+    printed=r"The bound $8 (em/d)^d e^{-m\varepsilon^2/32}$ holds for a sample of any size $m$.",
+    repair=r"Require $m \ge d$. Below that, $(em/d)^d$ no longer bounds the number of ways in "
+    r"which the class can label the sample.",
+    consequence="None: Corollary 22, its only use, takes far more than d draws.",
+    given=st.integers(1, 12).flatmap(
+        lambda d: st.fixed_dictionaries(
+            {"points": st.just(d), "size": st.integers(1, d), "epsilon": _epsilons}
+        )
+    ),
+)
+def vc_inequality_for_any_size(points: int, size: int, epsilon: Fraction) -> Comparison:
+    return _within_bound(points, size, epsilon, log_deviation_bound)
+
+
+def _size_proof() -> list[Comparison]:
+    """With a = 64/epsilon^2 and m = a d t, put t - 1 - gap for ln t."""
+    d, a, t, delta = sympy.symbols("d a t delta", positive=True)
+    gap, surplus = sympy.symbols("gap surplus", nonnegative=True)
+    epsilon = 8 / sympy.sqrt(a)
+    bound = sympy.expand_log(log_deviation_bound(d, a * d * t, epsilon, sympy.log))
+    size = sympy.expand_log(sufficient_size(d, epsilon, delta, sympy.log)) + surplus
+    bound = bound.subs(sympy.log(t), t - 1 - gap).subs(t, size / (a * d))
+    return [at_most(sympy.expand(bound), sympy.log(delta))]
+
+
+def _hoeffding_size(vc_dim: int, epsilon: Fraction, delta: Fraction) -> float:
+    return math.log(2 / delta) / (2 * epsilon**2)
+
+
+@claim(
+    "vc-sample-size",
+    source="arXiv:2605.07005, Corollary 22",
+    statement=r"$m = \frac{64}{\varepsilon^2}(d \ln\frac{64}{\varepsilon^2} + "
+    r"\ln\frac{8}{\delta})$ draws are at least $d$, and bring the bound of Theorem 21 down to "
+    r"$\delta$. So, except with that probability, every concept's share is within $\varepsilon$ "
+    r"of its mass.",
+    given={
+        "vc_dim": log_integers(1, 500),
+        "epsilon": _epsilons,
+        "delta": log_integers(2, 10**6).map(lambda odds: Fraction(1, odds)),
+    },
+    rests_on=["vc-inequality"],
+    mutants=[
+        Mutant("the size for a single concept", size_for=_hoeffding_size),
+        Mutant("half the size", size_for=lambda *setting: sufficient_size(*setting) / 2),
+    ],
+    proof=Proof("the general statement, given ln t <= t - 1", _size_proof),
+    examples=60,
+)
+def vc_sample_size(
+    vc_dim: int,
+    epsilon: Fraction,
+    delta: Fraction,
+    size_for: Callable[..., float] = sufficient_size,
+) -> list[Comparison]:
+    size = math.ceil(size_for(vc_dim, epsilon, delta))
+    bound = log_deviation_bound(vc_dim, sympy.Integer(size), sympy.Rational(epsilon), sympy.log)
+    chance = deviation_chance(vc_dim, size, epsilon) if size <= vc_dim else None
+    return [
+        *([at_most(chance, delta, "Pr[a deviation of epsilon]")] if chance else []),
+        at_most(bound, sympy.log(sympy.Rational(delta)), "the log of the bound"),
+        at_least(size, vc_dim, "the sample size"),
+    ]
