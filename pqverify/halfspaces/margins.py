@@ -1,5 +1,6 @@
 """Predicting from an estimated normal: arXiv:2605.07005, Definition 23 and Lemma 16."""
 
+import math
 from fractions import Fraction
 from typing import Any
 
@@ -17,3 +18,8 @@ def estimate_radius(margin: Any) -> Any:
 def selection_cut(margin: Any) -> Any:
     """A unit point is selected if its score under the estimate is at least this, in size."""
     return 2 * margin / 3
+
+
+def forster_margin(dim: int) -> float:
+    """The margin that Lemma 25 promises to a share of isotropic points."""
+    return 1 / (2 * math.sqrt(dim))
