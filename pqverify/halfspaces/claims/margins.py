@@ -7,8 +7,36 @@ import sympy
 from hypothesis import strategies as st
 
 from pqverify.engine.claims import Case, Mutant, Proof, claim
-from pqverify.engine.outcomes import Comparison, at_least, greater_than
-from pqverify.halfspaces.margins import estimate_radius, selection_cut
+from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, greater_than
+from pqverify.engine.verdicts import Remark
+from pqverify.halfspaces.claims.isotropy import vectors
+from pqverify.halfspaces.margins import estimate_radius, selection_cut, squared_margin
+
+
+def _reflection(mirror: Any) -> Any:
+    """An orthogonal map, times |mirror|^2."""
+    return (mirror @ mirror) * np.eye(len(mirror), dtype=object) - 2 * np.outer(mirror, mirror)
+
+
+@claim(
+    "margin",
+    source="arXiv:2605.07005, Definition 23",
+    statement=r"The margin $\frac{|w \cdot x|}{|w| |x|}$ is at most 1. It does not change when $w$ "
+    r"or $x$ is rescaled, or when one orthogonal map moves both.",
+    given=st.integers(2, 4).flatmap(
+        lambda dim: st.fixed_dictionaries({name: vectors(dim) for name in ("w", "x", "mirror")})
+    ),
+    mutants=[Mutant("any linear map", mapping=lambda mirror: np.diag(abs(mirror) + 1))],
+)
+def margin_is_an_angle(
+    w: list[int], x: list[int], mirror: list[int], mapping: Callable[[Any], Any] = _reflection
+) -> list[Comparison]:
+    normal, point = np.array(w, dtype=object), np.array(x, dtype=object)
+    moved, square = mapping(np.array(mirror, dtype=object)), squared_margin(normal, point)
+    return [
+        at_most(square, 1, "the squared margin"),
+        equal(squared_margin(moved @ normal, -3 * moved @ point), square, "that after the map"),
+    ]
 
 
 def unit_vectors(dim: int) -> st.SearchStrategy[Any]:
@@ -73,3 +101,14 @@ def margin_agreement(
     if abs(score) >= cut:
         comparisons.append(greater_than(score * (w @ x), 0, "(w'.x)(w.x) at a selected point"))
     return comparisons
+
+
+needs_a_homogeneous_halfspace = Remark(
+    id="margin-learner-needs-a-normal",
+    of="margin-agreement",
+    kind="unstated-assumption",
+    source="arXiv:2605.07005, Lemma 16",
+    printed="The lemma speaks of any halfspace.",
+    repair=r"It must be homogeneous, as the section assumes, and have $w \ne 0$.",
+    consequence="Algorithm 5 can call the margin learner where w is 0; see `peeling-progress`.",
+)
