@@ -1,0 +1,161 @@
+"""Nets, covers and metric entropy."""
+
+import math
+import numbers
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pqverify.density.families import Family, require_family
+from pqverify.density.matrices import (
+    Weights,
+    as_class,
+    as_indices,
+    as_members,
+    as_reals,
+    distinct_rows,
+    estimates_on,
+)
+from pqverify.density.metric import distances, empirical_distance
+from pqverify.engine.arrays import Floats, Integers, Mask
+from pqverify.engine.errors import InputError, LimitError
+
+MOST_TO_COVER = 2000
+MOST_SOLVER_SECONDS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Cover:
+    """`centres` has a row of labels each, and hypothesis h is stood for by row `centre_of[h]`."""
+
+    centres: Mask
+    centre_of: Integers
+
+    @classmethod
+    def nearest(cls, hypotheses: Mask, chosen: Integers, estimates: Floats) -> "Cover":
+        """`estimates[c, h]` is how far h seems to be from the hypothesis `chosen[c]`."""
+        return cls(hypotheses[chosen], estimates.argmin(axis=0))
+
+    @property
+    def stand_ins(self) -> Mask:
+        """The labels of each hypothesis's centre."""
+        return self.centres[self.centre_of]
+
+    def lifted_distances(self, xs: Integers) -> Floats:
+        """For each pair of hypotheses, the empirical distance of their centres."""
+        return empirical_distance(self.centres, xs)[np.ix_(self.centre_of, self.centre_of)]
+
+
+def _as_radius(radius: float) -> float:
+    if not (isinstance(radius, numbers.Real) and radius >= 0):
+        raise InputError(f"the radius must be a number of at least 0, not {radius!r}")
+    return float(radius)
+
+
+def net(estimates: ArrayLike, radius: float, members: ArrayLike | None = None) -> Integers:
+    """Greedily, the members that are more than `radius` from all those kept before them.
+
+    Parameters
+    ----------
+    estimates
+        Distances between hypotheses, true or estimated.
+    members
+        One bool a hypothesis; all of them by default.
+
+    Examples
+    --------
+    >>> net(distances(np.triu(np.ones((5, 4)))), 0.25).tolist()
+    [0, 2, 4]
+    """
+    matrix = np.atleast_1d(as_reals("the estimated distances", estimates))
+    mask = as_members(members, len(matrix))
+    far = estimates_on(matrix, mask) > _as_radius(radius)
+    uncovered, kept = np.ones(len(far), dtype=bool), []
+    for position in range(len(far)):
+        if uncovered[position]:
+            kept.append(position)
+            uncovered &= far[position]
+    return np.flatnonzero(mask)[kept]
+
+
+def is_cover(
+    hypotheses: ArrayLike, distribution: Weights, centres: ArrayLike, radius: float
+) -> bool:
+    """Whether each hypothesis is within `radius` of a centre (Definition 2.6).
+
+    `centres` is a list of indices into the class, or a 0/1 matrix of labels outside it.
+    """
+    matrix, radius = as_class(hypotheses), _as_radius(radius)
+    if np.ndim(centres) == 2:
+        outside = as_class(centres)
+        if outside.shape[1] != matrix.shape[1]:
+            raise InputError(f"each centre needs {matrix.shape[1]} labels, not {outside.shape[1]}")
+        gaps = distances(np.vstack([matrix, outside]), distribution)[len(matrix) :, : len(matrix)]
+    else:
+        gaps = distances(matrix, distribution)[as_indices("the centres", centres, len(matrix))]
+    return bool((gaps <= radius).any(axis=0).all())
+
+
+def smallest_cover(hypotheses: ArrayLike, distribution: Weights, radius: float) -> Integers:
+    """The indices of a least cover from within the class, by integer programming.
+
+    Raises
+    ------
+    LimitError
+        If it takes a solver more than 2,000 hypotheses or 10 seconds. The message bounds the size.
+    """
+    apart, radius = distances(hypotheses, distribution), _as_radius(radius)
+    distinct = distinct_rows(apart <= radius)[0]
+    near = apart[np.ix_(distinct, distinct)] <= radius
+    alone = near.sum(axis=1) == 1
+    rest = distinct[~alone]
+    apart = apart[np.ix_(rest, rest)]
+    chosen, least = net(apart, radius), len(net(apart, 2 * radius))
+    if least < len(chosen):
+        bounds = f"the covering number is from {alone.sum() + least} to {alone.sum() + len(chosen)}"
+        chosen = _solve_set_cover(apart <= radius, bounds)
+    return np.sort(np.append(distinct[alone], rest[chosen]))
+
+
+def _solve_set_cover(near: Mask, bounds: str) -> Integers:
+    from scipy import optimize, sparse
+
+    if len(near) > MOST_TO_COVER:
+        raise LimitError(
+            f"{len(near):,} hypotheses are past the limit of {MOST_TO_COVER:,} for a least cover; "
+            f"{bounds}"
+        )
+    solved = optimize.milp(
+        np.ones(len(near)),
+        integrality=1,
+        bounds=(0, 1),
+        constraints=(sparse.csc_array(near, dtype=float), 1, math.inf),
+        options={"time_limit": MOST_SOLVER_SECONDS, "mip_rel_gap": 0},
+    )
+    if not solved.success:
+        raise LimitError(f"no least cover within the limit of {MOST_SOLVER_SECONDS} s; {bounds}")
+    return np.flatnonzero(solved.x > 0.5)
+
+
+def covering_number(hypotheses: ArrayLike, distribution: Weights, radius: float) -> int:
+    """The size of `smallest_cover`, and not its logarithm (Definition 2.7).
+
+    Examples
+    --------
+    >>> covering_number(np.triu(np.ones((5, 4))), [1, 1, 1, 1], 0.25)
+    2
+    """
+    return len(smallest_cover(hypotheses, distribution, radius))
+
+
+def metric_entropy(family: Family, radius: float) -> int:
+    """The largest covering number over a family that lists its distributions (Definition 2.8)."""
+    require_family(family)
+    if not family.is_list:
+        raise InputError(
+            "metric entropy is exact only for a list of distributions: a mixture can need a "
+            "larger cover than any of its parts"
+        )
+    assert family.weights is not None
+    return max(covering_number(family.hypotheses, row, radius) for row in family.weights)

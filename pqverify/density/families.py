@@ -1,0 +1,136 @@
+"""A finite class, with the distributions from which an adversary may choose."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pqverify.density.matrices import Weights, as_class, as_reals, as_weights, require_finite
+from pqverify.engine.arrays import Floats, Integers, Mask
+from pqverify.engine.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """Made by `make_family`. Its arrays are read-only, so no estimator can change the question.
+
+    `weights` has a row of whole numbers for each distribution, or is None for all distributions.
+    """
+
+    hypotheses: Mask
+    weights: Integers | None
+    hull: bool
+    points: Floats = field(repr=False)
+    name: str
+
+    def __post_init__(self) -> None:
+        for array in (self.hypotheses, self.weights, self.points):
+            if array is not None:
+                array.setflags(write=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Family, (self.hypotheses, self.weights, self.hull, self.points, self.name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Family) and self._digest == other._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __repr__(self) -> str:
+        return f"<Family {self._digest}: {self}>"
+
+    def __str__(self) -> str:
+        count, points = self.hypotheses.shape
+        listed = f"{'the mixtures of ' * self.hull}{self.corners} listed"
+        allowed = "every distribution" if self.weights is None else listed
+        plural = "" if self.weights is None else " distribution" + "s" * (self.corners > 1)
+        return f"{self.name} ({count} hypotheses on {points} points, {allowed}{plural})"
+
+    @cached_property
+    def _digest(self) -> str:
+        digest = hashlib.blake2b(f"{self.hypotheses.shape}{self.hull}".encode(), digest_size=12)
+        for array in (self.hypotheses, self.weights, self.points):
+            digest.update(b"/" if array is None else array.tobytes())
+        return digest.hexdigest()
+
+    @property
+    def size(self) -> int:
+        """The number of hypotheses."""
+        return len(self.hypotheses)
+
+    @property
+    def is_list(self) -> bool:
+        return self.weights is not None and not self.hull
+
+    @property
+    def corners(self) -> int:
+        """The listed distributions or, with no list, the point masses."""
+        return len(self.points if self.weights is None else self.weights)
+
+    @property
+    def distributions(self) -> Floats | None:
+        """The listed distributions, as rows of probabilities."""
+        return None if self.weights is None else self.weights / self.weights.sum(1, keepdims=True)
+
+    def mixture(self, corners: Integers, shares: Integers | Floats) -> Integers:
+        """The weights of a mixture of distinct corners."""
+        if self.weights is None:
+            masses = np.zeros(len(self.points), dtype=shares.dtype)
+            masses[corners] = shares
+        else:
+            rows = self.weights[corners]
+            masses = rows[0] if len(rows) == 1 else (shares / rows.sum(axis=1)) @ rows
+        return as_weights(masses, len(self.points))
+
+
+def require_family(family: object) -> None:
+    if not isinstance(family, Family):
+        raise InputError(f"expected a Family, as make_family gives, not {type(family).__name__}")
+
+
+def make_family(
+    hypotheses: ArrayLike,
+    distributions: Iterable[Weights] | None = None,
+    *,
+    hull: bool = False,
+    points: ArrayLike | None = None,
+    name: str = "your family",
+) -> Family:
+    """A class and a family of distributions on its points.
+
+    Parameters
+    ----------
+    hypotheses
+        A 0/1 matrix with a row a hypothesis and a column a point.
+    distributions
+        Rows of probabilities, fractions or counts. By default, every distribution.
+    hull
+        Whether every mixture of those rows belongs too.
+    points
+        Distinct rows of coordinates, which a `pac` learner sees as X. By default, their indices.
+
+    Examples
+    --------
+    >>> print(make_family([[0, 0], [0, 1]], [[0.9, 0.1], [0.5, 0.5]], hull=True))
+    your family (2 hypotheses on 2 points, the mixtures of 2 listed distributions)
+    """
+    matrix = as_class(hypotheses).copy()
+    count, weights = matrix.shape[1], None
+    if distributions is not None:
+        if not isinstance(distributions, Iterable) or not (rows := list(distributions)):
+            raise InputError("a family needs a list of at least one distribution, or None for all")
+        weights = np.array([as_weights(row, count) for row in rows])
+    coordinates = np.arange(count, dtype=float)[:, None]
+    if points is not None:
+        coordinates = as_reals("the points", points).copy()
+        coordinates = coordinates[:, None] if coordinates.ndim == 1 else coordinates
+        require_finite("the points", coordinates)
+        distinct = len(np.unique(coordinates, axis=0)) if coordinates.ndim == 2 else 0
+        if not distinct == len(np.atleast_1d(coordinates)) == count:
+            raise InputError(f"the points must be {count} distinct rows, one a column of the class")
+    return Family(matrix, weights, bool(hull) and weights is not None, coordinates, str(name))

@@ -1,0 +1,101 @@
+"""How far apart hypotheses are, under a distribution or on a sample."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pqverify.density.matrices import Weights, as_bits, as_class, as_indices, as_weights
+from pqverify.engine.arrays import Floats, Integers, Mask
+from pqverify.engine.errors import require_count
+
+MOST_HYPOTHESES = 16_384
+_EXACT_IN_FLOAT32 = 2**24
+_POINTS_A_BLOCK, _ROWS_A_BLOCK = 4096, 384
+
+
+def disagreements(hypotheses: Mask, weights: Integers) -> Floats:
+    """The weight on which each pair differs. Every sum is of whole numbers, and so is exact."""
+    require_count("the number of hypotheses", len(hypotheses), most=MOST_HYPOTHESES)
+    if not weights.all():
+        hypotheses, weights = hypotheses.compress(weights > 0, axis=1), weights[weights > 0]
+    precision: type[np.floating] = np.float32 if weights.sum() <= _EXACT_IN_FLOAT32 else np.float64
+    shared = np.zeros((len(hypotheses), len(hypotheses)), dtype=precision)
+    for start in range(0, len(weights), _POINTS_A_BLOCK):
+        points = slice(start, start + _POINTS_A_BLOCK)
+        block, scale = hypotheses[:, points].astype(precision), weights[points].astype(precision)
+        for top in range(0, len(block), _ROWS_A_BLOCK):
+            rows = slice(top, top + _ROWS_A_BLOCK)
+            shared[rows, top:] += (block[rows] * scale) @ block[top:].T
+    for top in range(_ROWS_A_BLOCK, len(shared), _ROWS_A_BLOCK):
+        shared[top : top + _ROWS_A_BLOCK, :top] = shared[:top, top : top + _ROWS_A_BLOCK].T
+    only_first = shared.diagonal()[:, None] - shared
+    differing: Floats = np.add(only_first, only_first.T, dtype=np.float64)
+    return differing
+
+
+def distances(hypotheses: ArrayLike, distribution: Weights | None = None) -> Floats:
+    """The probability that each pair of hypotheses disagrees, correctly rounded.
+
+    Parameters
+    ----------
+    hypotheses
+        A 0/1 matrix with a row a hypothesis, at most 16,384 of them, and a column a point.
+    distribution
+        Probabilities, fractions or counts, one a point. Uniform by default.
+
+    Examples
+    --------
+    >>> distances([[0, 0, 1], [0, 1, 1]], [0.5, 0.3, 0.2]).tolist()
+    [[0.0, 0.3], [0.3, 0.0]]
+    """
+    matrix = as_class(hypotheses)
+    points = matrix.shape[1]
+    uniform = np.ones(points, dtype=np.int64)
+    weights = uniform if distribution is None else as_weights(distribution, points)
+    differing = disagreements(matrix, weights)
+    differing /= weights.sum()
+    return differing
+
+
+def sample_counts(xs: ArrayLike, points: int) -> Integers:
+    return np.bincount(as_indices("the sample", xs, points, least=1), minlength=points)
+
+
+def empirical_distance(hypotheses: ArrayLike, xs: ArrayLike) -> Floats:
+    """The share of the sampled points `xs` on which each pair disagrees (Definition 2.12)."""
+    matrix = as_class(hypotheses)
+    return distances(matrix, sample_counts(xs, matrix.shape[1]))
+
+
+def class_tv(hypotheses: ArrayLike, first: Weights, second: Weights) -> float:
+    """Total variation over the class: the most that any pair's distance differs between the two.
+
+    Examples
+    --------
+    >>> round(class_tv(np.triu(np.ones((5, 4))), [1, 1, 1, 1], [0.4, 0.1, 0.4, 0.1]), 12)
+    0.15
+    """
+    matrix = as_class(hypotheses)
+    return float(np.abs(distances(matrix, first) - distances(matrix, second)).max())
+
+
+def true_errors(hypotheses: ArrayLike, labels: ArrayLike, distribution: Weights) -> Floats:
+    """The probability that each hypothesis disagrees with `labels`, one label a point.
+
+    A matrix of labels, a row a hypothesis, is compared row by row.
+    """
+    matrix, truth = as_class(hypotheses), as_bits("the labels", labels)
+    truth = as_bits("the labels", truth, matrix.shape if truth.ndim == 2 else matrix.shape[1:])
+    weights = as_weights(distribution, matrix.shape[1])
+    errors: Floats = (matrix != truth) @ weights.astype(float) / weights.sum()
+    return errors
+
+
+def empirical_errors(hypotheses: ArrayLike, xs: ArrayLike, ys: ArrayLike) -> Floats:
+    """The share of the examples that each hypothesis gets wrong (Definition 2.2)."""
+    matrix = as_class(hypotheses)
+    sample = as_indices("the sample", xs, matrix.shape[1], least=1)
+    signs = np.where(as_bits("the labels", ys, sample.shape), 1.0, -1.0)
+    votes = np.bincount(sample, signs, minlength=matrix.shape[1])
+    seen = np.flatnonzero(votes)
+    errors: Floats = ((signs > 0).sum() - matrix[:, seen] @ votes[seen]) / len(sample)
+    return errors

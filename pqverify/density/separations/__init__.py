@@ -1,0 +1,1 @@
+"""The constructions that tell learning and the kinds of estimation apart."""
