@@ -2,9 +2,9 @@
 
 import random
 import time
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -47,16 +47,25 @@ class RefereeSetup:
         return work
 
 
+class Journal(Protocol):
+    """Keeps each run that was used, so that a resumed audit need not redo it."""
+
+    def recall(self, name: str) -> Run | None: ...
+
+    def note(self, name: str, run: Run) -> None: ...
+
+
 class Runs:
-    """`journal` holds each run that was used, by name; one that is already there is not redone."""
+    """`chapter` keeps apart the audits that share a journal."""
 
     def __init__(
         self,
         pool: Pool,
-        journal: MutableMapping[str, Run] | None = None,
-        on_run: Callable[[Task], None] | None = None,
+        on_run: Callable[[str], None] | None = None,
+        journal: Journal | None = None,
+        chapter: str = "",
     ) -> None:
-        self._pool, self._journal, self._on_run = pool, journal, on_run
+        self._pool, self._journal, self._on_run, self._chapter = pool, journal, on_run, chapter
         self._unused: dict[Any, Run | None] = {}
         self.deadline = float("inf")
 
@@ -66,14 +75,13 @@ class Runs:
 
     def result(self, task: Task, upcoming: Callable[[], Iterable[Task]] = tuple) -> Run:
         """The task's run. Idle workers meanwhile start on the tasks that are likely to follow."""
-        if self._journal is not None and task.name in self._journal:
-            run = self._journal[task.name]
-        else:
+        run = self._journal.recall(self._chapter + task.name) if self._journal else None
+        if run is None:
             run = self._awaited(task, upcoming)
-            if self._journal is not None:
-                self._journal[task.name] = run
+            if self._journal:
+                self._journal.note(self._chapter + task.name, run)
         if self._on_run and run.called:
-            self._on_run(task)
+            self._on_run(task.name.partition("/")[0])
         return run
 
     def _start(self, task: Task) -> None:
@@ -85,6 +93,7 @@ class Runs:
         self._start(task)
         while (run := self._unused[task.name]) is None:
             if time.monotonic() > self.deadline:
+                self._journal = None  # What follows is not what an unbroken audit would do.
                 raise OutOfTime
             for likely in upcoming() if self._pool.has_room() else ():
                 if likely.name not in self._unused:

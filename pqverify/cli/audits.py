@@ -1,6 +1,7 @@
 """`pqverify audit` and `pqverify replay`."""
 
 import ast
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -35,6 +36,8 @@ def audit(
     jobs: int = 1,
     scheduler: str | None = None,
     json: Path | None = None,
+    state: Path | None = None,
+    regression_test: Path | None = None,
 ) -> int:
     """Search for a scenario on which a learner breaks its promise.
 
@@ -52,6 +55,10 @@ def audit(
         The address of a Dask cluster to run on.
     json
         Where to save the result.
+    state
+        A file that records the audit as it goes. If it exists, the audit resumes from it.
+    regression_test
+        Where to write what is found as a pytest file.
     """
     result = pqverify.audit(
         learner,
@@ -60,10 +67,18 @@ def audit(
         jobs=jobs,
         scheduler=scheduler,
         json=json,
+        state=state,
+        regression_test=regression_test,
         progress=True,
         **vars(settings),
     )
     print(audit_as_text(result))
+    if result.ending == "interrupted":
+        print("Run it again to resume." if state else "With --state FILE, an audit can be resumed.")
+    elif result.counterexample and json:
+        print(f"Try a fix with: pqverify replay {shlex.join([str(json), learner])}")
+    elif result.counterexample and not regression_test:
+        print("Keep it with --json FILE, to replay it, or --regression-test FILE.py, for pytest.")
     return result.exit_code
 
 

@@ -1,5 +1,6 @@
 """`audit`."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,8 +18,12 @@ from pqverify.commands.arenas import (
     saved_settings,
     settings_from,
 )
-from pqverify.commands.files import require_writable, save_result, versions
+from pqverify.commands.files import require_writable, save_result, versions, write_whole
+from pqverify.commands.identities import identity_of, references_of
+from pqverify.commands.states import open_state
 from pqverify.commands.workers import open_pool
+from pqverify.engine.errors import InputError
+from pqverify.reporting import regression
 from pqverify.reporting.progress import progress_bar
 
 
@@ -30,6 +35,8 @@ def audit(
     jobs: int = 1,
     scheduler: str | None = None,
     json: str | Path | None = None,
+    state: str | Path | None = None,
+    regression_test: str | Path | None = None,
     progress: bool = False,
     **settings: Any,
 ) -> AuditResult:
@@ -48,6 +55,10 @@ def audit(
         The number of worker processes, or the address of a Dask cluster.
     json
         Where to save the result.
+    state
+        A file that records the audit as it goes. If it exists, the audit resumes from it.
+    regression_test
+        Where to write what is found as a pytest file.
     **settings
         The fields of `AuditSettings`: `contract`, `concepts`, `dim`, `epsilon`, `delta`,
         `train_size` and so on.
@@ -62,24 +73,35 @@ def audit(
     ('violated', 'accuracy')
     """
     stated, entrant = settings_from(settings), entrant_of(learner, params)
-    require_writable(json, input_files(entrant, stated))
+    outputs = [each for each in (json, state, regression_test) if each is not None]
+    if len({Path(each).resolve() for each in outputs}) < len(outputs):
+        raise InputError("json, state and regression_test must be different files")
+    for output in outputs:
+        require_writable(output, input_files(entrant, stated))
+    references = references_of(learner, stated) if regression_test else {}
     rounds = _rounds(stated, sweep)
     arenas = [arena_for(entrant, each) for each in rounds]
     require_enough_budget(arenas[0], rounds[0])
+    identity = identity_of(learner, entrant, stated) | {"sweep": list(sweep)} if state else {}
     results: list[AuditResult] = []
-    for arena, each in zip(arenas, rounds, strict=True):
-        setup = RefereeSetup(arena, each.seed)
-        with (
-            open_pool(setup, jobs=jobs, scheduler=scheduler, timeout=each.timeout) as pool,
-            progress_bar("Auditing", each.budget, shown=progress) as advance,
-        ):
-            runs = Runs(pool, on_run=lambda task: advance(task.name.partition("/")[0]))
-            found = Audit(arena, runs, each).run()
-        results.append(result_of(entrant, each, arena.promise, found))
-        if results[-1].ending == "interrupted":
-            break
+    with open_state(Path(state), identity) if state else contextlib.nullcontext() as journal:
+        for arena, each in zip(arenas, rounds, strict=True):
+            setup = RefereeSetup(arena, each.seed)
+            with (
+                open_pool(setup, jobs=jobs, scheduler=scheduler, timeout=each.timeout) as pool,
+                progress_bar("Auditing", each.budget, shown=progress) as advance,
+            ):
+                runs = Runs(pool, advance, journal, chapter=f"{len(results)}/")
+                results.append(
+                    result_of(entrant, each, arena.promise, Audit(arena, runs, each).run())
+                )
+            if results[-1].ending == "interrupted":
+                break
     result = _with_sweep(results, stated) if sweep else results[0]
     save_result(result, json)
+    if regression_test and (result.counterexample or result.misbehaviour):
+        code = regression.regression_test(result, references, Path(regression_test).parent)
+        write_whole(regression_test, code.encode())
     return result
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import loky
 
-from pqverify.commands.catalogue import Selection, Target
+from pqverify.commands.catalogue import Catalogue, Selection, Target
 from pqverify.commands.files import require_writable, save_result, versions
 from pqverify.commands.workers import MOST_JOBS, open_pool
 from pqverify.engine.claims import Claim
@@ -103,12 +103,37 @@ def check(
     >>> check("reverse-markov").claims[0].verdict.value
     'proved'
     """
-    require_count("seed", seed, least=0, most=2**63 - 1)
-    require_positive("effort", effort)
-    require_count("jobs", jobs := loky.cpu_count() if jobs is None else jobs, most=MOST_JOBS)
     selection = Selection.of(targets)
     require_writable(json, [source.path for source in selection.sources])
-    catalogue, ids = selection.open()
+    result = check_selected(
+        selection,
+        *selection.open(),
+        mutants=mutants,
+        seed=seed,
+        effort=effort,
+        jobs=loky.cpu_count() if jobs is None else jobs,
+        scheduler=scheduler,
+        progress=progress,
+    )
+    save_result(result, json)
+    return result
+
+
+def check_selected(
+    selection: Selection,
+    catalogue: Catalogue,
+    ids: list[str],
+    *,
+    mutants: bool,
+    seed: int,
+    effort: float,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    progress: bool = False,
+) -> CheckResult:
+    require_count("seed", seed, least=0, most=2**63 - 1)
+    require_positive("effort", effort)
+    require_count("jobs", jobs, most=MOST_JOBS)
     claims = [catalogue.claims[id] for id in ids if id in catalogue.claims]
     searched = [claim.id for claim in claims if not claim.parts]
     searched += [id for id in ids if id in catalogue.errata]
@@ -128,10 +153,10 @@ def check(
         if claim.parts and results.keys() >= set(claim.parts):
             parts = [results[part] for part in claim.parts]
             results[claim.id] = judge_combined(claim, catalogue.subjects[claim.id], parts)
-    result = CheckResult(
+    return CheckResult(
         seed=seed,
         settings={
-            "targets": [str(each) for each in targets if isinstance(each, str | Path)],
+            "files": {each.path.name: each.typed for each in selection.sources},
             "mutants": mutants,
             "effort": effort,
             "alpha": ALPHA,
@@ -142,5 +167,3 @@ def check(
         remarks=tuple(catalogue.remarks[id] for id in ids if id in catalogue.remarks),
         interrupted=not results.keys() >= set(searched),
     )
-    save_result(result, json)
-    return result

@@ -13,8 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
 from pqverify.engine.errors import InputError, unknown_name
 
 
@@ -24,6 +22,7 @@ class Source:
 
     path: Path
     code: bytes
+    typed: str
 
     @classmethod
     def read(cls, name: str | Path) -> "Source":
@@ -32,7 +31,7 @@ class Source:
             neighbours = [str(each) for each in path.parent.glob("*.py")]
             raise unknown_name("file", str(path), neighbours)
         try:
-            return cls(path.resolve(), path.read_bytes())
+            return cls(path.resolve(), path.read_bytes(), str(name))
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
 
@@ -99,24 +98,3 @@ class Reference:
 def resolved(value: Any) -> Any:
     """The object, if `value` is text that names one; otherwise `value`."""
     return Reference.parse(value)() if isinstance(value, str) and ":" in value else value
-
-
-def ship_unimportable_modules() -> None:
-    """Have pickles carry the code of modules that a worker could not import, such as tests."""
-    prefixes = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[1]))
-    for name, module in list(sys.modules.items()):
-        file = vars(module).get("__file__") if type(module) is types.ModuleType else None
-        local = file and file.endswith(".py") and not file.startswith(prefixes)
-        if local and module.__name__ in sys.modules and not _importable(name, str(file)):
-            cloudpickle.register_pickle_by_value(module)
-
-
-def _importable(name: str, file: str) -> bool:
-    top = name.partition(".")[0]
-    specs = (
-        finder.find_spec(top, None) for finder in sys.meta_path if hasattr(finder, "find_spec")
-    )
-    spec = next(filter(None, specs), None)
-    if spec is None:
-        return False
-    return spec.origin == file or any(map(file.startswith, spec.submodule_search_locations or ()))

@@ -63,7 +63,7 @@ def replay(
         open_pool(setup, jobs=jobs, scheduler=None, timeout=stated.timeout) as pool,
         progress_bar("Replaying", stated.budget, shown=progress) as advance,
     ):
-        found = replay_case(arena, restored, Runs(pool, on_run=lambda task: advance("")), stated)
+        found = replay_case(arena, restored, Runs(pool, advance), stated)
     replayed = result_of(entrant, stated, arena.promise, found)
     save_result(replayed, json)
     return replayed

@@ -3,7 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
-from pqverify.commands.loading import ship_unimportable_modules
+from pqverify.commands.shipping import shipping_local_code
+from pqverify.engine.cluster import ClusterPool
 from pqverify.engine.errors import require_count
 from pqverify.engine.pools import Pool, Setup
 from pqverify.engine.processes import ProcessPool
@@ -16,6 +17,11 @@ def open_pool(
     setup: Setup, *, jobs: int, scheduler: str | None, timeout: float | None = None
 ) -> Iterator[Pool]:
     require_count("jobs", jobs, most=MOST_JOBS)
-    ship_unimportable_modules()
-    with contextlib.closing(ProcessPool(setup, jobs=jobs, timeout=timeout)) as pool:
-        yield pool
+    pool: Pool
+    with shipping_local_code(everything=scheduler is not None):
+        if scheduler is None:
+            pool = ProcessPool(setup, jobs=jobs, timeout=timeout)
+        else:
+            pool = ClusterPool(setup, address=scheduler, timeout=timeout)
+        with contextlib.closing(pool):
+            yield pool

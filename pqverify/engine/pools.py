@@ -4,6 +4,10 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeAlias
 
+import cloudpickle
+
+from pqverify.engine.errors import InputError
+
 Cause: TypeAlias = Literal["timeout", "memory", "crash"]
 Setup: TypeAlias = Callable[[], Callable[[Any], Any]]
 """Called once in each worker; gives the function that does one task."""
@@ -28,6 +32,13 @@ class Pool(Protocol):
         """Wait briefly, and give the results that came. An error of the setup is raised here."""
 
     def close(self) -> None: ...
+
+
+def shipped(setup: Setup) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(setup))
+    except Exception as error:
+        raise InputError(f"the job cannot be sent to a worker process: {error}") from error
 
 
 class InlinePool:

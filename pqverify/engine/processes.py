@@ -20,7 +20,7 @@ import psutil
 from loky.backend.context import get_context
 
 from pqverify.engine.errors import InputError
-from pqverify.engine.pools import Cause, Lost, Setup
+from pqverify.engine.pools import Cause, Lost, Setup, shipped
 from pqverify.engine.stopwatch import CELL_BYTES, seconds_running
 from pqverify.engine.worker import kill_group, serve
 
@@ -40,7 +40,7 @@ _THREAD_LIMITS = (
 
 
 class _Worker:
-    def __init__(self, setup: bytes, silent: bool) -> None:
+    def __init__(self, setup: bytes) -> None:
         context = get_context("loky")
         task_reader, self.tasks = context.Pipe(duplex=False)
         self.results, result_writer = context.Pipe(duplex=False)
@@ -50,7 +50,7 @@ class _Worker:
         # One thread whatever the number of jobs, since sums round differently on more.
         self.process = context.Process(
             target=serve,
-            args=(task_reader, result_writer, self.log_path, os.getpid(), silent),
+            args=(task_reader, result_writer, self.log_path, os.getpid()),
             env=dict.fromkeys(_THREAD_LIMITS, "1"),
         )
         self.process.start()
@@ -90,19 +90,13 @@ class _Worker:
 class ProcessPool:
     """`jobs` worker processes. A task that kills one gives `Lost`, and is never run again."""
 
-    def __init__(
-        self, setup: Setup, *, jobs: int, timeout: float | None = None, silent: bool = True
-    ) -> None:
-        try:
-            self._setup = cloudpickle.dumps(setup)
-        except Exception as error:
-            raise InputError(f"the job cannot be sent to a worker process: {error}") from error
-        self._timeout, self._silent = timeout, silent
+    def __init__(self, setup: Setup, *, jobs: int, timeout: float | None = None) -> None:
+        self._setup, self._timeout = shipped(setup), timeout
         self._warm_up, self._depth = _WARM_UP_SECONDS, 1
         self._most_bytes = psutil.virtual_memory().total // 2
         self._inspected = time.monotonic()
         self._waiting: deque[tuple[Hashable, bytes]] = deque()
-        self._workers = [_Worker(self._setup, silent) for _ in range(jobs)]
+        self._workers = [_Worker(self._setup) for _ in range(jobs)]
 
     def has_room(self) -> bool:
         queued = len(self._waiting) + sum(len(worker.pending) for worker in self._workers)
@@ -185,7 +179,7 @@ class ProcessPool:
             message = f"the process died ({ending})"
         if not worker.ready:
             raise InputError(f"while the job was loading, {message}")
-        self._workers.append(_Worker(self._setup, self._silent))
+        self._workers.append(_Worker(self._setup))
         if not worker.pending:
             return []
         key, _ = worker.pending.popleft()

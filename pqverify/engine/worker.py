@@ -37,16 +37,13 @@ def _portable(error: BaseException) -> Exception:
     return RuntimeError("".join(traceback.format_exception(error)))
 
 
-def serve(
-    tasks: Connection, results: Connection, crash_log: Path, parent: int, silent: bool
-) -> None:
+def serve(tasks: Connection, results: Connection, crash_log: Path, parent: int) -> None:
     """Answer the setup, then each task, with (seconds, seconds in user code, result, error)."""
     os.setsid()  # Ctrl-C now reaches the parent alone, and one signal ends all that we start.
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
-    if silent:
-        nowhere = os.open(os.devnull, os.O_RDWR)
-        for descriptor in (0, 1, 2):
-            os.dup2(nowhere, descriptor)
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):  # What a learner prints must not mix with the result.
+        os.dup2(nowhere, descriptor)
     with crash_log.open("a+b") as log, contextlib.suppress(EOFError, BrokenPipeError):
         crash_log.unlink()  # The parent has it open too, and a kill must leave nothing behind.
         stopwatch.share(log.fileno())

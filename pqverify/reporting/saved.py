@@ -14,17 +14,17 @@ Result: TypeAlias = CheckResult | AuditResult
 _KINDS: dict[str, type[Result]] = {"check": CheckResult, "audit": AuditResult}
 
 
-def _printable(value: Any) -> Any:
+def printable(value: Any) -> Any:
     """A user's text may hold lone surrogates, which UTF-8 cannot."""
     if isinstance(value, dict):
-        return {_printable(key): _printable(each) for key, each in value.items()}
+        return {printable(key): printable(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return value if value and type(value[0]) in (int, float) else list(map(_printable, value))
+        return value if value and type(value[0]) in (int, float) else list(map(printable, value))
     return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
 
 def encoded(result: object) -> bytes:
-    data = _printable(msgspec.to_builtins(result))
+    data = printable(msgspec.to_builtins(result))
     return msgspec.json.format(msgspec.json.encode(data), indent=1) + b"\n"
 
 

@@ -1,0 +1,112 @@
+"""A pool on a Dask cluster. Dask reruns a lost worker's task, and its seed gives one result."""
+
+import contextlib
+import queue
+import secrets
+import time
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any
+
+import cloudpickle
+
+from pqverify.engine import outposts
+from pqverify.engine.errors import InputError, PQVerifyError
+from pqverify.engine.pools import Setup, shipped
+
+_CONNECT_SECONDS = 4
+_FIRST_WORKER_SECONDS, _NEXT_WORKER_SECONDS = 10, 120
+_POLL_SECONDS, _CENSUS_SECONDS = 0.05, 1.0
+_QUICK_SECONDS, _QUICK_DEPTH = 0.1, 4
+_MOST_MISHAPS = 20
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError("a scheduler needs Dask: install pqverify's `cluster` extra") from error
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+
+
+class ClusterPool:
+    def __init__(self, setup: Setup, *, address: str, timeout: float | None = None) -> None:
+        self._job = outposts.Job(secrets.token_hex(8), shipped(setup), timeout)
+        self._address, self._client = address, _connect(address)
+        self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._running: dict[Any, tuple[Hashable, bytes, str, float]] = {}
+        self._threads: dict[str, int] = {}
+        self._briefed: set[str] = set()
+        self._depth, self._mishaps, self._counted = 1, 0, 0.0
+        try:
+            self._count_workers(_FIRST_WORKER_SECONDS)
+        except BaseException:
+            self._client.close()
+            raise
+
+    def has_room(self) -> bool:
+        return len(self._running) < self._depth * sum(self._threads.values())
+
+    def submit(self, key: Hashable, task: Any) -> None:
+        self._send(key, cloudpickle.dumps(task))
+
+    def collect(self) -> list[tuple[Hashable, Any]]:
+        if time.monotonic() - self._counted > _CENSUS_SECONDS:
+            self._count_workers(_NEXT_WORKER_SECONDS)
+        try:
+            future = self._finished.get(timeout=_POLL_SECONDS)
+        except queue.Empty:
+            return []
+        key, task, worker, sent = self._running.pop(future)
+        try:
+            result = future.result()
+        except PQVerifyError:
+            raise
+        except Exception as error:  # The cluster's trouble, never the task's: that gives `Lost`.
+            self._mishaps += not isinstance(error, outposts.UnknownJob)
+            if self._mishaps > _MOST_MISHAPS:
+                raise InputError(f"the cluster keeps failing to run a task: {error!r}") from error
+            self._briefed.clear()
+            self._send(key, task)
+            return []
+        self._briefed.add(worker)
+        self._depth = _QUICK_DEPTH if time.monotonic() - sent < _QUICK_SECONDS else 1
+        self._mishaps = 0
+        return [(key, result)]
+
+    def close(self) -> None:
+        with contextlib.suppress(Exception):  # Unreached workers give the job up by themselves.
+            self._client.cancel(list(self._running))
+            self._client.run(outposts.dismiss, self._job.token, on_error="ignore")
+        self._client.close()
+
+    def _send(self, key: Hashable, task: bytes) -> None:
+        """To the least busy worker: Dask cannot know that our tasks may take minutes."""
+        load = Counter(worker for _, _, worker, _ in self._running.values())
+        worker = min(self._threads, key=lambda each: load[each] / self._threads[each])
+        job = self._job._replace(setup=None) if worker in self._briefed else self._job
+        with self._reaching_the_scheduler():
+            future = self._client.submit(
+                outposts.run, *job, task, pure=False, workers=[worker], allow_other_workers=True
+            )
+        self._running[future] = (key, task, worker, time.monotonic())
+        future.add_done_callback(self._finished.put)
+
+    def _count_workers(self, patience: float) -> None:
+        deadline = time.monotonic() + patience
+        with self._reaching_the_scheduler():
+            while not (threads := self._client.nthreads()) and time.monotonic() < deadline:
+                time.sleep(_POLL_SECONDS)
+        if not threads:
+            raise InputError(f"the Dask scheduler at {self._address} has no workers")
+        self._threads, self._counted = threads, time.monotonic()
+
+    @contextlib.contextmanager
+    def _reaching_the_scheduler(self) -> Any:
+        try:
+            yield
+        except Exception as error:
+            raise InputError(f"lost the Dask scheduler at {self._address}: {error}") from error

@@ -1,0 +1,45 @@
+"""A counterexample as a pytest file that fails until the learner is fixed."""
+
+import os
+import pprint
+import re
+from pathlib import Path
+
+from pqverify.auditing.results import AuditResult
+
+_TEMPLATE = '''"""A case on which `pqverify audit` caught this learner."""
+
+from pathlib import Path
+
+from pqverify.testing import assert_fixed
+
+HERE = Path(__file__).parent
+CASE = {case}
+
+
+def test_{name}():
+    assert_fixed(CASE, {arguments})
+'''
+
+
+def _source_of(reference: str, folder: Path) -> str:
+    """Code for a reference, with any file in it found from the test's own folder."""
+    file, colon, name = reference.rpartition(":") if ".py:" in reference else (reference, "", "")
+    if not Path(file).is_file():
+        return repr(reference)
+    path = f"str(HERE / {os.path.relpath(file, folder)!r})"
+    return f"{path} + {colon + name!r}" if colon else path
+
+
+def regression_test(result: AuditResult, references: dict[str, str], folder: Path) -> str:
+    """`references` names the `learner`, and each setting that is the user's own code or table."""
+    case = result.counterexample or result.misbehaviour[0].input
+    saved = {"settings": result.settings, "counterexample": case}
+    name = re.sub(r"\W", "_", result.learner.rpartition(":")[2], flags=re.ASCII)
+    return _TEMPLATE.format(
+        case=pprint.pformat(saved, width=92, compact=True, sort_dicts=False),
+        name=f"{name}_keeps_{result.clause or 'the_protocol'}".replace("-", "_"),
+        arguments=", ".join(
+            f"{key}={_source_of(text, folder)}" for key, text in references.items()
+        ),
+    )

@@ -1,0 +1,60 @@
+import json
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+
+from pqverify import InputError
+from pqverify.commands.files import replacing
+
+
+def saved(name):
+    return json.loads(Path(name).read_text()) | {"speculative": 0}
+
+
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_audit_resumes_and_ends_as_the_unbroken_one(
+    cli, kit, promise, spawn, callers, blow
+):
+    audit = ["audit", "mine.py:slow", *promise, "--budget", 150]
+    process = spawn("pqverify", *audit, "--state", "state")
+    worker = psutil.Process(callers(60)[0])
+    process.send_signal(blow)
+    output = process.communicate()[0]
+    if blow == signal.SIGINT:
+        assert (process.returncode, "Tried" in output, "resume" in output) == (130, True, True)
+    psutil.wait_procs([worker], timeout=3)
+    assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
+    with Path("state").open("a") as state:
+        state.write('["a line cut sh')
+    cli(*audit, "--state", "state", "--json", "resumed.json")
+    assert len(callers()) < 165
+    cli(*audit, "--json", "unbroken.json")
+    assert saved("resumed.json") == saved("unbroken.json")
+
+
+def test_resuming_a_changed_audit_is_refused(cli, kit, promise):
+    Path("mine.py").write_text(kit.read_text() + "\nimport neighbour\n")
+    Path("neighbour.py").write_text("")
+    audit = ["audit", "mine.py:careful", *promise, "--budget", 20]
+    assert cli(*audit, "--state", "state").returncode == 0
+    before = Path("state").read_bytes()
+    assert "have changed: seed" in cli(*audit, "--state", "state", "--seed", 1).stderr
+    Path("notes.txt").write_text("mine")
+    assert "not the state of an audit" in cli(*audit, "--state", "notes.txt").stderr
+    Path("neighbour.py").write_text("CHANGED = True")
+    assert "have changed: learner" in cli(*audit, "--state", "state").stderr
+    assert Path("state").read_bytes() == before
+
+
+def test_a_full_disk_leaves_the_old_file_and_no_other(tmp_path):
+    def fill_the_disk():
+        with replacing(tmp_path / "result") as draft:
+            draft.write_text("half")
+            raise OSError(28, "No space left on device")
+
+    (tmp_path / "result").write_text("old")
+    with pytest.raises(InputError, match="No space left"):
+        fill_the_disk()
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("result", "old")]
