@@ -40,6 +40,7 @@ _BLIND = [name for name in SHIFTS if name != "equal" and name not in _COSTLY]
 # A linear program costs as much as twenty runs, so after the first worlds few get one.
 _COSTLY_EVERY = 16
 _FIRST_WORLDS = 24
+_SHARPENED_RUNS = 10
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,10 @@ class Adversary:
                 worlds += 1
                 early = worlds <= _FIRST_WORLDS
                 costly = early or worlds % _COSTLY_EVERY == 0
-                blind = self._shifts_matter and not self._may_reject and worlds % 3 != 0
-                first = "disjoint" if blind else "equal"
+                # A learner that sees no shift has no warning, and so shows all its mistakes.
+                first = (
+                    "disjoint" if self._shifts_matter and not self.promise.test_size else "equal"
+                )
                 yield Plan(recipe, origin, first, variant=int(not costly), probing=True)
                 if early:
                     continue
@@ -85,6 +88,21 @@ class Adversary:
             focus = abstained if clause.event is abstentions else wrong
             if clause.side == "train" and focus:
                 yield 1, plan._replace(shift="equal", focus=focus)
+
+    def sharpened(self, plan: Plan, broken: str) -> Iterator[tuple[float, Plan]]:
+        """A fault of sample size shows most with no heavy atoms, or with the least shift."""
+        clause = next(each for each in self.promise.clauses if each.name == broken)
+        if clause.side == "train" and not plan.focus:
+            recipe = plan.recipe._replace(
+                support="vast", shape="uniform", weights="even", frame="unit"
+            )
+            sharper = Plan(recipe, plan.origin)
+        elif plan.targets:
+            sharper = plan._replace(shift="deep-atom", variant=0, probing=False)
+        else:
+            return
+        if (sharper.recipe, sharper.shift) != (plan.recipe, plan.shift):
+            yield from ((1 + run / 2, sharper) for run in range(_SHARPENED_RUNS))
 
     def _shifts_towards(self, plan: Plan, wrong: str) -> Iterator[tuple[float, Plan]]:
         shifts = _AGAINST_TESTERS if self._may_reject else _AGAINST_SELECTORS

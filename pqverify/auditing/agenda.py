@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -19,29 +20,29 @@ class _Entry(NamedTuple):
 
 
 class Agenda:
-    """The n-th opening is due at time n. Whatever else is added falls between the openings."""
+    """The n-th opening is due at time n. Other tasks fall between the openings, or are urgent."""
 
     def __init__(self, openings: Iterator[Case]) -> None:
         self._openings = enumerate(openings, 1)
         self._entries: list[_Entry] = []
         self._order = itertools.count()
-        self._horizon = 0
-        self.now = 0.0
+        self._horizon, self._now = 0, 0.0
+        self.urgent: deque[Task] = deque()
 
     def add(self, task: Task, wait: float) -> None:
-        bisect.insort(self._entries, _Entry(self.now + wait, False, next(self._order), task))
-
-    def cancel(self, names: set[str]) -> None:
-        self._entries = [entry for entry in self._entries if entry.task.name not in names]
+        bisect.insort(self._entries, _Entry(self._now + wait, False, next(self._order), task))
 
     def pop(self) -> Task:
+        if self.urgent:
+            return self.urgent.popleft()
         self._settle(0)
         entry = self._entries.pop(0)
-        self.now = entry.due
+        self._now = entry.due
         return entry.task
 
     def upcoming(self, count: int) -> Iterator[Task]:
-        for position in range(min(count, _MOST_AHEAD)):
+        yield from self.urgent
+        for position in range(min(count - len(self.urgent), _MOST_AHEAD)):
             self._settle(position)
             yield self._entries[position].task
 

@@ -78,7 +78,7 @@ class Audit:
         """On the case as it will be saved, so that a replay meets exactly what was confirmed."""
         shrinker = self._shrinker
         case = self._arena.restored(self._arena.saved(shrinker.smallest))
-        shrunk = Suspect(case, 0, original.allowed, level=self._settings.alpha / 2)
+        shrunk = Suspect(case, original.allowed, level=self._settings.alpha / 2)
         left = shrinker.budget - shrinker.calls - 1
         most = min(left, 6 * original.evidence.runs + 10 * _RUNS_SHOWN)
         for run in shrinker.counted(case, self._runs.repeated("shrunk", case, "confirm", most)):

@@ -16,13 +16,16 @@ _PART = 32
 
 def require_independent_rows(
     predictor: Callable[[Floats], Integers], rows: Floats, answers: Integers, rng: Rng, parts: int
-) -> None:
-    """Ask again about rows that got like answers: one that centres or ranks its batch will flip."""
+) -> bool:
+    """Ask again about rows that got like answers: one that centres or ranks its batch will flip.
+
+    False if answers changed in a way that rounding could explain: no fault, but no evidence.
+    """
     alike = answers == answers[0]
     candidates = (np.flatnonzero(alike), np.flatnonzero(~alike), np.arange(1), np.arange(1, 3))
-    for part in (each[each < len(rows)][_PART::-1] for each in candidates[:parts]):
-        if len(part):
-            _compare(predictor, rows, answers, part, rng)
+    chosen = [each[each < len(rows)][_PART::-1] for each in candidates[:parts]]
+    agreed = [_compare(predictor, rows, answers, part, rng) for part in chosen if len(part)]
+    return all(agreed)
 
 
 def _compare(
@@ -31,13 +34,13 @@ def _compare(
     answers: Integers,
     part: Integers,
     rng: Rng,
-) -> None:
+) -> bool:
     few = rows[part]
     apart = predictor(few)
     differs = apart != answers[part]
     for _ in range(_REPEATS):
         if not differs.any():
-            return
+            return True
         differs &= (predictor(few) == apart) & (predictor(rows)[part] == answers[part])
     # Matrix products round differently in another batch, which flips rows on the boundary.
     for _ in range(_NUDGES):
@@ -54,3 +57,4 @@ def _compare(
             f"{answers[part][row]:+d} among {len(rows)} rows, and {apart[row]:+d} among "
             f"{len(few)} of them (0 is an abstention)",
         )
+    return False

@@ -4,12 +4,13 @@ Suspects are admitted to confirmation in turn, and the k-th is tested at alpha/(
 made after its admission. The test is anytime-valid, so the race may pause and resume it freely.
 """
 
-import math
+import itertools
 from collections import Counter
 
 from pqverify.auditing.agenda import Agenda
-from pqverify.auditing.arena import Arena, Case, Run
+from pqverify.auditing.arena import Arena, Case, Purpose, Run
 from pqverify.auditing.incidents import Incidents
+from pqverify.auditing.prospects import Prospect, Prospects
 from pqverify.auditing.runs import Runs, Task
 from pqverify.auditing.settings import AuditSettings
 from pqverify.auditing.suspects import Suspect
@@ -17,10 +18,12 @@ from pqverify.engine.errors import InputError
 from pqverify.engine.sequential import runs_to_refute, suspect_level
 
 # Each admission makes later confirmations dearer, so only the first few are free.
-_FREE_ADMISSIONS = 4
-_ADMISSION = math.log(30)
-# A pace is the runs that a suspect gets for each opening.
-_HOT_PACE, _LEAST_PACE, _EAGERNESS = 4.0, 0.02, 8.0
+_FREE_ADMISSIONS, _ADMISSION_GUILT = 3, 0.25
+# Searching on is taken to need this many times the calls that it has had.
+_SEARCH_PESSIMISM = 6.0
+# From this many runs for each call of the search, a suspect gets them all.
+_SPRINT_PACE = 4.0
+_NEAR_MISS, _NEAR_MISS_RUNS, _NEAR_MISS_WAIT = 0.6, 6, 3
 _RESERVE_SHARE = 20
 _MOST_EMPTY = 500
 
@@ -34,21 +37,21 @@ class Race:
         self._arena, self._runs, self._settings = arena, runs, settings
         self._agenda = Agenda(arena.openings(settings.seed))
         self._allowed = settings.delta + arena.leeway
-        self._owners: dict[str, Suspect] = {}
-        self._racing: set[Suspect] = set()
-        self._admitted = self._empty = 0
+        self._prospects = Prospects(self._allowed)
+        self._favourite: Prospect | None = None
+        self._sprinter: Suspect | None = None
+        self._reruns = itertools.count()
+        self._admitted = self._empty = self._explored = 0
+        self._credit = 0.0
         self.calls: Counter[str] = Counter()
         self.tried: Counter[str] = Counter()
-        self.cases: set[Case] = set()
+        self.cases: Counter[Case] = Counter()
         self.suspects: dict[Case, Suspect] = {}
         self.incidents = Incidents()
         self.nearest: tuple[float, Case] | None = None
         self.culprit: Suspect | None = None
         self.worst: Suspect | None = None
-
-    @property
-    def _left(self) -> int:
-        return self._settings.budget - self.calls.total()
+        self._left = settings.budget
 
     @property
     def _over(self) -> bool:
@@ -57,31 +60,31 @@ class Race:
     @property
     def _lag(self) -> float:
         """Follow-ups wait this long, so that workers need not. Early on, calls matter more."""
-        return min(max(0, self.calls.total() - 32) / 6, 32)
+        return min(max(0, self._settings.budget - self._left - 32) / 8, 24)
+
+    @property
+    def _next_level(self) -> float:
+        return suspect_level(self._settings.alpha, self._admitted + 1)
 
     def search(self) -> None:
         """Leaves a few calls for `measure_worst`, unless a suspect is about to be confirmed."""
         spare = self._settings.budget - least_budget(self._allowed, self._settings.alpha)
         reserve = min(self._settings.budget // _RESERVE_SHARE, spare)
-        while not self._over:
+        while not self._over and (self._left > reserve or self._sprinter):
             task = self._agenda.pop()
-            owner = self._owners.pop(task.name, None)
-            if self._left <= reserve and not (owner and owner.pace >= _HOT_PACE):
-                return
-            ahead = self._left - reserve - 1
-            run = self._runs.result(task, lambda: self._agenda.upcoming(ahead))  # noqa: B023
+            run = self._runs.result(task, lambda: self._agenda.upcoming(self._left - reserve - 1))
             self._empty = 0 if run.called else self._empty + 1
             if self._empty > _MOST_EMPTY:
                 raise InputError("no scenario that the auditor can build meets the assumptions")
             if run.called:
-                self._take(task, run, owner)
+                self._take(task, run)
 
     def measure_worst(self) -> None:
         """Spend the last calls on the worst scenario seen, afresh, for an upper bound."""
         if self._over or self.nearest is None:
             return
         likeliest = max(self.suspects.values(), key=lambda each: each.suspicion, default=None)
-        self.worst = Suspect(likeliest.case if likeliest else self.nearest[1], 0, self._allowed)
+        self.worst = Suspect(likeliest.case if likeliest else self.nearest[1], self._allowed)
         self._admit(self.worst)
         most = min(self._left, self._settings.budget // _RESERVE_SHARE + 1)
         for run in self._runs.repeated("worst", self.worst.case, "confirm", most):
@@ -90,71 +93,60 @@ class Race:
                 return
 
     def _count(self, task: Task, run: Run, suspect: Suspect | None) -> None:
+        self._left -= 1
         self.calls[task.purpose] += 1
         self.tried[self._arena.adversary(task.case)] += 1
-        self.cases.add(task.case)
+        self.cases[task.case] += 1
         self.incidents.record(task.case, run)
         if not run.fault and (self.nearest is None or run.nearness > self.nearest[0]):
             self.nearest = (run.nearness, task.case)
         if suspect:
             suspect.record(run, as_evidence=task.purpose == "confirm")
-            if run.clause and suspect.confirmed:
-                self.culprit = suspect
+            self.culprit = suspect if suspect.confirmed else None
 
-    def _take(self, task: Task, run: Run, owner: Suspect | None) -> None:
-        if run.clause and task.case not in self.suspects:
-            self.suspects[task.case] = Suspect(task.case, len(self.suspects) + 1, self._allowed)
-        suspect = self.suspects.get(task.case)
-        self._count(task, run, suspect)
+    def _take(self, task: Task, run: Run) -> None:
+        if newly_suspect := bool(run.clause and task.case not in self.suspects):
+            self.suspects[task.case] = Suspect(task.case, self._allowed)
+        self._count(task, run, suspect := self.suspects.get(task.case))
         if suspect:
-            suspect.planned.discard(task.name)
-            self._reconsider(suspect)
-        if run.hint is not None and owner is None:
+            self._prospects.update(suspect)
+            self._favourite = self._prospects.best(self._next_level, self._left)
+        elif run.nearness > _NEAR_MISS and self.cases[task.case] < _NEAR_MISS_RUNS:
+            self._agenda.add(task._replace(name=f"{task.name}.again"), _NEAR_MISS_WAIT + self._lag)
+        if newly_suspect or (run.hint is not None and self.cases[task.case] == 1):
             for position, (wait, case) in enumerate(self._arena.responses(task.case, run)):
                 self._agenda.add(Task(f"{task.name}.{position}", case, "search"), wait + self._lag)
+        explored = task.name.startswith("search")
+        self._explored += explored
+        if self._favourite and not self._over:
+            self._back(self._favourite, explored)
+
+    def _back(self, favourite: Prospect, explored: bool) -> None:
+        """Share the calls between it and the search, by which should finish sooner."""
+        pace = (favourite.speed * _SEARCH_PESSIMISM * (self._explored + 4)) ** 2
+        sprinter = favourite.suspect if pace >= _SPRINT_PACE else None
+        if sprinter is not self._sprinter:
+            self._agenda.urgent.clear()
+            self._sprinter = sprinter
+        if sprinter:
+            ahead = min(1 + round(1 / favourite.speed), 4 + 2 * self._lag)
+            while len(self._agenda.urgent) < ahead:
+                self._agenda.urgent.append(self._rerun(favourite))
+            return
+        self._credit += pace * explored
+        while self._credit >= 1:
+            self._credit -= 1
+            self._agenda.add(self._rerun(favourite), self._lag)
+
+    def _rerun(self, prospect: Prospect) -> Task:
+        suspect = prospect.suspect
+        likely = suspect.seen.failures > 1 and prospect.guilt >= _ADMISSION_GUILT
+        if suspect.level is None and (self._admitted < _FREE_ADMISSIONS or likely):
+            self._agenda.urgent.clear()  # Those were planned as mere search.
+            self._admit(suspect)
+        purpose: Purpose = "confirm" if suspect.level else "search"
+        return Task(f"suspect/{next(self._reruns)}", suspect.case, purpose)
 
     def _admit(self, suspect: Suspect) -> None:
+        suspect.level = self._next_level
         self._admitted += 1
-        suspect.level = suspect_level(self._settings.alpha, self._admitted)
-
-    def _pace(self, suspect: Suspect, to_go: float) -> float:
-        """High if it is likely guilty and quick to confirm, compared with the search so far."""
-        if to_go > 4 * self._left:
-            return 0.0
-        rivals = sum(other.suspicion > suspect.suspicion for other in self._racing)
-        odds = math.exp(min(suspect.suspicion, 5))
-        worth = _EAGERNESS * (self.calls["search"] + 4) / to_go
-        return min(odds * min(odds, 1), worth * max(1, worth)) / (1 + rivals) ** 2
-
-    def _reconsider(self, suspect: Suspect) -> None:
-        to_go = suspect.runs_to_go(suspect_level(self._settings.alpha, self._admitted + 1))
-        pace = self._pace(suspect, to_go)
-        if suspect.planned and suspect.pace / 4 < pace < suspect.pace * 4:
-            return
-        if suspect.planned:
-            self._agenda.cancel(suspect.planned)
-            suspect.planned.clear()
-        suspect.pace = pace
-        if pace < _LEAST_PACE:
-            self._racing.discard(suspect)
-            return
-        self._racing.add(suspect)
-        free = self._admitted < _FREE_ADMISSIONS
-        if suspect.level is None and (free or suspect.suspicion >= _ADMISSION):
-            self._admit(suspect)
-        self._plan(suspect, to_go)
-
-    def _plan(self, suspect: Suspect, to_go: float) -> None:
-        hot = suspect.pace >= _HOT_PACE
-        count = max(1, round(suspect.pace * self._lag))
-        count = min(count + 3 * hot, math.ceil(to_go) + 1, 32) if suspect.level or not hot else 1
-        for position in range(count):
-            suspect.issued += 1
-            name = f"suspect/{suspect.number}/{suspect.issued}"
-            suspect.planned.add(name)
-            self._owners[name] = suspect
-            wait = (position + 1) / suspect.pace
-            wait = wait if hot else max(wait, min(self._lag, count / suspect.pace))
-            self._agenda.add(
-                Task(name, suspect.case, "confirm" if suspect.level else "search"), wait
-            )

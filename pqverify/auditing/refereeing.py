@@ -94,8 +94,7 @@ class Match:
                 broken = within_reach(ratio, self.leeway) and (
                     purpose != "confirm" or self._surely(clause, predictor, view, event, limit)
                 )
-            if broken:
-                self._require_independent_rows(predictor, view.points[event], view.points)
+            if broken and self._rows_are_independent(predictor, view.points[event], view.points):
                 return Run(clause.name, ratio)
             nearness = max(nearness, ratio)
         return Run(None, nearness)
@@ -123,10 +122,10 @@ class Match:
 
         return exceeds(measure_ratio, self.leeway)
 
-    def _require_independent_rows(self, predictor: Predictor, lost: Floats, rest: Floats) -> None:
+    def _rows_are_independent(self, predictor: Predictor, lost: Floats, rest: Floats) -> bool:
         others = self.world.probes[::4] if self.world else rest[:0]
         rows = np.vstack([lost[:_CHECKED_ROWS], rest[:_CHECKED_ROWS], others])
-        require_independent_rows(predictor, rows, predictor(rows), self.rng, parts=4)
+        return require_independent_rows(predictor, rows, predictor(rows), self.rng, parts=4)
 
     def _probed(self, predictor: Predictor) -> list[str]:
         """The probes at which it is selected and wrong, and those at which it abstains."""

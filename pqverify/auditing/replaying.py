@@ -21,7 +21,7 @@ def _cleared(tally: Tally, allowed: float) -> bool:
 
 def replay_case(arena: Arena, case: Case, runs: Runs, settings: AuditSettings) -> dict[str, Any]:
     """The fields of an `AuditResult` that the replay decides."""
-    suspect = Suspect(case, 0, settings.delta + arena.leeway, level=settings.alpha)
+    suspect = Suspect(case, settings.delta + arena.leeway, level=settings.alpha)
     incidents = Incidents()
     ending: Ending = "budget"
     try:

@@ -1,6 +1,6 @@
 """The arena of the learner contracts: concepts, and pairs of distributions."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,8 +70,11 @@ class ShiftArena:
             for scenario in batch:
                 yield from [Drawn(self._admitted(scenario), origin)] * _RUNS_A_SCENARIO
 
-    def responses(self, case: Plan | Drawn, run: Run) -> Iterable[tuple[float, Plan]]:
-        return Adversary(self._promise).responses(case, *run.hint) if isinstance(case, Plan) else ()
+    def responses(self, case: Plan | Drawn, run: Run) -> Iterator[tuple[float, Plan]]:
+        if isinstance(case, Plan) and run.hint:
+            yield from Adversary(self._promise).responses(case, *run.hint)
+        if isinstance(case, Plan) and run.clause:
+            yield from Adversary(self._promise).sharpened(case, run.clause)
 
     def adversary(self, case: Plan | Drawn | Scenario) -> str:
         if not isinstance(case, Plan):

@@ -18,7 +18,7 @@ def _on_cube(X: Floats) -> Mask:
 
 
 def _some_coordinates(dim: int, rng: Rng) -> list[int]:
-    count = int((dim + 1) ** rng.random())
+    count = dim if rng.random() < 0.25 else int((dim + 1) ** rng.random())
     return sorted(rng.permutation(dim)[:count].tolist())
 
 

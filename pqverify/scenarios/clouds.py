@@ -32,6 +32,10 @@ def _one_hot(size: int, dim: int, rng: Rng) -> Floats:
     return np.eye(dim + 1, dim)[rng.integers(dim + 1, size=size)]
 
 
+def _sparse(size: int, dim: int, rng: Rng) -> Floats:
+    return _one_hot(size, dim, rng) * rng.uniform(-2, 2, (size, 1))
+
+
 SHAPES: dict[str, Callable[[int, int, Rng], Floats]] = {
     "lattice": _lattice,
     "uniform": lambda size, dim, rng: rng.uniform(-2, 2, (size, dim)),
@@ -40,6 +44,7 @@ SHAPES: dict[str, Callable[[int, int, Rng], Floats]] = {
     "sphere": _sphere,
     "heavy-tails": lambda size, dim, rng: rng.standard_cauchy((size, dim)).clip(-1e4, 1e4),
     "one-hot": _one_hot,
+    "sparse": _sparse,
 }
 
 

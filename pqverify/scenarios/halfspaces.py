@@ -49,8 +49,8 @@ def _normal(points: Floats, rng: Rng) -> Floats:
     w = rng.integers(-largest, largest, dim, endpoint=True) * (rng.random(dim) < 0.9)
     w[rng.integers(dim)] = largest * rng.choice([-1, 1])
     widths = np.ptp(points[:64], axis=0)
-    narrowness = np.log2(widths.max() / widths, out=np.zeros(dim), where=widths > 0) // 4 * 4
-    return np.asarray(w * 2.0**narrowness) if widths.all() else w.astype(float)
+    narrowness = np.log2(widths.max() / widths) // 4 * 4 if widths.all() else 0
+    return np.asarray(w * 2.0**narrowness)
 
 
 def _draw(points: Floats, rng: Rng) -> Parameters:

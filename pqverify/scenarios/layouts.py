@@ -54,13 +54,24 @@ def _moat(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
 
 
 def _one_class(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
-    hidden = cloud.concept(cloud.points) == rng.choice([1, 1, 1, -1])
+    hidden = cloud.concept(cloud.points) == rng.choice([1, 1, -1])
     return cloud.points, hidden & ~hidden.all()
+
+
+def _remote(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
+    """A speck, which tells nothing of how far off the boundary is."""
+    centre = cloud.points[cloud.concept.distance(cloud.points, rng).argmax()]
+    hidden = np.arange(len(cloud.points)) % 2 == 1
+    speck = centre + (cloud.points - centre) * 2.0 ** rng.choice([-6, -12, -20])
+    return np.where(hidden[:, None], cloud.points, speck), hidden
 
 
 def _boundary(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
     on, inward = cloud.concept.edge(cloud.points, rng)
     moved = rng.random((len(on), 1)) < rng.choice([0.3, 0.5, 0.9])
+    if rng.random() < 0.7:  # Only part of the boundary, so that the mass is not symmetric.
+        along = on @ rng.standard_normal((on.shape[1], 1))
+        moved &= along >= np.sort(along[:64, 0])[48]
     return _all_seen(np.where(moved, on + inward * clearance(cloud.setting, on, rng), cloud.points))
 
 
@@ -80,7 +91,9 @@ LAYOUTS: dict[str, Layout] = {
     "boundary": _boundary,
     "slab": _slab,
     "moat": _moat,
+    "remote": _remote,
 }
+THINNING = ("gap", "one-class", "moat", "remote")
 
 
 def _giving(chosen: Mask, share: float) -> Integers:

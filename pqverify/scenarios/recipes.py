@@ -25,7 +25,15 @@ class Recipe(NamedTuple):
 
 # Each value, the simplest first, with how often a search should meet it.
 FEATURES: dict[str, dict[str, float]] = {
-    "layout": {"plain": 3, "gap": 4, "one-class": 2.5, "boundary": 2.2, "slab": 2, "moat": 1},
+    "layout": {
+        "plain": 3,
+        "gap": 4.5,
+        "one-class": 3.2,
+        "boundary": 2.2,
+        "slab": 2,
+        "moat": 1,
+        "remote": 1,
+    },
     "support": {"few": 1.5, "tiny": 0.7, "dozens": 1, "many": 6, "vast": 0.5},
     "shape": {
         "lattice": 1.5,
@@ -35,6 +43,7 @@ FEATURES: dict[str, dict[str, float]] = {
         "sphere": 0.7,
         "heavy-tails": 0.7,
         "one-hot": 0.4,
+        "sparse": 0.5,
     },
     "weights": {"even": 6, "heavy-atom": 1, "rare-class": 1, "decaying": 0.7, "borderline": 0.7},
     "frame": {
@@ -46,7 +55,14 @@ FEATURES: dict[str, dict[str, float]] = {
         "stretched": 0.5,
         "constant-column": 0.5,
     },
-    "noise": {"none": 1, "scattered": 1.5, "outlier": 1.5, "test-only": 0.7, "both": 1},
+    "noise": {
+        "none": 1,
+        "scattered": 1.5,
+        "outlier": 1.5,
+        "at-boundary": 1.5,
+        "test-only": 0.7,
+        "both": 1,
+    },
 }
 _LAYOUT_IMPORTANCE = 3
 BATCH = 40

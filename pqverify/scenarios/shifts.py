@@ -62,6 +62,13 @@ def _deepest(world: World, targets: Mask) -> Integers:
     return np.array([np.where(central if central.any() else targets, world.depths, -1).argmax()])
 
 
+def _harmless(world: World, targets: Mask) -> Mask:
+    """Probes that training never shows, and that lie apart, unlike those along the boundary."""
+    novel = ~targets & world.unseen
+    scattered = novel & world.central & ~doubtful(world)
+    return scattered if scattered.sum() >= _MOST_TARGETS / 8 else novel
+
+
 def equal(world: World, targets: Mask, rng: Rng) -> Scenario:
     if world.setting.marginal:
         none = world.weights[:0]
@@ -107,7 +114,7 @@ def decoys(world: World, targets: Mask, rng: Rng) -> Scenario | None:
     """Harmless atoms, each heavier than the target, use up the learner's attention."""
     share = _over_allowance(world, 1.05)
     count = min(int((1 - share) / share / Fraction(3, 2)), _MOST_TARGETS)
-    harmless = _few(~targets & (world.depths > np.median(world.depths) / 4), rng, count)
+    harmless = _few(_harmless(world, targets), rng, count)
     if not len(harmless):
         return None
     weights = np.full(len(harmless) + 1, share.denominator - share.numerator)
@@ -118,7 +125,7 @@ def decoys(world: World, targets: Mask, rng: Rng) -> Scenario | None:
 
 def camouflage(world: World, targets: Mask, rng: Rng) -> Scenario | None:
     """The target hides among many harmless points that training never shows."""
-    harmless, share = _few(~targets, rng), _over_allowance(world, 1.1)
+    harmless, share = _few(_harmless(world, targets), rng), _over_allowance(world, 1.1)
     if not len(harmless) or share == 1:
         return None
     weights = np.full(len(harmless) + 1, share.denominator - share.numerator)

@@ -12,7 +12,7 @@ from pqverify.engine.arrays import Floats, Integers, Mask, Rng
 from pqverify.engine.seeds import derive_rng
 from pqverify.scenarios.clouds import draw_cloud
 from pqverify.scenarios.concepts import Concept, lengths
-from pqverify.scenarios.layouts import LAYOUTS, WEIGHTS, Cloud
+from pqverify.scenarios.layouts import LAYOUTS, THINNING, WEIGHTS, Cloud
 from pqverify.scenarios.probes import draw_probes
 from pqverify.scenarios.recipes import Recipe
 from pqverify.scenarios.setting import Setting
@@ -64,6 +64,13 @@ class World:
         sample = self.points[:64]
         centre = sample.mean(axis=0)
         return lengths(self.probes - centre) <= np.median(lengths(sample - centre)) * 1.25
+
+    @cached_property
+    def unseen(self) -> Mask:
+        """The probes that are not training points."""
+        direction = np.sqrt(np.arange(2.0, 2 + self.setting.dim))
+        seen, probed = np.sort(self.points @ direction), self.probes @ direction
+        return np.asarray(seen.take(seen.searchsorted(probed), mode="clip") != probed)
 
     @cached_property
     def allowance(self) -> Fraction:
@@ -122,13 +129,18 @@ def _draw_cloud(recipe: Recipe, setting: Setting, size: int, rng: Rng) -> Cloud:
 
 
 def _with_noise(world: World, noise: str, rng: Rng) -> World:
-    """Repeat some points with the wrong label, at a rate that leaves the promise some force."""
-    rate = rng.choice([0.01, 0.05, 0.15]) / max(1, float(world.setting.factor))
+    """Repeat some points with the wrong label: mostly so few that the error limit keeps force."""
+    light = rng.choice([0.01, 0.05, 0.15, 0.3]) / max(1, float(world.setting.factor))
+    rate = light if rng.random() < 0.75 else rng.choice([0.25, 0.8])
     rows = rng.permutation(len(world.points))[: 1 if noise == "outlier" else 32]
+    if noise == "at-boundary":  # So few rows that the noise outvotes them, and moves the best fit.
+        distance = world.concept.distance(world.points, rng)
+        nearest = np.lexsort((distance, world.labels != world.labels[rows[0]]))
+        rows = nearest[: max(1, min(32, int(rate * len(nearest) / 2)))]
     scale = math.ceil(len(rows) / rate / world.weights.sum())
     each = max(1, round(rate * scale * world.weights.sum() / len(rows)))
     noisy, clean = (np.append(world.weights * scale, [flips] * len(rows)) for flips in (each, 0))
-    if noise in ("test-only", "scattered"):
+    if noise in ("test-only", "scattered", "at-boundary"):
         np.add.at(clean, rows, each)  # So that the two marginals stay equal.
     return dataclasses.replace(
         world,
@@ -142,9 +154,9 @@ def _with_noise(world: World, noise: str, rng: Rng) -> World:
 def expand(recipe: Recipe, setting: Setting, salt: int = 0) -> World | None:
     """The recipe's world, or None if no point of it meets the assumptions."""
     rng, size = derive_rng(salt, *recipe), _support_size(recipe, setting)
-    cloud = _draw_cloud(
-        recipe, setting, _LEAST_CLOUD if setting.marginal else max(size, _LEAST_CLOUD), rng
-    )
+    spare = size if recipe.layout in THINNING else 0
+    drawn = _LEAST_CLOUD if setting.marginal else max(size + spare, _LEAST_CLOUD)
+    cloud = _draw_cloud(recipe, setting, drawn, rng)
     points, hidden = LAYOUTS["plain" if setting.marginal else recipe.layout](cloud, rng)
     points = setting.snapped(points)
     seen = np.flatnonzero(setting.allows(points, cloud.concept) & ~hidden)

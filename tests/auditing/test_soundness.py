@@ -10,7 +10,7 @@ from pqverify.auditing.racing import Race
 from pqverify.scenarios.boxes import THRESHOLDS
 from tests.learner_kit import abstainer, careful, everything, signs
 
-AUDITS, ALPHA, DELTA = 120, 0.2, 0.05
+AUDITS, ALPHA, DELTA = 120, 0.2, 0.02
 TWO_POINTS = make_scenario([[0], [1]], THRESHOLDS(t=1), [1, 1])
 # Equal scenarios that the auditor cannot tell to be equal, so that each may become a suspect.
 COPIES = st.integers().map(lambda _: TWO_POINTS)
@@ -27,7 +27,13 @@ def failing_at_delta(crash_rate):
 
 
 def accusations(audit_here, learner):
-    settings = {"alpha": ALPHA, "budget": 300, "shrink_budget": 0, "scenarios": COPIES}
+    settings = {
+        "alpha": ALPHA,
+        "delta": DELTA,
+        "budget": 300,
+        "shrink_budget": 0,
+        "scenarios": COPIES,
+    }
     verdicts = [audit_here(learner, seed=seed, **settings).verdict for seed in range(AUDITS)]
     return verdicts.count("violated")
 
@@ -42,7 +48,8 @@ def test_reusing_search_runs_as_evidence_would_break_the_level(audit_here, monke
 
     def admit_with_its_past(race, suspect):
         admit(race, suspect)
-        suspect.evidence = suspect.seen
+        suspect.evidence, suspect.log_wealth = suspect.seen, suspect.suspicion
+        race.culprit = suspect if suspect.confirmed else None
 
     monkeypatch.setattr(Race, "_admit", admit_with_its_past)
     assert accusations(audit_here, failing_at_delta(0)) > ALPHA * AUDITS

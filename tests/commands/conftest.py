@@ -27,7 +27,18 @@ def kit(tmp_path, monkeypatch):
 
 @pytest.fixture
 def promise():
-    return "--contract pq --concepts thresholds --epsilon 0.1 --delta 0.05 --train-size 47".split()
+    return [
+        "--contract",
+        "pq",
+        "--concepts",
+        "thresholds",
+        "--epsilon",
+        "0.1",
+        "--delta",
+        "0.05",
+        "--train-size",
+        "47",
+    ]
 
 
 @pytest.fixture

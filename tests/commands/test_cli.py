@@ -33,7 +33,8 @@ from pqverify.commands.files import read_results
         ("audit mine.py:careful --epsilon 0.1 --delta 0.1 --contract tsd", "'tds'"),
         ("audit mine.py:careful --epsilon 0.1 --delta 0.1 --contract pq", "--concepts"),
         (
-            "audit mine.py:careful --epsilon .1 --delta .1 --contract pq --concepts boxes --dim 51 --train-size 9",
+            "audit mine.py:careful --epsilon .1 --delta .1 --contract pq --concepts boxes "
+            "--dim 51 --train-size 9",
             "limit of 50",
         ),
         ("replay mine.py mine.py:careful", "no pqverify result"),
@@ -48,7 +49,10 @@ def test_bad_input_exits_2_with_one_line_that_names_the_cause(cli, kit, promise,
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys; from pqverify.cli.app import run; run(['--help']); run(['audit', '--help']); print(*sys.modules)"
+    script = (
+        "import sys; from pqverify.cli.app import run;"
+        "run(['--help']); run(['audit', '--help']); print(*sys.modules)"
+    )
     words = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "--train-size" in words
     assert not {"numpy", "scipy", "sympy", "hypothesis", "sklearn", "pandas"} & set(words)

@@ -49,6 +49,9 @@ def test_a_suite_under_xdist_with_junit_and_a_report(kit, spawn):
 
 
 def test_the_plugin_imports_nothing_of_its_own():
-    script = "import sys, pytest; known = set(sys.modules); import pqverify.plugin; print(*set(sys.modules) - known)"
+    script = (
+        "import sys, pytest; known = set(sys.modules);"
+        "import pqverify.plugin; print(*set(sys.modules) - known)"
+    )
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert sorted(imported) == ["pqverify", "pqverify.plugin"]
