@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import cyclopts
 
-from pqverify.cli import audits, claims, reports
+from pqverify.cli import audits, claims, prediction, reports
 from pqverify.engine.errors import PQVerifyError
 
 app = cyclopts.App(
@@ -15,7 +15,7 @@ app = cyclopts.App(
     result_action="return_value",
 )
 app.command(claims.list_claims, name="list")
-for command in (claims.check, audits.audit, audits.replay, reports.report):
+for command in (claims.check, audits.audit, audits.replay, reports.report, prediction.predict):
     app.command(command)
 
 

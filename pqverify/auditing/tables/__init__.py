@@ -1,0 +1,1 @@
+"""Audits on shifts of the rows of a table."""

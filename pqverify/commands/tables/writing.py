@@ -1,0 +1,34 @@
+"""Writing a table in the format that its name asks for."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from pqverify.commands.files import replacing
+from pqverify.commands.tables.columns import is_numeric
+from pqverify.engine.errors import InputError
+
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".gz", ".zip")
+
+
+def require_known_format(path: Path) -> None:
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(f"cannot write {path}: the formats are .csv, .tsv and .parquet")
+
+
+def _inert(column: pd.Series) -> pd.Series:
+    """A spreadsheet would run text that starts like a formula, unless an apostrophe leads it."""
+    if is_numeric(column):
+        return column
+    formula = column.str.match(r"\s*[-=+@]|[\t\r]") & ~column.str.fullmatch(r"[-+]\d*\.?\d+")
+    return column.mask(formula, "'" + column)
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    with replacing(path) as draft:
+        if path.suffix.lower() in (".parquet", ".pq"):
+            table.to_parquet(draft, index=False)
+        else:
+            delimiter = "\t" if path.suffix.lower() in (".tsv", ".tab") else ","
+            inert = pd.DataFrame({name: _inert(column) for name, column in table.items()})
+            inert.to_csv(draft, sep=delimiter, index=False, compression=None)
