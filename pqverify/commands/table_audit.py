@@ -1,0 +1,18 @@
+"""`audit --data`: from the user's table to its arena."""
+
+from pqverify.auditing.arena import Arena
+from pqverify.auditing.entrants import Entrant
+from pqverify.auditing.settings import AuditSettings
+from pqverify.auditing.tables.table import Table
+from pqverify.auditing.tables.table_arena import TableArena
+from pqverify.commands.tables.columns import Columns
+from pqverify.commands.tables.reading import read_sheet
+
+
+def arena_for(entrant: Entrant, settings: AuditSettings) -> Arena:
+    label = settings.required("label")
+    sheet = read_sheet(settings.data, [label])
+    columns = Columns(sheet)
+    labels = columns.labels(label)
+    table = Table.of(columns.features([label]), labels)
+    return TableArena(entrant, settings, table, tuple(sheet.notes))
