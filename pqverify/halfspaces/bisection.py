@@ -44,9 +44,9 @@ def heaviest(axes: Floats, query: Callable[[Floats], Integers]) -> int:
 
 @dataclass(frozen=True)
 class BisectionLearner:
-    """After `most_rounds`, the rounds have cost about as much as bisecting to the last bit."""
+    """Rounds beyond `most_rounds` would cost more than bisecting once to the last bit."""
 
-    most_rounds: float = 5
+    most_rounds: float = 3
 
     def queries(self, dim: int, delta: float) -> int:
         return bisection_queries(dim)

@@ -19,9 +19,10 @@ from pqverify.halfspaces.rows import (
 from pqverify.halfspaces.subspaces import Subspace, heavy_subspace
 from pqverify.halfspaces.whitening import Whitening
 
-_MILD_CONDITION = 1e4
+_MILD_CONDITION = 1e7
 _MILD_SQUARES = 1e200
 _ROWS_PER_COLUMN = 20
+_CONDITION_AT_FIRST_SEARCH = 1e4
 _CONDITION_BETWEEN_SEARCHES = 30
 _MOST_CONDITION = 1e16
 
@@ -144,7 +145,7 @@ def _with_care(rows: Floats, tolerance: float) -> ForsterTransform:
 
 def _obstacle(whitening: Whitening, tolerance: float) -> Subspace | None:
     """Run until the rows are isotropic, or else give the subspace that prevents it."""
-    most_condition = _MILD_CONDITION
+    most_condition = _CONDITION_AT_FIRST_SEARCH
     while (ending := whitening.run(tolerance, most_condition)) != "isotropic":
         last_chance = ending == "stalled" or whitening.condition > _MOST_CONDITION
         shrinkage = whitening.position.squares / whitening.first_squares

@@ -10,6 +10,7 @@ from pqverify.halfspaces.oracles import Oracle
 
 _PROBES = 48
 _LATTICE_REACH = 15
+_SPARE_BITS = 6
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Probing:
     @property
     def short_bits(self) -> int:
         """Sums this short stay exact when the true weights are a short multiple of the normal."""
-        return self.oracle.precision.bits * 3 // 4
+        return self.oracle.precision.bits - _SPARE_BITS
 
     def parallel_to_the_last_bit(self) -> bool:
         """Whether far rows, one float to either side of the normal's plane, get the labels due."""

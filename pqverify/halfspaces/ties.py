@@ -22,12 +22,16 @@ from pqverify.halfspaces.slopes import integer_normal
 
 @dataclass(frozen=True, eq=False)
 class HeightRule:
-    """+1 from the height `positive` up, -1 from `negative` down; only for rows within `columns`."""
+    """+1 from the height `positive` up, and -1 from `negative` down.
+
+    It speaks only of rows that are 0 outside `columns`, and whose sums have at most `bits` bits.
+    """
 
     normal: Normal
     columns: Mask
     negative: Any
     positive: Any
+    bits: int | None
 
     @property
     def levels(self) -> list[int]:
@@ -36,6 +40,8 @@ class HeightRule:
     def __call__(self, X: Floats) -> Integers:
         heights = self.normal.heights(X)
         answers = (heights >= self.positive).astype(np.int64) - (heights <= self.negative)
+        if self.bits:
+            answers *= self.normal.sums_exactly(X, self.bits)
         return np.asarray(answers * ~X[:, ~self.columns].any(axis=1))
 
 
@@ -47,12 +53,14 @@ class AtomRule:
         return np.array([self.labels.get(row.tobytes(), 0) for row in X + 0.0], dtype=np.int64)
 
 
-def _bracketed(normal: Normal, columns: Mask, X: Floats, y: Integers) -> HeightRule | None:
+def _bracketed(
+    normal: Normal, columns: Mask, X: Floats, y: Integers, bits: int | None = None
+) -> HeightRule | None:
     heights = normal.heights(X)
     negative, positive = max(heights[y < 0], default=-np.inf), min(heights[y > 0], default=np.inf)
     if not len(X) or negative >= positive:
         return None
-    return HeightRule(normal, columns, negative, positive)
+    return HeightRule(normal, columns, negative, positive, bits)
 
 
 def _agrees(rule: Rule, oracle: Oracle, probes: Floats) -> bool:
@@ -69,15 +77,19 @@ def _height_rule(
     if not normal.used.any():
         return _bracketed(normal, columns, X[agreed], y[agreed])
     probing, short = Probing(oracle, normal, columns, rng), np.zeros(len(X), dtype=bool)
+    exact = probing.parallel_to_the_last_bit()
     if probing.parallel_on_short_numbers():
         short = normal.sums_exactly(X, probing.short_bits)
+    # Scattered disagreement may only mean that a weight such as 1/3 passed for a short one.
+    if exact or not agreed[short].any():
         _require_agreement(X[short], y[short], agreed[short])
-    if probing.parallel_to_the_last_bit():
-        rule = _bracketed(normal, columns, X[agreed], y[agreed])
-        if rule and _agrees(rule, oracle, probing.rows_around(rule.levels, X)):
-            return rule
-    rule = _bracketed(normal, columns, X[short], y[short])
-    return rule if rule and _agrees(rule, oracle, probing.short_rows_level_with(X[short])) else None
+    rule = _bracketed(normal, columns, X[agreed], y[agreed]) if exact else None
+    if rule and _agrees(rule, oracle, probing.rows_around(rule.levels, X)):
+        return rule
+    rule = _bracketed(normal, columns, X[short], y[short], probing.short_bits)
+    if rule and agreed[short].all():
+        return rule if _agrees(rule, oracle, probing.short_rows_level_with(X[short])) else None
+    return None
 
 
 def _require_agreement(X: Floats, y: Integers, agreed: Mask) -> None:

@@ -21,6 +21,7 @@ _PATIENCE = 40
 _LONGEST_STEP = 3.0
 _LEAST_EIGENVALUE = 1e-14
 _SHORT_STEP = 0.25
+_NEARLY_SINGULAR = 1e-4
 
 
 class Position(NamedTuple):
@@ -31,6 +32,7 @@ class Position(NamedTuple):
     gradient: Floats
     error: float
     steepness: float
+    least_eigenvalue: float
 
 
 class Whitening:
@@ -97,10 +99,12 @@ class Whitening:
         logs = np.log(np.maximum(values, _LEAST_EIGENVALUE))
         gradient = (vectors * (logs - math.fsum(logs) / self.dim)).dot(vectors.T).ravel()
         error = float(max(values[-1] - 1, 1 - values[0]))
-        return Position(matrix, squares, gradient, error, ddot(gradient, gradient))
+        return Position(matrix, squares, gradient, error, ddot(gradient, gradient), values[0])
 
     def _step(self) -> None:
         old = self.position
+        if far_off := old.least_eigenvalue < _NEARLY_SINGULAR:
+            self._pairs.clear()  # Curvature seen out here misleads, and an overshoot costs bits.
         step, new, growth = self._tried(self._direction())
         if new.steepness > old.steepness and self._rose(old, new):
             step, new, growth = self._tried(step / 3)
@@ -108,7 +112,7 @@ class Whitening:
                 self._pairs.clear()
                 step, new, growth = self._tried(-old.gradient)  # Tyler's step always descends.
         change = new.gradient - old.gradient
-        if (curvature := ddot(step, change)) > 0:
+        if not far_off and (curvature := ddot(step, change)) > 0:
             self._pairs.append((step, change, curvature))
         self.position, self.condition = new, self.condition * growth
 

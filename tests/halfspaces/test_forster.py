@@ -102,6 +102,14 @@ def test_the_matrix_is_right_in_exact_arithmetic(condition, tolerance):
     assert spectral_error((made_exact(X) @ made_exact(found.matrix)).astype(float)) <= tolerance
 
 
+@pytest.mark.parametrize(("size", "dim"), [(9, 8), (16, 8), (200, 16)])
+def test_steps_do_not_overshoot_at_condition_1e12(size, dim):
+    for seed in range(40):
+        X = conditioned(np.random.default_rng(seed), 1e12, size, dim)
+        found = forster(X)
+        assert spectral_error(found.transform(X[found.inside])) <= 0.5
+
+
 def test_rows_just_off_a_subspace_are_not_in_it():
     rng = np.random.default_rng(0)
     X = flattened(rng, (0.9, 2))

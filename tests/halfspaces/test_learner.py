@@ -78,6 +78,14 @@ def test_rows_within_rounding_of_the_boundary(family):
         assert exact.rejection <= EPSILON
 
 
+def test_a_weight_of_one_third_is_not_reported_as_a_disagreement():
+    for seed in range(5):
+        X = np.random.default_rng(seed).integers(-6, 7, (500, 2)).astype(float)
+        problem = Problem(X, np.array([1 / 3, 1]), 0.0)
+        learned = learn_halfspace(X, problem.exact(X), problem.float64, seed)
+        assert (learned.hypothesis(X) == problem.exact(X))[learned.selector(X)].all()
+
+
 def test_missing_epsilon_is_reported():
     result = trial(rounded_onto_the_boundary, 0, "float64")
     assert not result.learned.epsilon_met
