@@ -18,8 +18,6 @@ from pqverify.commands.catalogue import Selection, Target
 from pqverify.commands.checking import check_selected
 from pqverify.commands.replaying import replay
 from pqverify.engine.errors import InputError
-from pqverify.reporting.audit_text import audit_as_text
-from pqverify.reporting.check_text import check_as_text
 from pqverify.reporting.saved import Result, encoded
 
 _LEAST_QUICK_BUDGET = 100
@@ -40,8 +38,7 @@ def _require_pass(result: Result, preface: str = "") -> None:
     if _option("report"):
         plugin.running[-1].results.append(encoded(result).decode())
     if result.exit_code:
-        text = audit_as_text(result) if isinstance(result, AuditResult) else check_as_text(result)
-        pytest.fail(preface + text, pytrace=False)
+        pytest.fail(preface + str(result), pytrace=False)
 
 
 class _SavedCase:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, TypeAlias
 
+from pqverify.engine.displaying import Displayed
 from pqverify.engine.verdicts import RESULT_FORMAT
 
 Ending: TypeAlias = Literal["violation", "budget", "cleared", "time", "faults", "interrupted"]
@@ -56,7 +57,7 @@ class SweepPoint:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AuditResult:
+class AuditResult(Displayed):
     """What one `pqverify audit` or `pqverify replay` found.
 
     `finding` is the evidence for a violation, and `exhibit` what one failing run answered.

@@ -15,6 +15,7 @@ from pqverify.scenarios.setting import Setting
 
 _SUBSET_SIZES = (1, 2, 2, 3, 3, 4, 4, 6, 6, 8, 12, 16, 32, 64, 128, 256, 1024)
 _ONE_BY_ONE = 16
+_HURRY = 0.45
 _DIGITS = (0, 1, 2, 3, 5, 8, 12)
 _SIDES = ("extra", "train")
 
@@ -87,7 +88,9 @@ class Simplifier:
     def _subsets(self, side: str) -> Iterator[Draft]:
         count = np.count_nonzero(getattr(self._draft, side))
         for size in (size for size in _SUBSET_SIZES if size < count):
-            for attempt in range(4) if size <= _ONE_BY_ONE else (0,):
+            # A rare failure is dear to test, and seldom survives on a few atoms.
+            attempts = 1 if size > _ONE_BY_ONE else 4 if self._trier.spent < _HURRY else 0
+            for attempt in range(attempts):
                 yield self._keeping(side, self._in_order_of_use(side, attempt)[:size])
 
     def _without_one(self, side: str) -> Iterator[Draft]:

@@ -10,7 +10,6 @@ from cyclopts import Parameter
 import pqverify
 from pqverify.auditing.settings import AuditSettings
 from pqverify.engine.errors import InputError
-from pqverify.reporting.audit_text import audit_as_text
 
 
 def _params(assignments: list[str] | None) -> dict[str, Any]:
@@ -72,7 +71,7 @@ def audit(
         progress=True,
         **vars(settings),
     )
-    print(audit_as_text(result))
+    print(result)
     if result.ending == "interrupted":
         print("Run it again to resume." if state else "With --state FILE, an audit can be resumed.")
     elif result.counterexample and json:
@@ -122,5 +121,5 @@ def replay(
     replayed = pqverify.replay(
         result, learner, params=_params(param), jobs=jobs, json=json, progress=True, **changes
     )
-    print(audit_as_text(replayed))
+    print(replayed)
     return int(replayed.exit_code)

@@ -47,8 +47,6 @@ def check(
     json
         Where to save the result.
     """
-    from pqverify.reporting.check_text import check_as_text
-
     result = pqverify.check(
         *targets,
         mutants=mutants,
@@ -59,5 +57,5 @@ def check(
         json=json,
         progress=True,
     )
-    print(check_as_text(result))
+    print(result)
     return result.exit_code

@@ -1,14 +1,23 @@
 """`pqverify report`."""
 
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 import pqverify
-from pqverify.reporting.audit_text import audit_as_text
-from pqverify.reporting.check_text import check_as_text
 
 
 def report(
-    *results: Path, out: Path = Path("pqverify-report"), seed: int = 0, jobs: int | None = None
+    *results: Path,
+    out: Path = Path("pqverify-report"),
+    formats: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (
+        "html",
+        "markdown",
+        "json",
+    ),
+    seed: int = 0,
+    jobs: int | None = None,
 ) -> int:
     """Write a guarantee report.
 
@@ -18,15 +27,17 @@ def report(
         Saved results. With none, it checks every claim and audits a faulty example learner.
     out
         The folder to write into.
+    formats
+        Any of html, markdown and json.
     seed
         The seed of a fresh run.
     jobs
         The number of worker processes of a fresh run; by default, one a core.
     """
-    written = pqverify.report(*results, out=out, seed=seed, jobs=jobs, progress=True)
+    written = pqverify.report(
+        *results, out=out, formats=formats, seed=seed, jobs=jobs, progress=True
+    )
     for result in () if results else written.results:
-        print(
-            check_as_text(result) if result.kind == "check" else audit_as_text(result), end="\n\n"
-        )
+        print(result, end="\n\n")
     print("Wrote", ", ".join(map(str, written.files)))
     return int(written.exit_code)

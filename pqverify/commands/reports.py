@@ -1,5 +1,6 @@
 """`report`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,13 +8,16 @@ from pqverify.auditing.results import AuditResult
 from pqverify.commands.auditing import audit
 from pqverify.commands.checking import check
 from pqverify.commands.files import read_results, require_writable, write_whole
-from pqverify.engine.errors import InputError
+from pqverify.engine.errors import InputError, look_up
 from pqverify.engine.verdicts import CheckResult
+from pqverify.reporting.document import figures_in
 from pqverify.reporting.html import as_html
+from pqverify.reporting.markdown import FIGURE_FOLDER, as_markdown
+from pqverify.reporting.outline import outline
 from pqverify.reporting.saved import Result, encoded_report
 
 EXAMPLE_LEARNER = "pqverify.learners.faulty_example:midpoint_threshold"
-_WRITERS = {"report.html": lambda results: as_html(results).encode(), "report.json": encoded_report}
+_FILES = {"html": "report.html", "markdown": "report.md", "json": "report.json"}
 
 
 @dataclass(frozen=True)
@@ -28,13 +32,15 @@ class Report:
 def report(
     *results: str | Path | CheckResult | AuditResult,
     out: str | Path = "pqverify-report",
+    formats: Sequence[str] = tuple(_FILES),
     seed: int = 0,
     jobs: int | None = None,
     progress: bool = False,
 ) -> Report:
     """Write a guarantee report into the folder `out`.
 
-    With no results it checks every claim and mutant, and audits a faulty example learner.
+    `formats` chooses among html, markdown and json. With no results it
+    checks every claim and mutant, and audits a faulty example learner.
     """
     paths = [each for each in results if isinstance(each, str | Path)]
     found = [
@@ -42,11 +48,8 @@ def report(
         for each in results
         for result in (read_results(each) if isinstance(each, str | Path) else [each])
     ]
-    try:
-        Path(out).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {out}: {error.strerror}") from error
-    files = tuple(Path(out) / name for name in _WRITERS)
+    files = tuple(Path(out) / look_up("format", name, _FILES) for name in formats)
+    _make_folder(Path(out))
     for file in files:
         require_writable(file, paths)
     exit_code = 0
@@ -55,10 +58,30 @@ def report(
         if (exit_code := found[0].exit_code) != 130:
             found.append(_example_audit(seed, progress))
             exit_code = 130 if found[1].exit_code == 130 else exit_code
-    contents = [write(found) for write in _WRITERS.values()]
-    for file, content in zip(files, contents, strict=True):
-        write_whole(file, content)
+    for name, content in _contents(found, formats).items():
+        _make_folder((Path(out) / name).parent)
+        write_whole(Path(out) / name, content)
     return Report(tuple(found), files, exit_code)
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from error
+
+
+def _contents(results: list[Result], formats: Sequence[str]) -> dict[str, bytes]:
+    contents, document = {}, outline(results)
+    if "html" in formats:
+        contents[_FILES["html"]] = as_html(document).encode()
+    if "markdown" in formats:
+        for figure in figures_in(document):
+            contents[f"{FIGURE_FOLDER}/{figure.name}.svg"] = figure.svg.encode()
+        contents[_FILES["markdown"]] = as_markdown(document).encode()
+    if "json" in formats:
+        contents[_FILES["json"]] = encoded_report(results)
+    return contents
 
 
 def _example_audit(seed: int, progress: bool) -> AuditResult:

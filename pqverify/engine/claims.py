@@ -210,6 +210,7 @@ def erratum(
     printed: str,
     repair: str,
     consequence: str,
+    gist: str = "",
     kind: SlipKind = "false-statement",
     given: Given | Domain | None = None,
     examples: int = 200,
@@ -217,7 +218,8 @@ def erratum(
 ) -> Callable[[Body], Erratum]:
     """Like `claim`, for a statement as printed. The claim `of` checks its repair.
 
-    `consequence` says whether the paper's theorems survive.
+    `consequence` says whether the paper's theorems survive. `gist` tells it all to a newcomer,
+    in a sentence or two.
     """
     remark = Remark(
         id=id,
@@ -227,5 +229,6 @@ def erratum(
         printed=printed,
         repair=repair,
         consequence=consequence,
+        gist=gist,
     )
     return lambda body: Erratum(remark, Search(body, given, examples, trials))

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, TypeAlias
 
+from pqverify.engine.displaying import Displayed
+
 RESULT_FORMAT = 1
 
 SlipKind: TypeAlias = Literal["false-statement", "proof-gap", "typo", "unstated-assumption"]
@@ -80,6 +82,7 @@ class Remark:
     printed: str
     repair: str
     consequence: str
+    gist: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +93,7 @@ class ErratumResult(Remark):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckResult:
+class CheckResult(Displayed):
     """The verdicts of one `pqverify check`."""
 
     format: int = RESULT_FORMAT

@@ -45,12 +45,27 @@ def effort(result: AuditResult) -> str:
     return f"Learner calls: {spent}. Seed {result.seed}. {_ENDINGS.get(result.ending, '')}".strip()
 
 
+def nearness(result: AuditResult) -> str:
+    nearest = f" The largest loss in one run was {result.nearest or 0:.3g} times its limit."
+    return f"Tried {result.scenarios} scenarios.{nearest}"
+
+
 def tried(result: AuditResult) -> str:
     runs = "; ".join(f"{name} ({count})" for name, count in result.tried.items())
-    nearest = (
-        f" The largest loss was {result.nearest:.3g} times its limit." if result.nearest else ""
-    )
-    return f"Tried {result.scenarios} scenarios. Runs by adversary: {runs}.{nearest}"
+    return f"{nearness(result)} Runs by adversary: {runs}."
+
+
+def worst_title(result: AuditResult) -> str:
+    return "The case:" if result.replayed else "The worst scenario seen:"
+
+
+def gist(result: AuditResult) -> str:
+    if finding := result.finding:
+        return f"In {finding.failures} of {finding.runs} runs on one scenario, {result.failure}."
+    if result.misbehaviour:
+        return misbehaved(result.misbehaviour[0])
+    calls = result.learner_calls.search + result.learner_calls.confirm
+    return result.inconclusive or f"{calls:,} runs found no violation, which is not a proof."
 
 
 def swept(result: AuditResult) -> list[str]:
@@ -74,8 +89,7 @@ def audit_as_text(result: AuditResult) -> str:
     elif result.tried:
         parts.append(tried(result))
     if worst := result.worst:
-        title = "The case:" if result.replayed else "The worst scenario seen:"
-        parts.append(_block(title, worst.scenario, measured(worst)))
+        parts.append(_block(worst_title(result), worst.scenario, measured(worst)))
     parts += [_block("An unconfirmed suspect:", s.scenario, measured(s)) for s in result.suspects]
     for each in result.misbehaviour:
         title = f"{misbehaved(each)}\nThe smallest input found:"

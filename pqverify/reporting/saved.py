@@ -1,7 +1,8 @@
 """Results as JSON, and back."""
 
+import re
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import msgspec
 
@@ -10,17 +11,27 @@ from pqverify.engine.errors import InputError
 from pqverify.engine.verdicts import RESULT_FORMAT, CheckResult
 
 Result: TypeAlias = CheckResult | AuditResult
+AnyResult = TypeVar("AnyResult", bound=Result)
 
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _KINDS: dict[str, type[Result]] = {"check": CheckResult, "audit": AuditResult}
 
 
 def printable(value: Any) -> Any:
-    """A user's text may hold lone surrogates, which UTF-8 cannot."""
+    """With lone surrogates and control codes spelled out: a user's text may hold anything."""
     if isinstance(value, dict):
         return {printable(key): printable(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return value if value and type(value[0]) in (int, float) else list(map(printable, value))
-    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+    return (
+        _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], value)
+        if isinstance(value, str)
+        else value
+    )
+
+
+def shown_safely(result: AnyResult) -> AnyResult:
+    return msgspec.convert(printable(msgspec.to_builtins(result)), type(result))
 
 
 def encoded(result: object) -> bytes:

@@ -1,0 +1,71 @@
+"""The report's section on one audit."""
+
+import dataclasses
+import shlex
+from collections.abc import Iterator
+
+from pqverify.auditing.results import AuditResult, Measurement
+from pqverify.auditing.settings import AuditSettings
+from pqverify.reporting import audit_text
+from pqverify.reporting import document as doc
+from pqverify.reporting.pictures.counterexamples import counterexample_picture
+
+_DEFAULTS = {field.name: field.default for field in dataclasses.fields(AuditSettings)}
+
+
+def status_of(result: AuditResult) -> str:
+    unfinished = result.inconclusive or result.ending == "interrupted"
+    return (
+        "inconclusive" if unfinished and result.verdict == "no-violation-found" else result.verdict
+    )
+
+
+def _command(result: AuditResult) -> doc.Line | None:
+    """None if the audit was given Python objects, which no command line can name."""
+    settings = {**result.settings, "seed": result.seed}
+    params = settings.pop("params", {})
+    named = ":" in result.learner and not any(
+        str(v).startswith("python:") for v in settings.values()
+    )
+    if result.replayed or not named or not isinstance(params, dict):
+        return None
+    words = ["pqverify", "audit", result.learner]
+    for name, value in settings.items():
+        words += [f"--{name.replace('_', '-')}", str(value)] * (value != _DEFAULTS.get(name))
+    for name, value in params.items():
+        words += ["--param", f"{name}={value!r}"]
+    sweep = [str(point.train_size) for point in result.sweep]
+    return doc.Mono(shlex.join(words + ["--sweep"] * bool(sweep) + sweep))
+
+
+def _measured(title: str, measurement: Measurement) -> Iterator[doc.Block]:
+    yield doc.Paragraph(title)
+    yield doc.Listing("\n".join(measurement.scenario))
+    yield doc.Paragraph(audit_text.measured(measurement))
+
+
+def _blocks(result: AuditResult, name: str) -> Iterator[doc.Block]:
+    yield doc.Facts([("Finding", audit_text.headline(result)), ("Promise", result.promise)])
+    if result.finding:
+        yield from _measured(f"On this scenario, {result.failure}.", result.finding)
+        yield from counterexample_picture(name, result)
+    elif result.tried:
+        yield doc.Paragraph(audit_text.nearness(result))
+        rows = [[adversary, f"{runs:,}"] for adversary, runs in result.tried.items()]
+        yield doc.Table(["Adversary", "Runs"], rows)
+    if result.worst:
+        yield from _measured(audit_text.worst_title(result), result.worst)
+    for suspect in result.suspects:
+        yield from _measured("An unconfirmed suspect:", suspect)
+    for each in result.misbehaviour:
+        yield doc.Paragraph([audit_text.misbehaved(each), ". The smallest input found:"])
+        yield doc.Listing("\n".join([*each.scenario, each.traceback]))
+    if result.sweep:
+        yield doc.Items(audit_text.swept(result))
+    yield doc.Facts([("Effort", audit_text.effort(result)), ("Reproduce", _command(result))])
+
+
+def audit_section(result: AuditResult, number: int) -> doc.Section:
+    name, status = f"audit-{number}", status_of(result)
+    title: doc.Line = [result.learner, " ", doc.Badge(status)]
+    return doc.Section(title, list(_blocks(result, name)), name, doc.STATUSES[status][1])

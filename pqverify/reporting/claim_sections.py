@@ -1,0 +1,156 @@
+"""The report's sections on claims and errata."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from pqverify.engine.verdicts import (
+    CheckResult,
+    ClaimResult,
+    ErratumResult,
+    Remark,
+    SlipKind,
+    Verdict,
+    Witness,
+)
+from pqverify.reporting import document as doc
+from pqverify.reporting.check_text import case_text, mutant_count, slack_text
+from pqverify.reporting.pictures.dependencies import dependency_graph
+
+_LEGEND = (
+    "Proved: sympy closed the general statement, or a stated finite domain was enumerated. "
+    "Held: a search steered towards the tightest case found no counterexample, which is no proof. "
+    "Cited: no program can check it. A mutant is a false variant that the same search must "
+    "refute, to show that it could have failed."
+)
+_SLIPS: dict[SlipKind, tuple[str, str]] = {
+    "false-statement": ("False as printed", "Each has a witness, and a repair that is checked."),
+    "proof-gap": ("Gaps in proofs", "A step fails, though the result may stand."),
+    "unstated-assumption": ("Unstated assumptions", "The result is right once these are added."),
+    "typo": ("Typos", "The context shows what was meant."),
+}
+
+
+@dataclass(frozen=True)
+class Checks:
+    """Several checks as one. Where a claim was checked twice, the worse outcome stands."""
+
+    claims: dict[tuple[str, str], tuple[ClaimResult, CheckResult]]
+    slips: dict[str, Remark]
+
+    @classmethod
+    def of(cls, results: Sequence[CheckResult]) -> "Checks":
+        checks = cls({}, {})
+        for result in results:
+            for claim in result.claims:
+                known = checks.claims.get(key := (claim.subject, claim.id))
+                if known is None or _standing(claim) < _standing(known[0]):
+                    checks.claims[key] = (claim, result)
+            for slip in (*result.errata, *result.remarks):
+                if slip.id not in checks.slips or survived(slip):
+                    checks.slips[slip.id] = slip
+        return checks
+
+    def with_verdict(self, *verdicts: Verdict) -> list[ClaimResult]:
+        return [claim for claim, _ in self.claims.values() if claim.verdict in verdicts]
+
+    def link(self, id: str) -> doc.Span:
+        return next((link_to(c) for c, _ in self.claims.values() if c.id == id), id)
+
+
+def _standing(claim: ClaimResult) -> tuple[int, int]:
+    return list(Verdict).index(claim.verdict), -len(claim.surviving_mutants)
+
+
+def survived(slip: Remark) -> bool:
+    return isinstance(slip, ErratumResult) and not slip.refuted
+
+
+def link_to(claim: ClaimResult) -> doc.Link:
+    return doc.Link(claim.id, doc.anchor_for("claim", f"{claim.subject}-{claim.id}"))
+
+
+def _witness(witness: Witness | None) -> doc.Line | None:
+    return witness and ["At ", doc.Mono(case_text(witness)), f": {witness.finding}."]
+
+
+def _command(claim: ClaimResult, result: CheckResult) -> doc.Line:
+    if claim.subject == "yours":
+        return doc.Mono(f"pqverify.check({claim.id.replace('-', '_')}, seed={result.seed})")
+    files, effort = result.settings.get("files"), result.settings.get("effort", 1)
+    target = files.get(claim.subject, claim.id) if isinstance(files, dict) else claim.id
+    words = ["pqverify", "check", target, *["--mutants"] * bool(claim.mutants)]
+    words += ["--seed", result.seed, *["--effort", effort] * (effort != 1)]
+    return doc.Mono(shlex.join(map(str, words)))
+
+
+def _claim_card(claim: ClaimResult, result: CheckResult, checks: Checks) -> doc.Section:
+    searched = claim.verdict != Verdict.CITED
+    mutants = "; ".join(
+        f"{each.name} ({'refuted' if each.refuted else 'SURVIVED'})" for each in claim.mutants
+    )
+    tightest = _witness(claim.tightest)
+    facts: list[tuple[str, doc.Line | None]] = [
+        ("Source", claim.source),
+        ("Witness", _witness(claim.witness)),
+        ("Why not checked", claim.reason and doc.Maths(claim.reason)),
+        ("Method", claim.method if searched else None),
+        ("Cases", f"{claim.cases:,}" if searched else None),
+        ("Tightest", tightest and [f"Slack {slack_text(claim)}. ", *doc.spans_of(tightest)]),
+        ("Mutants", mutants),
+        ("Rests on", doc.joined([checks.link(id) for id in claim.rests_on])),
+        ("Caveat", claim.caveat and doc.Maths(claim.caveat)),
+        ("Reproduce", _command(claim, result) if searched else None),
+    ]
+    return doc.Section(
+        [claim.id, " ", doc.Badge(claim.verdict)],
+        [doc.Paragraph(doc.Maths(claim.statement)), doc.Facts(facts)],
+        link_to(claim).anchor,
+        "bad" if claim.surviving_mutants else doc.STATUSES[claim.verdict][1],
+    )
+
+
+def claims_section(checks: Checks) -> doc.Section:
+    claims = [claim for claim, _ in checks.claims.values()]
+    blocks: list[doc.Block] = [doc.Paragraph(_LEGEND)]
+    for number, subject in enumerate(dict.fromkeys(claim.subject for claim in claims), 1):
+        own = [each for each in checks.claims.values() if each[0].subject == subject]
+        rows = [
+            [link_to(c), doc.Badge(c.verdict), f"{c.cases:,}", slack_text(c), mutant_count(c)]
+            for c, _ in own
+        ]
+        table = doc.Table(["Claim", "Verdict", "Cases", "Least slack", "Mutants refuted"], rows)
+        graph = dependency_graph(f"claims-{number}", [claim for claim, _ in own], claims)
+        cards = [_claim_card(claim, result, checks) for claim, result in own]
+        blocks.append(doc.Section(f"Subject: {subject}", [table, *graph, *cards]))
+    return doc.Section("Claims", blocks, "claims")
+
+
+def _slip_cards(slips: list[Remark], checks: Checks) -> Iterator[doc.Section]:
+    for slip in slips:
+        run = slip if isinstance(slip, ErratumResult) else None
+        badge = [" ", doc.Badge("refuted" if run.refuted else "survived")] if run else []
+        facts: list[tuple[str, doc.Line | None]] = [
+            ("In short", slip.gist and doc.Maths(slip.gist)),
+            ("As printed", doc.Maths(slip.printed)),
+            ("Witness", run and (_witness(run.witness) or f"None was found. {run.reason or ''}")),
+            ("Repair", doc.Maths(slip.repair)),
+            ("Consequence", doc.Maths(slip.consequence)),
+            ("Checked by", checks.link(slip.of)),
+        ]
+        anchor = doc.anchor_for("erratum", slip.id)
+        tone: doc.Tone = "bad" if run else "unknown"
+        yield doc.Section([slip.source or slip.id, *badge], [doc.Facts(facts)], anchor, tone)
+
+
+def errata_section(checks: Checks) -> doc.Section:
+    blocks: list[doc.Block] = [
+        doc.Paragraph(
+            "Running a proof finds slips that reading does not. Each entry says what it costs: "
+            "a slip in the text is not a flaw in the idea."
+        )
+    ]
+    for kind, (title, meaning) in _SLIPS.items():
+        if slips := [slip for slip in checks.slips.values() if slip.kind == kind]:
+            blocks.append(doc.Section(title, [doc.Paragraph(meaning), *_slip_cards(slips, checks)]))
+    return doc.Section("Errata", blocks, "errata")

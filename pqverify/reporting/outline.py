@@ -1,0 +1,123 @@
+"""What a report says, and in what order. Its first screen stands alone."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from pqverify.auditing.results import AuditResult
+from pqverify.engine.verdicts import CheckResult, ErratumResult, Verdict
+from pqverify.reporting import audit_text
+from pqverify.reporting import document as doc
+from pqverify.reporting.audit_sections import audit_section, status_of
+from pqverify.reporting.claim_sections import (
+    Checks,
+    claims_section,
+    errata_section,
+    link_to,
+    survived,
+)
+from pqverify.reporting.saved import Result, shown_safely
+
+_ERRATA_ON_FIRST_SCREEN = 3
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _audits(audits: list[AuditResult], *statuses: str) -> Iterator[doc.Line]:
+    for number, audit in enumerate(audits, 1):
+        if (status := status_of(audit)) in statuses:
+            yield [
+                doc.Link(audit.learner, f"audit-{number}"),
+                " ",
+                doc.Badge(status),
+                f" {audit_text.gist(audit)}",
+            ]
+
+
+def _holding(checks: Checks, audits: list[AuditResult]) -> Iterator[doc.Line]:
+    if claims := checks.with_verdict(Verdict.PROVED, Verdict.HELD):
+        counts = Counter(claim.verdict for claim in claims)
+        mutants = [mutant.refuted for claim in claims for mutant in claim.mutants]
+        yield [
+            doc.Link(_counted(len(claims), "claim"), "claims"),
+            f": {counts[Verdict.PROVED]} proved, and {counts[Verdict.HELD]} held under attack.",
+            f" The searches refuted {sum(mutants)} of {len(mutants)} false variants."
+            * bool(mutants),
+        ]
+    yield from _audits(audits, "no-violation-found")
+
+
+def _refuted(checks: Checks, audits: list[AuditResult]) -> Iterator[doc.Line]:
+    for claim in checks.with_verdict(Verdict.REFUTED):
+        yield [link_to(claim), f" is false: {claim.witness.finding}." if claim.witness else ""]
+    errata = [s for s in checks.slips.values() if isinstance(s, ErratumResult) and s.refuted]
+    errata.sort(key=lambda erratum: erratum.kind != "false-statement")
+    for erratum in errata[:_ERRATA_ON_FIRST_SCREEN]:
+        gist = erratum.gist or f"As printed, {erratum.witness and erratum.witness.finding}."
+        link = doc.Link(erratum.source or erratum.id, doc.anchor_for("erratum", erratum.id))
+        yield [link, ". ", doc.Maths(gist)]
+    if more := len(errata[_ERRATA_ON_FIRST_SCREEN:]):
+        yield [doc.Link(f"{more} more as printed", "errata"), ", each with a witness and a repair."]
+    yield from _audits(audits, "violated", "broken")
+
+
+def _unchecked(
+    checks: Checks, audits: list[AuditResult], results: Sequence[Result]
+) -> Iterator[doc.Line]:
+    unproven = [claim for claim, _ in checks.claims.values() if claim.surviving_mutants]
+    for title, claims in (
+        ("Inconclusive: ", checks.with_verdict(Verdict.INCONCLUSIVE)),
+        ("A mutant survived, so a pass shows little: ", unproven),
+        ("Cited, since no program can check them: ", checks.with_verdict(Verdict.CITED)),
+    ):
+        if claims:
+            yield [title, *doc.joined([link_to(claim) for claim in claims]), "."]
+    for slip in filter(survived, checks.slips.values()):
+        yield ["No witness was found for ", doc.Link(slip.id, doc.anchor_for("erratum", slip.id))]
+    ran = [result for result in results if isinstance(result, CheckResult)]
+    if not all(result.settings.get("mutants") for result in ran):
+        yield "Mutants were not run, so nothing here shows that the searches could have failed."
+    if any(result.interrupted for result in ran):
+        yield "A check was interrupted, so some claims are missing."
+    yield from _audits(audits, "inconclusive")
+
+
+def _provenance(results: Sequence[Result]) -> doc.Section:
+    runs = dict.fromkeys(
+        (
+            result.kind,
+            str(result.seed),
+            str(result.settings.get("alpha")),
+            ", ".join(f"{name} {version}" for name, version in result.versions.items()),
+        )
+        for result in results
+    )
+    alpha = "Alpha bounds the chance that a check, or one audit, refutes anything wrongly."
+    table = doc.Table(["Run", "Seed", "Alpha", "Versions"], list(runs))
+    return doc.Section("Versions and seeds", [table, doc.Paragraph(alpha)], "versions")
+
+
+def outline(results: Sequence[Result], illustrations: Sequence[doc.Figure] = ()) -> doc.Section:
+    results = [shown_safely(result) for result in results]
+    checks = Checks.of([result for result in results if isinstance(result, CheckResult)])
+    audits = [result for result in results if isinstance(result, AuditResult)]
+    summary: dict[tuple[str, doc.Tone], Iterator[doc.Line]] = {
+        ("What holds", "good"): _holding(checks, audits),
+        ("What was refuted", "bad"): _refuted(checks, audits),
+        ("What was not checked", "unknown"): _unchecked(checks, audits, results),
+    }
+    blocks: list[doc.Block] = [
+        doc.Section(title, [doc.Items(list(lines) or ["Nothing."])], tone=tone)
+        for (title, tone), lines in summary.items()
+    ]
+    if audits:
+        sections = [audit_section(audit, number) for number, audit in enumerate(audits, 1)]
+        blocks.append(doc.Section("Audits", sections, "audits"))
+    if checks.slips:
+        blocks.append(errata_section(checks))
+    if illustrations:
+        blocks.append(doc.Section("The algorithms at work", illustrations, "algorithms"))
+    if checks.claims:
+        blocks.append(claims_section(checks))
+    return doc.Section("Guarantee report", [*blocks, _provenance(results)])

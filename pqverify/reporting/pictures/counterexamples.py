@@ -1,0 +1,160 @@
+"""A counterexample: both distributions, the concept, and where the learner abstains and errs."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from pqverify.auditing.results import AuditResult
+from pqverify.engine.errors import InputError
+from pqverify.reporting import document as doc
+from pqverify.reporting.pictures.canvas import INK, MUTED, TEST, TRAIN, WRONG, canvas
+
+_MOST_DRAWN = 400
+_LOOKS: dict[str, dict[str, Any]] = {
+    "right": {"facecolor": "#ffffff", "edgecolor": MUTED},
+    "abstains": {"facecolor": "#eceef0", "edgecolor": MUTED, "hatch": "..."},
+    "wrong": {"facecolor": "#fceae8", "edgecolor": WRONG, "hatch": "////"},
+}
+
+
+@dataclass
+class _Grid:
+    low: list[float]
+    high: list[float]
+    answers: str
+    labels: str
+
+    def outcomes(self) -> dict[str, Any]:
+        answers, labels = np.array(list(self.answers)), np.array(list(self.labels))
+        masks = {"abstains": answers == "0", "wrong": (answers != "0") & (answers != labels)}
+        return masks | {"positive": labels == "+"}
+
+
+@dataclass
+class _Case:
+    labels: list[int]
+    train_weights: list[int]
+    test_weights: list[int]
+    points: Any = None
+    marginal_weight: int = 0
+    answers: list[int] | None = None
+    grid: _Grid | None = None
+
+    def sides(self) -> list[tuple[str, Any, str]]:
+        train, test = np.array(self.train_weights, float), np.array(self.test_weights, float)
+        return [
+            ("train", train / (train.sum() or 1), TRAIN),
+            ("test", test / (test.sum() + self.marginal_weight), TEST),
+        ]
+
+
+def _heaviest(masses: Any) -> Any:
+    return np.argsort(-masses, kind="stable")[: min(_MOST_DRAWN, np.count_nonzero(masses))]
+
+
+def _on_a_line(axes: Axes, case: _Case, grid: _Grid) -> None:
+    line, masks = np.linspace(grid.low[0], grid.high[0], len(grid.answers)), grid.outcomes()
+    x = np.array(case.points, dtype=float).reshape(-1)
+    for outcome in ("abstains", "wrong"):
+        axes.fill_between(line, -1.2, 1.2, masks[outcome], linewidth=0, **_LOOKS[outcome])
+    axes.plot(
+        line,
+        np.where(masks["positive"], 0, np.nan),
+        color=INK,
+        linewidth=5,
+        solid_capstyle="butt",
+        label="the concept is +1",
+    )
+    axes.axhline(0, color=INK, linewidth=0.6)
+    tallest = max(masses.max(initial=1e-9) for _, masses, _ in case.sides())
+    for (name, masses, colour), sign, marker in zip(case.sides(), (1, -1), "oD", strict=True):
+        rows = _heaviest(masses)
+        axes.vlines(x[rows], 0, sign * masses[rows] / tallest, colour, linewidth=1.2)
+        size = 6 if len(rows) < 30 else 2
+        axes.plot(
+            x[rows],
+            sign * masses[rows] / tallest,
+            marker,
+            color=colour,
+            markersize=size,
+            label=f"{name} mass",
+        )
+    axes.set_yticks([-1, 0, 1], [f"test {tallest:.2g}", "0", f"train {tallest:.2g}"])
+    axes.set(xlabel="x", xlim=(line[0], line[-1]), ylim=(-1.2, 1.2))
+
+
+def _in_the_plane(axes: Axes, case: _Case, grid: _Grid) -> None:
+    side = math.isqrt(len(grid.answers))
+    across, up = np.linspace(grid.low, grid.high, side).T
+    points = np.array(case.points, dtype=float).reshape(-1, 2)
+    masks = {name: mask.reshape(side, side) * 1.0 for name, mask in grid.outcomes().items()}
+    for outcome in ("abstains", "wrong"):
+        look = _LOOKS[outcome]
+        region = axes.contourf(
+            across, up, masks[outcome], [0.5, 2], colors=look["facecolor"], hatches=[look["hatch"]]
+        )
+        region.set(edgecolor=look["edgecolor"], linewidth=0)
+    if np.ptp(masks["positive"]):
+        axes.contour(across, up, masks["positive"], [0.5], colors=INK, linewidths=1.5)
+        axes.plot([], [], color=INK, label="the concept's boundary")
+    for (name, masses, colour), marker in zip(case.sides(), "oD", strict=True):
+        rows = _heaviest(masses)
+        axes.scatter(
+            *points[rows].T,
+            8 + 350 * masses[rows] ** 0.7,
+            marker=marker,
+            facecolors="none",
+            edgecolors=colour,
+            linewidths=1.5,
+        )  # type: ignore[misc]
+        axes.plot([], [], marker, color=colour, fillstyle="none", label=f"{name} mass")
+    for point, label in zip(points, case.labels, strict=True) if len(points) < 30 else ():
+        axes.text(
+            point[0], point[1], "+" if label > 0 else "−", ha="center", va="center", weight="bold"
+        )
+    axes.set(xlabel="x1", ylabel="x2")
+
+
+def _by_outcome(axes: Axes, case: _Case) -> None:
+    agreement = np.array(case.answers) * np.array(case.labels)
+    for row, (_, masses, _) in enumerate(case.sides()):
+        shares = [masses @ (agreement == value) for value in (1, 0, -1)]
+        for look, share, end in zip(_LOOKS.values(), shares, np.cumsum(shares), strict=True):
+            axes.barh(row, share, 0.6, end - share, **look)
+    axes.set_yticks([0, 1], ["train", "test"])
+    axes.set(xlabel="probability", xlim=(0, 1), ylim=(1.6, -0.6))
+
+
+def _drawn(name: str, case: _Case) -> str:
+    dim = len(case.grid.low) if case.grid else 0
+    with canvas(name, 5.2, {1: 2.5, 2: 4.0}.get(dim, 1.7)) as drawing:
+        axes = drawing.figure.subplots()
+        if case.grid:
+            (_on_a_line if dim == 1 else _in_the_plane)(axes, case, case.grid)
+        else:
+            _by_outcome(axes, case)
+        regions = [Patch(label=f"learner: {outcome}", **look) for outcome, look in _LOOKS.items()]
+        handles = [*axes.get_legend_handles_labels()[0], *regions]
+        drawing.figure.legend(handles=handles, loc="outside upper center", ncols=3)
+    return drawing.svg
+
+
+def counterexample_picture(name: str, result: AuditResult) -> list[doc.Figure]:
+    """None for a case that is not labelled points, as those of the estimator contracts are not."""
+    saved = {**(result.counterexample or {}), **(result.exhibit or {})}
+    if not saved.keys() >= {"labels", "train_weights", "test_weights", "answers"}:
+        return []
+    try:
+        svg = _drawn(name, msgspec.convert(saved, _Case))
+    except (msgspec.ValidationError, ValueError, TypeError, IndexError, OverflowError) as error:
+        raise InputError(f"the counterexample for {result.learner} is damaged: {error}") from error
+    return [
+        doc.Figure(
+            name, svg, "The counterexample, and what the learner answered in one failing run."
+        )
+    ]
