@@ -67,7 +67,7 @@ class Arena(Protocol):
         """Endless cases, one for each run, that depend on the seed alone."""
 
     def responses(self, case: Case, run: Run) -> Iterable[tuple[float, Hashable]]:
-        """Cases that build on a hint or a first failure, each with the openings it may wait."""
+        """Cases that exploit a search run's hint, each with how many openings it may wait."""
 
     def adversary(self, case: Case) -> str:
         """The name under which the case counts as tried."""

@@ -113,7 +113,7 @@ class Race:
             self._favourite = self._prospects.best(self._next_level, self._left)
         elif run.nearness > _NEAR_MISS and self.cases[task.case] < _NEAR_MISS_RUNS:
             self._agenda.add(task._replace(name=f"{task.name}.again"), _NEAR_MISS_WAIT + self._lag)
-        if newly_suspect or (run.hint is not None and self.cases[task.case] == 1):
+        if run.hint is not None and (newly_suspect or self.cases[task.case] == 1):
             for position, (wait, case) in enumerate(self._arena.responses(task.case, run)):
                 self._agenda.add(Task(f"{task.name}.{position}", case, "search"), wait + self._lag)
         explored = task.name.startswith("search")

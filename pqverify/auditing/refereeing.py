@@ -20,6 +20,7 @@ from pqverify.scenarios.worlds import World
 
 _MARGINAL_ROWS = 512
 _CHECKED_ROWS = 64
+_NOTHING_PROBED = ("", "")
 
 
 @dataclass
@@ -41,7 +42,9 @@ class Match:
             run = self._rejected() if predictor is None else self._judged(predictor, purpose)
             if predictor and purpose == "exhibit":
                 return run._replace(hint=exhibit(predictor, self.scenario, self.promise.setting))
-            return run._replace(hint=self._probed(predictor)) if predictor and probing else run
+            if predictor and probing:
+                return run._replace(hint=self._probed(predictor))
+            return run._replace(hint=_NOTHING_PROBED) if run.clause and purpose == "search" else run
         finally:
             if query.misuse:
                 raise query.misuse

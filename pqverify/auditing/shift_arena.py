@@ -71,10 +71,10 @@ class ShiftArena:
                 yield from [Drawn(self._admitted(scenario), origin)] * _RUNS_A_SCENARIO
 
     def responses(self, case: Plan | Drawn, run: Run) -> Iterator[tuple[float, Plan]]:
-        if isinstance(case, Plan) and run.hint:
-            yield from Adversary(self._promise).responses(case, *run.hint)
-        if isinstance(case, Plan) and run.clause:
-            yield from Adversary(self._promise).sharpened(case, run.clause)
+        if isinstance(case, Plan):
+            adversary = Adversary(self._promise)
+            yield from adversary.responses(case, *run.hint)
+            yield from adversary.sharpened(case, run.clause) if run.clause else ()
 
     def adversary(self, case: Plan | Drawn | Scenario) -> str:
         if not isinstance(case, Plan):

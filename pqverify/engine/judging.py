@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pqverify.engine.claims import Claim, Domain, Erratum, Proof, Search
+from pqverify.engine.claims import Body, Claim, Domain, Erratum, Proof, Search
 from pqverify.engine.exact_search import search_exactly
 from pqverify.engine.exactness import decide
+from pqverify.engine.ledger import Ledger
 from pqverify.engine.outcomes import comparisons_of
 from pqverify.engine.random_search import search_randomly
 from pqverify.engine.seeds import derive_seed
@@ -25,14 +26,20 @@ class Effort:
     scale: float = 1.0
 
 
+def _own_search(body: Body, seed: int, alpha: float) -> Evidence:
+    ledger = Ledger()
+    with ledger.attempt({"seed": seed}):
+        if isinstance(evidence := body(seed=seed, alpha=alpha), Evidence):
+            return evidence
+        raise TypeError(f"a claim with no `given` returns Evidence, not {evidence!r}")
+    return Evidence("its own search", 0, doubt=ledger.reason())
+
+
 def _attack(search: Search, changes: Mapping[str, Any], name: str, effort: Effort) -> Evidence:
     body, seed = functools.partial(search.body, **changes), derive_seed(effort.seed, name)
     examples = max(1, round(search.examples * effort.scale))
     if search.given is None:
-        evidence = body(seed=seed % 2**32, alpha=effort.alpha)
-        if not isinstance(evidence, Evidence):
-            raise TypeError(f"a claim with no `given` returns Evidence, not {evidence!r}")
-        return evidence
+        return _own_search(body, seed % 2**32, effort.alpha)
     if "rng" in search.parameters:
         return search_randomly(search, body, seed=seed, examples=examples, alpha=effort.alpha)
     return search_exactly(search, body, seed=seed, examples=examples)

@@ -71,7 +71,7 @@ def link_to(claim: ClaimResult) -> doc.Link:
 
 
 def _witness(witness: Witness | None) -> doc.Line | None:
-    return witness and ["At ", doc.Mono(case_text(witness)), f": {witness.finding}."]
+    return ["At ", doc.Mono(case_text(witness)), f": {witness.finding}."] if witness else None
 
 
 def _command(claim: ClaimResult, result: CheckResult) -> doc.Line:
@@ -115,7 +115,7 @@ def claims_section(checks: Checks) -> doc.Section:
     blocks: list[doc.Block] = [doc.Paragraph(_LEGEND)]
     for number, subject in enumerate(dict.fromkeys(claim.subject for claim in claims), 1):
         own = [each for each in checks.claims.values() if each[0].subject == subject]
-        rows = [
+        rows: list[list[doc.Line]] = [
             [link_to(c), doc.Badge(c.verdict), f"{c.cases:,}", slack_text(c), mutant_count(c)]
             for c, _ in own
         ]
@@ -129,11 +129,13 @@ def claims_section(checks: Checks) -> doc.Section:
 def _slip_cards(slips: list[Remark], checks: Checks) -> Iterator[doc.Section]:
     for slip in slips:
         run = slip if isinstance(slip, ErratumResult) else None
-        badge = [" ", doc.Badge("refuted" if run.refuted else "survived")] if run else []
+        badge: list[doc.Span] = (
+            [" ", doc.Badge("refuted" if run.refuted else "survived")] if run else []
+        )
         facts: list[tuple[str, doc.Line | None]] = [
             ("In short", slip.gist and doc.Maths(slip.gist)),
             ("As printed", doc.Maths(slip.printed)),
-            ("Witness", run and (_witness(run.witness) or f"None was found. {run.reason or ''}")),
+            ("Witness", (_witness(run.witness) or f"None. {run.reason or ''}") if run else None),
             ("Repair", doc.Maths(slip.repair)),
             ("Consequence", doc.Maths(slip.consequence)),
             ("Checked by", checks.link(slip.of)),

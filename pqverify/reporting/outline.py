@@ -15,6 +15,7 @@ from pqverify.reporting.claim_sections import (
     link_to,
     survived,
 )
+from pqverify.reporting.pictures.algorithms import illustrations
 from pqverify.reporting.saved import Result, shown_safely
 
 _ERRATA_ON_FIRST_SCREEN = 3
@@ -98,7 +99,7 @@ def _provenance(results: Sequence[Result]) -> doc.Section:
     return doc.Section("Versions and seeds", [table, doc.Paragraph(alpha)], "versions")
 
 
-def outline(results: Sequence[Result], illustrations: Sequence[doc.Figure] = ()) -> doc.Section:
+def outline(results: Sequence[Result]) -> doc.Section:
     results = [shown_safely(result) for result in results]
     checks = Checks.of([result for result in results if isinstance(result, CheckResult)])
     audits = [result for result in results if isinstance(result, AuditResult)]
@@ -116,8 +117,8 @@ def outline(results: Sequence[Result], illustrations: Sequence[doc.Figure] = ())
         blocks.append(doc.Section("Audits", sections, "audits"))
     if checks.slips:
         blocks.append(errata_section(checks))
-    if illustrations:
-        blocks.append(doc.Section("The algorithms at work", illustrations, "algorithms"))
+    if figures := illustrations({id for _, id in checks.claims}):
+        blocks.append(doc.Section("The algorithms at work", figures, "algorithms"))
     if checks.claims:
         blocks.append(claims_section(checks))
     return doc.Section("Guarantee report", [*blocks, _provenance(results)])

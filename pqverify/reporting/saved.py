@@ -14,6 +14,7 @@ Result: TypeAlias = CheckResult | AuditResult
 AnyResult = TypeVar("AnyResult", bound=Result)
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_ONE_A_POINT = ("points", "labels", "train_weights", "test_weights")
 _KINDS: dict[str, type[Result]] = {"check": CheckResult, "audit": AuditResult}
 
 
@@ -62,4 +63,18 @@ def _results(data: Any, name: str) -> list[Result]:
         return [result for each in data["results"] for result in _results(each, name)]
     if str(data.get("kind")) not in _KINDS:
         raise InputError(f"{name} is damaged: it is neither a check, an audit nor a report")
-    return [msgspec.convert(data, _KINDS[data["kind"]])]
+    result = msgspec.convert(data, _KINDS[data["kind"]])
+    if isinstance(result, AuditResult) and not _is_whole(result):
+        raise InputError(f"{name} is damaged: its verdict and its counterexample do not fit")
+    return [result]
+
+
+def _is_whole(audit: AuditResult) -> bool:
+    case = audit.counterexample or {}
+    columns = [case[key] for key in _ONE_A_POINT if key in case]
+    lengths = {len(column) if isinstance(column, list) else -1 for column in columns}
+    evidence = (audit.finding, audit.counterexample, audit.clause)
+    violated = audit.verdict == "violated"
+    return len(lengths - {-1}) == len(lengths) <= 1 and all(
+        bool(part) == violated for part in evidence
+    )

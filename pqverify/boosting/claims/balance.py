@@ -73,6 +73,9 @@ def balance(
     r"$q = 1/4$ and $q = 3/4$: a bit that is already fair comes out 1 a quarter of the time.",
     consequence="Theorem 7 survives the repair. Without it both sides can drift the same way, "
     "which Lemma 10 cannot allow.",
+    gist="Balance should turn a biased coin into a fair one, but as printed it turns a fair coin "
+    r"into one that shows 1 a quarter of the time. Writing $|1/2 - q|$ for $|b - q|$ repairs it, "
+    "and the main theorem survives.",
     given={"rate": st.integers(-10, 10).map(lambda steps: HALF + Fraction(steps, 20))},
 )
 def printed_balance_is_fair(rate: Fraction) -> Comparison:

@@ -57,7 +57,8 @@ def dependency_graph(
     if not rests_on:
         return []
     columns = _columns(rests_on)
-    rows, boxes, left = _rows(columns, rests_on), {}, 0.0
+    rows, left = _rows(columns, rests_on), 0.0
+    boxes: dict[str, tuple[float, float]] = {}
     for column in columns:
         width = _LETTER * (min(_LONGEST_LABEL, max(map(len, column))) + 3)
         boxes |= dict.fromkeys(column, (left, left + width))
