@@ -74,7 +74,7 @@ class Flow:
 
     def __init__(self, rows: Floats, weights: Any) -> None:
         self.rows, self.reach, self.calls = rows, {1: weights}, 0
-        self._dtype = weights.dtype
+        self.level, self._dtype = 1, weights.dtype
         self._bits: dict[int, tuple[Bit, Any]] = {}
 
     @classmethod
@@ -115,4 +115,4 @@ class Flow:
                 ones[here] = weights[here] * node.balance(self.bits(node.distinguisher, here))
             for position, part in ((node.position, weights - ones), (node.position + 1, ones)):
                 below[position] = below.get(position, 0) + part
-        self.reach = below
+        self.level, self.reach = self.level + 1, below

@@ -51,7 +51,7 @@ class Grower:
         return Program(tuple(nodes), self._fallback, dim, calls, root.spent["fits"])
 
     def _level(self, parents: list[Node]) -> list[Node]:
-        number = parents[0].level + 1 if parents else 1
+        number = self._root.train.level
         nodes = [
             Node(number, position, Kind.STUCK, *self._root.at(position).masses())
             for position in sorted(self._root.train.reach)

@@ -97,7 +97,10 @@ class Distinguisher:
 
     def __call__(self, rows: Floats) -> Mask:
         if at_once := getattr(self.judge, "accepts_with", None):
-            return np.asarray(at_once(self.context.copy(), self.slot, rows), dtype=bool)
+            verdicts = np.asarray(at_once(self.context.copy(), self.slot, rows))
+            if verdicts.shape != (len(rows),):
+                raise InputError(f"accepts_with gave shape {verdicts.shape} for {len(rows)} rows")
+            return verdicts
         sample, verdicts = self.context.copy(), np.empty(len(rows), dtype=bool)
         for index, sample[self.slot] in enumerate(rows):
             verdicts[index] = ruling(self.judge, sample) is not None

@@ -7,9 +7,11 @@ import numpy as np
 import sympy
 from hypothesis import strategies as st
 
+from pqverify.boosting.claims.exact_sites import law_of, weight_lists
 from pqverify.boosting.hybrids import slot_contexts
 from pqverify.engine.claims import Case, Mutant, Proof, claim
 from pqverify.engine.outcomes import Comparison, at_least, equal, premise
+from pqverify.engine.verdicts import Remark
 from pqverify.probability.markov import mass_above_half_mean
 
 KEPT_GAP = Fraction(3, 1000)
@@ -18,8 +20,7 @@ KEPT_GAP = Fraction(3, 1000)
 @st.composite
 def _testers(draw: st.DrawFn) -> Case:
     slots, atoms = draw(st.integers(1, 3)), draw(st.integers(2, 3))
-    weights = st.lists(st.integers(0, 4), min_size=atoms, max_size=atoms).filter(any)
-    cells = atoms**slots
+    weights, cells = weight_lists(atoms), atoms**slots
     return {
         "slots": slots,
         "train": draw(weights),
@@ -63,7 +64,7 @@ def hybrid_advantage(
     promised: Fraction = KEPT_GAP,
 ) -> list[Comparison]:
     """The acceptance probabilities are `pattern`, scaled to have the given total `gap`."""
-    p, q = (np.array([Fraction(weight, sum(each)) for weight in each]) for each in (train, test))
+    p, q = law_of(train), law_of(test)
     table = np.array(pattern, dtype=object).reshape([len(train)] * slots)
     premise(unscaled := _mean(table, p) - _mean(table, q))
     acceptance = table * gap / unscaled
@@ -78,3 +79,14 @@ def hybrid_advantage(
         at_least(max(slot_gaps), promised / slots, "the largest slot gap"),
         at_least(chances[gaps >= least].sum(), least, "the share of good contexts"),
     ]
+
+
+positive_top = Remark(
+    id="reverse-markov-needs-a-positive-bound",
+    of="reverse-markov",
+    kind="unstated-assumption",
+    source="arXiv:2605.07005, Lemma 20",
+    printed=r"The upper bound $B$ on $X$ is not required to be positive.",
+    repair=r"Assume $B > 0$: with $X = B = 0$ the bound is $0/0$.",
+    consequence=r"None: $B$ is positive wherever the lemma is used.",
+)

@@ -1,0 +1,263 @@
+"""The learning models, as the auditor's own contracts judge them."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import sympy
+from hypothesis import strategies as st
+
+from pqverify.auditing.contracts import CONTRACTS, REJECTION, Clause, Contract, Inputs
+from pqverify.auditing.guard import Misbehaved
+from pqverify.auditing.predictors import Oracle, Predictor
+from pqverify.boosting.claims.exact_sites import (
+    atom_rows,
+    atoms_of,
+    law_of,
+    total_variation,
+    weight_lists,
+)
+from pqverify.boosting.hybrids import slot_contexts
+from pqverify.engine.arrays import Floats
+from pqverify.engine.claims import Case, Mutant, Proof, claim
+from pqverify.engine.outcomes import Comparison, at_least, at_most, equal
+from pqverify.learners.exact_rejectron import rejectron
+from pqverify.scenarios.boxes import THRESHOLDS
+from pqverify.scenarios.scenario import Scenario, make_scenario
+
+ATOMS = 4
+EPSILON = Fraction(1, 10)
+TEST_REJECTION = dataclasses.replace(REJECTION, side="test")
+
+
+def one_an_atom(*values: Any) -> st.SearchStrategy[list[Any]]:
+    return st.lists(st.sampled_from(values), min_size=ATOMS, max_size=ATOMS)
+
+
+_LINES = {"train": weight_lists(ATOMS), "test": weight_lists(ATOMS), "cut": st.integers(0, ATOMS)}
+
+
+def _line(train: list[int], test: list[int], cut: int) -> Scenario:
+    return make_scenario(atom_rows(len(train)), THRESHOLDS(t=cut), train, test)
+
+
+def table(answers: Any) -> Callable[[Floats], Any]:
+    return lambda rows: np.array(answers)[atoms_of(rows)]
+
+
+def learnt(contract: Contract, learner: Any, scenario: Scenario) -> Predictor | None:
+    """Through `contract`, on samples that hold each atom exactly in proportion to its weight."""
+    rows = np.arange(len(scenario.points)).repeat(scenario.train_weights)
+    X, y = scenario.points[rows], scenario.labels[rows]
+    X_test, query = scenario.points.repeat(scenario.test_weights, 0), Oracle(scenario.concept, 1)
+    return contract.learn(learner, Inputs(X, y, X_test, query, np.random.default_rng(0)))
+
+
+def loss(clause: Clause, predictor: Predictor | None, scenario: Scenario) -> Fraction:
+    assert predictor
+    assert clause.event
+    return clause.loss(scenario, clause.event(predictor(scenario.points), scenario.labels))
+
+
+def _mass(weights: list[int], event: Any) -> Fraction:
+    return Fraction(sum(itertools.compress(weights, event)), sum(weights))
+
+
+@claim(
+    "tds-contract",
+    source="arXiv:2605.07005, Definition 1",
+    statement=r"A TDS learner may reject. With probability $1 - \delta$, its test error is at most "
+    r"$\epsilon$ if it accepts, and it accepts if there is no shift. The auditor measures just "
+    r"that. Training error bounds test error only up to the total variation between the sides.",
+    given={**_LINES, "labels": one_an_atom(-1, 1), "rescaled": st.sampled_from([0, 0, 0, 3])},
+    mutants=[Mutant("low training error suffices", shift_counts=False)],
+    examples=80,
+)
+def tds_contract(
+    train: list[int],
+    test: list[int],
+    cut: int,
+    labels: list[int],
+    rescaled: int,
+    shift_counts: bool = True,
+) -> list[Comparison]:
+    test = [rescaled * weight for weight in train] if rescaled else test
+    contract, scenario = CONTRACTS["tds"], _line(train, test, cut)
+    error = loss(
+        contract.clauses[0], learnt(contract, lambda *_: table(labels), scenario), scenario
+    )
+    wrong = [(label > 0) != (atom >= cut) for atom, label in enumerate(labels)]
+    shift = total_variation(law_of(train), law_of(test))
+    return [
+        equal(error, _mass(test, wrong), "the auditor's loss"),
+        equal(int(scenario.unshifted), int(shift == 0), "whether it must accept"),
+        equal(int(learnt(contract, lambda *_: None, scenario) is None), 1, "whether None rejects"),
+        at_most(error, _mass(train, wrong) + shift * shift_counts, "the test error"),
+    ]
+
+
+@claim(
+    "pq-contract",
+    source="arXiv:2605.07005, Definition 2",
+    statement=r"With probability $1 - \delta$, at most $\epsilon$ of the test mass is selected and "
+    r"wrong, and at most $\epsilon$ of the training mass is not selected. The auditor measures "
+    r"just that, and Rejectron meets it. Test rejection cannot be bounded too: where two concepts "
+    r"agree on all training data, a learner must abstain or err for one of them.",
+    given={**_LINES, "answers": one_an_atom(-1, 0, 1), "rival": st.integers(0, ATOMS)},
+    mutants=[Mutant("test rejection is at most epsilon too", further=(TEST_REJECTION,))],
+    examples=100,
+)
+def pq_contract(
+    train: list[int],
+    test: list[int],
+    cut: int,
+    answers: list[int],
+    rival: int,
+    further: tuple[Clause, ...] = (),
+) -> list[Comparison]:
+    contract, scenario, other = CONTRACTS["pq"], _line(train, test, cut), _line(train, test, rival)
+    pair = table([answer or 1 for answer in answers]), table(np.array(answers) != 0)
+    given = learnt(contract, lambda *_: pair, scenario)
+    error, dropped = (loss(clause, given, scenario) for clause in contract.clauses)
+    wrong = [answer == (-1 if atom >= cut else 1) for atom, answer in enumerate(answers)]
+    either = error + loss(contract.clauses[0], given, other) + loss(TEST_REJECTION, given, other)
+    fitted = learnt(
+        contract, lambda *s: rejectron(*s, concepts="thresholds", epsilon=0.1), scenario
+    )
+    return [
+        equal(error, _mass(test, wrong), "the auditor's error"),
+        equal(dropped, _mass(train, [not each for each in answers]), "the auditor's rejection"),
+        at_least(
+            either, _mass(test, scenario.labels != other.labels), "both errors plus rejection"
+        ),
+        *(
+            at_most(loss(clause, fitted, scenario), EPSILON, f"Rejectron's {clause.side} loss")
+            for clause in contract.clauses + further
+        ),
+    ]
+
+
+def _leaving_it_open(returned: Any, inputs: Inputs) -> Predictor | None:
+    inputs.query.closed = False
+    return CONTRACTS["pq-queries"].finish(returned, inputs)
+
+
+@claim(
+    "query-contract",
+    source="arXiv:2605.07005, Definition 11",
+    statement="As for PQ learning, but the learner may ask for the label of any point, before it "
+    "sees any test point. The auditor answers those queries exactly, and refuses later ones.",
+    given={**_LINES, "asked": one_an_atom(False, True)},
+    rests_on=["pq-contract"],
+    mutants=[
+        Mutant("test rejection is at most epsilon too", further=(TEST_REJECTION,)),
+        Mutant(
+            "late queries are answered",
+            contract=dataclasses.replace(CONTRACTS["pq-queries"], finish=_leaving_it_open),
+        ),
+    ],
+    examples=60,
+)
+def query_contract(
+    train: list[int],
+    test: list[int],
+    cut: int,
+    asked: list[bool],
+    further: tuple[Clause, ...] = (),
+    contract: Contract = CONTRACTS["pq-queries"],
+) -> list[Comparison]:
+    scenario = _line(train, test, cut)
+
+    def memoriser(X: Floats, y: Any, query: Oracle, rng: Any) -> Any:
+        known = np.zeros(ATOMS, dtype=int)
+        known[atoms_of(X)], known[asked] = y, query(scenario.points[asked])
+        return lambda X_test: (table(np.where(known, known, 1)), table(known != 0))
+
+    def latecomer(X: Floats, y: Any, query: Oracle, rng: Any) -> Any:
+        return lambda X_test: (query(X_test), memoriser(X, y, query, rng)(X_test))[1]
+
+    try:
+        answered_late = learnt(contract, latecomer, scenario) is not None
+    except Misbehaved as refusal:
+        answered_late = refusal.fault.kind != "late-query"
+    fitted = learnt(contract, memoriser, scenario)
+    return [
+        equal(int(answered_late), 0, "whether a late query is answered"),
+        *(
+            at_most(loss(clause, fitted, scenario), EPSILON, f"a memoriser's {clause.side} loss")
+            for clause in contract.clauses + further
+        ),
+    ]
+
+
+def _gap_proof() -> Comparison:
+    fewer, more = sympy.symbols("fewer more", nonnegative=True)
+    unshifted, shifted = Fraction(1, 100) - fewer, Fraction(2, 100) + more
+    return at_least((1 - unshifted) - (1 - shifted), Fraction(1, 100))
+
+
+@claim(
+    "rejecting",
+    source="arXiv:2605.07005, Definition 3",
+    statement="A TDS learner is rejecting if it rejects with probability at least 0.02. If it "
+    "fails at most once in 100 runs, it then accepts training samples at least 0.01 more often "
+    "than test samples.",
+    given={"train_rate": st.integers(0, 10), "test_rate": st.integers(20, 40)},
+    rests_on=["tds-contract"],
+    mutants=[Mutant("at least 0.02 more often", gap=Fraction(2, 100))],
+    proof=Proof("the general statement", _gap_proof),
+    examples=60,
+)
+def rejecting(train_rate: int, test_rate: int, gap: Fraction = Fraction(1, 100)) -> Comparison:
+    """The learner sees one test row, and rejects atom 1, whose rates are in thousandths."""
+
+    def accepts(atom: int) -> bool:
+        def learner(X: Any, y: Any, X_test: Floats, rng: Any) -> Any:
+            return None if X_test.any() else table([1, 1])
+
+        return learnt(CONTRACTS["tds"], learner, _line([1, 0], [1 - atom, atom], 0)) is not None
+
+    train, test = (
+        _mass([1000 - rate, rate], map(accepts, (0, 1))) for rate in (train_rate, test_rate)
+    )
+    return at_least(train - test, gap, "the acceptance gap")
+
+
+@st.composite
+def _testers(draw: st.DrawFn) -> Case:
+    slots = draw(st.integers(1, 4))
+    by_count = st.integers(1, slots).map(lambda k: [s.bit_count() >= k for s in range(2**slots)])
+    anyhow = st.lists(st.booleans(), min_size=2**slots, max_size=2**slots)
+    laws = {side: draw(weight_lists(2)) for side in ("train", "test")}
+    return {"slots": slots, "accepts": draw(by_count | anyhow), **laws}
+
+
+@claim(
+    "advantage",
+    source="arXiv:2605.07005, Definition 4",
+    statement=r"An algorithm's advantage on $m$ draws is the absolute gap between its acceptance "
+    r"rates under two distributions. It is at most $m$ times their total variation.",
+    given=_testers(),
+    mutants=[Mutant("at most the total variation", factor=lambda slots: 1)],
+    examples=100,
+)
+def advantage(
+    slots: int,
+    accepts: list[bool],
+    train: list[int],
+    test: list[int],
+    factor: Callable[[int], int] = lambda slots: slots,
+) -> list[Comparison]:
+    p, q = law_of(train), law_of(test)
+    acceptance = np.array(list(map(int, accepts)), dtype=object).reshape([2] * slots)
+    samples = list(itertools.compress(itertools.product((0, 1), repeat=slots), accepts))
+    gap = sum(math.prod(p[list(each)]) - math.prod(q[list(each)]) for each in samples)
+    hybrids = sum(np.dot(*slot_contexts(acceptance, p, q, slot)) for slot in range(slots))
+    return [
+        equal(hybrids, gap, "the sum of the slot gaps"),
+        at_most(abs(gap), factor(slots) * total_variation(p, q), "the advantage"),
+    ]

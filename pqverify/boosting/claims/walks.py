@@ -1,0 +1,164 @@
+"""What a random path through a program means, and what making it deterministic costs."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from pqverify.boosting.balance import Balance
+from pqverify.boosting.claims.exact_sites import (
+    atom_rows,
+    atoms_of,
+    exact_flow,
+    fractions_of,
+    law_of,
+    weight_lists,
+)
+from pqverify.boosting.flows import Flow, Kind, Node
+from pqverify.boosting.programs import Program
+from pqverify.boosting.voting import Majority
+from pqverify.engine.claims import Mutant, claim
+from pqverify.engine.outcomes import Comparison, at_least, at_most, equal
+
+_ATOMS = 2
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """A full program on two atoms, whose true label is -1.
+
+    `rises[t][i][atom]` is the chance to move up. Each leaf gives a label, or 0 to abstain.
+    """
+
+    rises: list[list[list[Fraction]]]
+    leaves: list[int]
+
+    @property
+    def program(self) -> Program:
+        def split(level: int, position: int, chances: list[Fraction]) -> Node:
+            bit = lambda rows: np.array(chances)[atoms_of(rows)]  # noqa: E731
+            return Node(level, position, Kind.SPLIT, 0, 0, distinguisher=bit, balance=Balance(1, 1))
+
+        def leaf(position: int, label: int) -> Node:
+            hypothesis = (lambda rows: np.full(len(rows), label)) if label else None
+            return Node(len(self.leaves), position, Kind.LAST_LEVEL, 0, 0, hypothesis=hypothesis)
+
+        splits = [
+            split(level, position, chances)
+            for level, nodes in enumerate(self.rises, 1)
+            for position, chances in enumerate(nodes, 1)
+        ]
+        return Program(
+            (*splits, *itertools.starmap(leaf, enumerate(self.leaves, 1))), Majority(), 1
+        )
+
+    def chance(self, atom: int, *labels: int) -> Fraction:
+        """Of ending in a leaf with one of `labels`, by listing every path."""
+        return Fraction(
+            sum(
+                math.prod(
+                    abs(1 - step - self.rises[level][sum(path[:level])][atom])
+                    for level, step in enumerate(path)
+                )
+                for path in itertools.product((0, 1), repeat=len(self.rises))
+                if self.leaves[sum(path)] in labels
+            )
+        )
+
+
+@st.composite
+def _lattices(draw: st.DrawFn) -> Lattice:
+    depth = draw(st.sampled_from([3, 3, 2, 4]))
+    chances = st.lists(fractions_of(4, 0, 4), min_size=_ATOMS, max_size=_ATOMS)
+    rises = [[draw(chances) for _ in range(level)] for level in range(1, depth)]
+    return Lattice(rises, draw(st.permutations([0, 1, -1, 0]))[:depth])
+
+
+@claim(
+    "shared-walk",
+    source="arXiv:2605.07005, Remark 8",
+    statement="The paper's hypothesis and selector are randomised, and must read the same path. "
+    "The error is then the mass that reaches a selecting leaf with the wrong label, and what an "
+    "abstaining leaf would have said never counts.",
+    given={"lattice": _lattices(), "weights": weight_lists(_ATOMS)},
+    mutants=[Mutant("each takes its own path", shared=False)],
+    examples=60,
+)
+def shared_walk(lattice: Lattice, weights: list[int], shared: bool = True) -> Comparison:
+    """As in the paper, an abstaining leaf's hypothesis is +1, which is wrong."""
+    masses = sum(
+        reach
+        for node, reach in lattice.program.walk(exact_flow(weights))
+        if node.hypothesis and node.hypothesis(atom_rows(1))[0] > 0
+    )
+    chances = [
+        lattice.chance(atom, 1)
+        if shared
+        else lattice.chance(atom, 1, -1) * lattice.chance(atom, 1, 0)
+        for atom in range(_ATOMS)
+    ]
+    expected = Fraction(sum(np.ravel(masses).tolist()))
+    return equal(law_of(weights) @ chances, expected, "Pr[selected and wrong]")
+
+
+@claim(
+    "deterministic-program",
+    source="pqverify, in place of Remark 8's random path",
+    statement=r"Select a point if its random path selects with probability at least $1/2$, and let "
+    r"the selecting leaves vote, weighted by their probabilities. At every point, that at most "
+    r"doubles the chance of abstaining, and quadruples that of being selected and wrong.",
+    given={"lattice": _lattices()},
+    rests_on=["shared-walk"],
+    mutants=[
+        Mutant("rejection grows by half at most", rejection_factor=Fraction(3, 2)),
+        Mutant("error at most doubles", error_factor=2),
+    ],
+    examples=400,
+)
+def deterministic_program(
+    lattice: Lattice, rejection_factor: Any = 2, error_factor: int = 4
+) -> list[Comparison]:
+    flow = Flow(atom_rows(_ATOMS), np.full(_ATOMS, Fraction(1)))
+    labels, selected = lattice.program.decided(flow)
+    return [
+        at_most(int(event[atom]), factor * lattice.chance(atom, leaf), name)
+        for name, event, factor, leaf in (
+            ("whether it abstains", ~selected, rejection_factor, 0),
+            ("whether it selects and is wrong", selected & (labels > 0), error_factor, 1),
+        )
+        for atom in range(_ATOMS)
+    ]
+
+
+def _margin(values: Any, law: Any) -> Any:
+    return np.abs(values[law > 0]).min()
+
+
+@claim(
+    "conditioning",
+    source="arXiv:2605.07005, Remark 9",
+    statement="A node's distribution lives within the support of the original. So whatever holds "
+    "almost surely, such as a margin, holds at every node, and the oracle may assume it.",
+    given={
+        "lattice": _lattices(),
+        "weights": weight_lists(_ATOMS),
+        "values": st.lists(st.integers(-2, 2), min_size=_ATOMS, max_size=_ATOMS),
+    },
+    mutants=[Mutant("a mean near zero persists too", quality=lambda x, law: -abs(x @ law))],
+    examples=60,
+)
+def conditioning(
+    lattice: Lattice,
+    weights: list[int],
+    values: list[int],
+    quality: Callable[[Any, Any], Any] = _margin,
+) -> Comparison:
+    x = np.array(values, dtype=object)
+    laws = [law_of(reach) for _, reach in lattice.program.walk(exact_flow(weights)) if reach.any()]
+    worst = min(quality(x, law) for law in laws)
+    return at_least(worst, quality(x, law_of(weights)), "the property, at the worst node")

@@ -1,0 +1,219 @@
+"""Programs that the real code grows when every estimate and the oracle err by all they may.
+
+A point is an atom and a uniform u in [0, 1). Routing reads the atom and hypotheses read u, so the
+oracle can be wrong on any exact share of any node. The best concept is the constant -1, so the
+paper's default hypothesis, +1, is always wrong.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from hypothesis import strategies as st
+
+from pqverify.boosting.balance import Balance
+from pqverify.boosting.claims.exact_sites import (
+    ExactSite,
+    atoms_of,
+    exact_flow,
+    law_of,
+    total_variation,
+)
+from pqverify.boosting.constants import Constants, mass_tolerance, paper_constants
+from pqverify.boosting.flows import Bit, Flow, Kind, Node
+from pqverify.boosting.growing import Grower
+from pqverify.boosting.programs import Program
+from pqverify.boosting.voting import Majority
+from pqverify.engine.arrays import Classifier, Floats, Integers, signs
+
+RATE_TOLERANCE = Fraction(1, 16)
+_ACCEPTANCE_TOLERANCE = Fraction(1, 100)
+# Rates are rounded, in a legal direction, so that the fractions stay short.
+_GRID = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adversary:
+    """The two distributions, and how each estimate errs.
+
+    The oracle rejects only where some bit has rates `gap` apart, and from level `accepts_from` on
+    it accepts anyway. `mass_errors` and `rate_error` are signs. Noise rates are one an atom.
+    """
+
+    train: Sequence[int]
+    test: Sequence[int]
+    epsilon: Fraction
+    gap: Fraction
+    low_rate: Fraction = Fraction(0)
+    accepts_from: int | None = None
+    mass_errors: tuple[int, int] = (0, 0)
+    rate_error: int = 0
+    eta: Fraction = Fraction(0)
+    factor: int = 1
+    train_noise: Any = 0
+    test_noise: Any = 0
+
+    @property
+    def advantage(self) -> Fraction:
+        """What the `balance` claim leaves to each side."""
+        s = self.gap - 2 * RATE_TOLERANCE * abs(self.rate_error)
+        return s / (4 - 2 * s)
+
+    @cached_property
+    def constants(self) -> Constants:
+        eta = float(self.eta) or None
+        return paper_constants(float(self.epsilon), 0.05, 1, eta, advantage=self.advantage)
+
+    @cached_property
+    def mass_tolerance(self) -> Fraction:
+        return Fraction(mass_tolerance(self.epsilon, self.constants.depth, self.eta))
+
+    def noise(self, train: Any, test: Any) -> tuple[Fraction, Fraction]:
+        """The best concept's error under each of these laws."""
+        return (train * self.train_noise).sum(), (test * self.test_noise).sum()
+
+    @property
+    def joint_error(self) -> Fraction:
+        return sum(self.noise(law_of(self.train), law_of(self.test)), Fraction(0))
+
+
+@dataclass(frozen=True)
+class Erring:
+    """A hypothesis that says +1 where u lies in [start, stop)."""
+
+    start: Fraction
+    stop: Fraction
+
+    def __call__(self, u: Floats) -> Integers:
+        return signs((float(self.start) <= u[:, 0]) & (u[:, 0] < float(self.stop)))
+
+
+def share_positive(hypothesis: Any) -> Fraction:
+    """Exactly how much of [0, 1) a majority of `Erring` voters labels +1."""
+    cuts = {min(end, 1) for voter in hypothesis.voters for end in (voter.start, voter.stop)}
+    cells = list(itertools.pairwise(sorted({Fraction(0), Fraction(1), *cuts})))
+    labels = hypothesis(np.array([[float(low + high) / 2] for low, high in cells]))
+    return Fraction(
+        sum((high - low) * int(y > 0) for (low, high), y in zip(cells, labels, strict=True))
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WorstSite(ExactSite):
+    adversary: Adversary
+
+    @property
+    def level(self) -> int:
+        return self.train.level
+
+    def masses(self) -> tuple[Any, Any]:
+        errors = (sign * self.adversary.mass_tolerance for sign in self.adversary.mass_errors)
+        train, test = (max(0, mass + e) for mass, e in zip(super().masses(), errors, strict=True))
+        return train, test
+
+    def acceptance(self, side: Flow, bar: Any) -> tuple[Any, list[Classifier]]:
+        """Two of six voters are always wrong. The rest err in turn, by all that they may."""
+        adversary, train, test = self.adversary, self.law(self.train), self.law(self.test)
+        willing = self.level >= (adversary.accepts_from or math.inf)
+        if total_variation(train, test) >= adversary.gap and not willing:
+            return Fraction(959, 1000) - _ACCEPTANCE_TOLERANCE, []
+        noise = adversary.noise(train, test)
+        allowed = adversary.factor * sum(noise) + adversary.epsilon
+        width = (allowed - noise[1]) / (1 - 2 * noise[1])
+        voters = [Erring(turn * width, (turn + 1) * width) for turn in range(4)]
+        always = [Erring(Fraction(0), Fraction(1))] * 2
+        return Fraction(94, 100) + _ACCEPTANCE_TOLERANCE, [*voters, *always]
+
+    def rates(self, distinguisher: Bit) -> tuple[Any, Any]:
+        train, test = super().rates(distinguisher)
+        if not (sign := self.adversary.rate_error):
+            return train, test
+        mean = (train + test) / 2
+        furthest = Fraction(sign * math.floor((sign * mean + RATE_TOLERANCE) * _GRID), _GRID)
+        return train + furthest - mean, test + furthest - mean
+
+    def weakest_bit(self, inherited: Sequence[Bit]) -> Bit:
+        """A randomised bit whose rates are as close as `gap` allows."""
+        train, test = self.law(self.train), self.law(self.test)
+        rise = Fraction(math.ceil(self.adversary.gap / total_variation(train, test) * _GRID), _GRID)
+        chances = min(self.adversary.low_rate, 1 - rise) + rise * (train > test).astype(object)
+        return lambda rows: chances[atoms_of(rows)]
+
+
+class Visit(NamedTuple):
+    """A node, with the exact mass of each atom that reaches it on each side."""
+
+    node: Node
+    train: Any
+    test: Any
+
+    @property
+    def masses(self) -> tuple[Fraction, Fraction]:
+        return self.train.sum(), self.test.sum()
+
+
+def visits_of(program: Program, train: Sequence[int], test: Sequence[int]) -> list[Visit]:
+    walks = (program.walk(exact_flow(side)) for side in (train, test))
+    return [Visit(node, p1, p0) for (node, p1), (_, p0) in zip(*walks, strict=True)]
+
+
+def grown(
+    adversary: Adversary,
+    *,
+    site: type[WorstSite] = WorstSite,
+    balancer: Callable[[Any], Balance] = Balance.for_rate,
+    **changes: Any,
+) -> list[Visit]:
+    """Algorithm 2 with the paper's constants, but for `changes`."""
+    constants = adversary.constants.but(**changes)
+    root = site.over(adversary.train, adversary.test, constants, adversary=adversary)
+    search: Any = site.weakest_bit
+    program = Grower(root, fallback=Majority(), search=search, balancer=balancer).grow()
+    return visits_of(program, adversary.train, adversary.test)
+
+
+def rejection(visits: list[Visit], *kinds: Kind) -> Fraction:
+    """The training mass of the leaves that abstain: all of them, or those of these `kinds`."""
+    leaves = [v for v in visits if v.node.kind in (kinds or set(Kind) - {Kind.SPLIT})]
+    return sum((v.masses[0] for v in leaves if not v.node.selects), Fraction(0))
+
+
+def error(visits: list[Visit], adversary: Adversary, *kinds: Kind) -> Fraction:
+    """The test mass that is selected and wrong: in all leaves, or those of these `kinds`."""
+    total = Fraction(0)
+    for visit in visits:
+        if visit.node.selects and visit.node.kind in (kinds or Kind):
+            noisy = adversary.noise(visit.train, visit.test)[1]
+            total += noisy + share_positive(visit.node.hypothesis) * (visit.masses[1] - 2 * noisy)
+    return total
+
+
+@st.composite
+def adversaries(draw: st.DrawFn, *, noisy: bool = False) -> Adversary:
+    """Three atoms: mostly training, shared, and mostly test."""
+    heavy, light = st.sampled_from([40, 10, 200]), st.integers(0, 4)
+    train = [draw(heavy), draw(light), draw(st.integers(0, 1))]
+    test = draw(st.sampled_from([[0, 0, 1], [0, 1, 0], [0, 1, 4], [1, 1, 20], [1, 4, 0], train]))
+    signs, noise = st.sampled_from([-1, 1]), st.sampled_from([0, 1, 1, 10, 40])
+    extras: dict[str, Any] = {}
+    if noisy:
+        extras["eta"] = draw(st.sampled_from([Fraction(1, 10), Fraction(1, 4), Fraction(1, 50)]))
+        extras["factor"] = draw(st.integers(1, 2))
+        for side in ("train_noise", "test_noise"):
+            extras[side] = [Fraction(draw(noise), scale) for scale in (10_000, 100, 10_000)]
+    return Adversary(
+        train=train,
+        test=test,
+        epsilon=draw(st.sampled_from([Fraction(1, 8), Fraction(1, 16)])),
+        gap=draw(st.sampled_from([Fraction(7, 8), Fraction(3, 4)])),
+        low_rate=draw(st.sampled_from([Fraction(0), Fraction(1, 16), Fraction(1, 4)])),
+        accepts_from=draw(st.sampled_from([None, None, None, 2, 5])),
+        mass_errors=(draw(st.sampled_from([-1, -1, 1])), draw(signs)),
+        rate_error=draw(signs),
+        **extras,
+    )
