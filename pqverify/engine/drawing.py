@@ -10,9 +10,12 @@ from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis import strategies as st
 from hypothesis.errors import Flaky, Unsatisfiable
 from hypothesis.internal.conjecture import providers
+from hypothesis.internal.conjecture.optimiser import Optimiser
 from hypothesis.internal.constants_ast import Constants
 
 T = TypeVar("T")
+
+_MOST_CLIMBS = 100
 
 
 class _Found(Exception):
@@ -35,6 +38,17 @@ def _without_mined_constants() -> Iterator[None]:
             yield
     finally:
         providers.CONSTANTS_CACHE.cache.clear()
+
+
+def _with_few_climbs() -> contextlib.AbstractContextManager[object]:
+    """Hypothesis climbs for as long as it makes calls, even if all repeat cases that it has seen.
+
+    Those count against no budget, so near a plateau it would never stop.
+    """
+    climb, climbs = Optimiser.run, iter(range(_MOST_CLIMBS))
+    return mock.patch.object(
+        Optimiser, "run", lambda self: None if next(climbs, None) is None else climb(self)
+    )
 
 
 def find_simplest(
@@ -60,7 +74,8 @@ def find_simplest(
             found.append(value)
             raise _Found
 
-    with _without_mined_constants(), contextlib.suppress(_Found, StopSearch, Unsatisfiable, Flaky):
+    endings = contextlib.suppress(_Found, StopSearch, Unsatisfiable, Flaky)
+    with _without_mined_constants(), _with_few_climbs(), endings:
         probe()
     return found[-1] if found else None
 
