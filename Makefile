@@ -1,10 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report test lint
+.PHONY: report reports test lint wheel-test benchmarks
 
 report: .venv/installed
 	$(BIN)/pqverify report --out pqverify-report
+
+# The copy that is kept in the repository.
+reports: .venv/installed
+	rm -rf reports
+	$(BIN)/pqverify report --out reports --formats markdown
 
 test: .venv/installed-test
 	$(BIN)/pytest -n auto --dist worksteal -q
@@ -13,6 +18,15 @@ lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel-test: | $(BIN)/pip
+	rm -rf dist
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
+	.ci/try-install $$PWD/dist/*.whl $(PYTHON)
+
+benchmarks: .venv/installed-test .venv/installed-benchmarks
+	$(BIN)/python -m benchmarks $(DATA)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -7,10 +7,34 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pqverify import strategies as strategies
     from pqverify.commands.auditing import audit as audit
     from pqverify.commands.checking import check as check
     from pqverify.commands.checking import list_claims as list_claims
+    from pqverify.commands.prediction import predict as predict
+    from pqverify.commands.replaying import replay as replay
+    from pqverify.commands.reports import report as report
+    from pqverify.engine.claims import Domain as Domain
+    from pqverify.engine.claims import Mutant as Mutant
+    from pqverify.engine.claims import Proof as Proof
+    from pqverify.engine.claims import cited as cited
     from pqverify.engine.claims import claim as claim
+    from pqverify.engine.claims import combined as combined
+    from pqverify.engine.claims import erratum as erratum
+    from pqverify.engine.errors import InputError as InputError
+    from pqverify.engine.errors import LimitError as LimitError
+    from pqverify.engine.errors import PQVerifyError as PQVerifyError
+    from pqverify.engine.outcomes import at_least as at_least
+    from pqverify.engine.outcomes import at_most as at_most
+    from pqverify.engine.outcomes import equal as equal
+    from pqverify.engine.outcomes import greater_than as greater_than
+    from pqverify.engine.outcomes import less_than as less_than
+    from pqverify.engine.outcomes import premise as premise
+    from pqverify.engine.outcomes import trial as trial
+    from pqverify.learners.pq_classifier import PQClassifier as PQClassifier
+    from pqverify.scenarios.concepts import ConceptClass as ConceptClass
+    from pqverify.scenarios.scenario import Scenario as Scenario
+    from pqverify.scenarios.scenario import make_scenario as make_scenario
 
 _HOMES = {
     "commands.auditing": ["audit"],

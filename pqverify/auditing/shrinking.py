@@ -4,9 +4,7 @@ import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
-
-from hypothesis import strategies as st
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pqverify.auditing.arena import Arena, Case, Fault, Run
 from pqverify.auditing.incidents import Incidents, cost_of
@@ -14,6 +12,9 @@ from pqverify.auditing.runs import Runs
 from pqverify.auditing.suspects import Suspect
 from pqverify.engine.drawing import StopSearch, find_simplest
 from pqverify.scenarios.recipes import BATCH
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
 
 T = TypeVar("T")
 
@@ -23,7 +24,7 @@ _FAULT_TRIES = 2
 
 
 def shrink_drawn(
-    strategy: st.SearchStrategy[T],
+    strategy: "SearchStrategy[T]",
     origin: int,
     is_original: Callable[[T], bool],
     fails: Callable[[T], bool],

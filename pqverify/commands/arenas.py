@@ -1,7 +1,6 @@
 """From what the user typed to the arena in which it is audited."""
 
 import dataclasses
-import importlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -33,12 +32,7 @@ def saved_settings(settings: AuditSettings, entrant: Entrant) -> dict[str, Any]:
     saved = {name: getattr(settings, name) for name in _FIELDS if name != "seed"}
     for name in OWN_SETTINGS:
         if not isinstance(value := saved[name], str | Path | None):
-            label = (
-                getattr(value, "__name__", None) or vars(value).get("name")
-                if hasattr(value, "__dict__")
-                else None
-            )
-            saved[name] = f"python:{label if isinstance(label, str) else type(value).__name__}"
+            saved[name] = f"python:{getattr(value, '__name__', type(value).__name__)}"
     saved["params"] = dict(entrant.params) or None
     return {name: plain(value) for name, value in saved.items() if value is not None}
 
@@ -58,15 +52,15 @@ def input_files(entrant: Entrant, settings: AuditSettings) -> list[str | Path]:
 def arena_for(entrant: Entrant, settings: AuditSettings) -> Arena:
     own = {name: resolved(getattr(settings, name)) for name in OWN_SETTINGS if name != "data"}
     settings = settings.but(**own)
-    arena: Arena
+    # These two load pandas and scipy, which most audits never need.
     if settings.data is not None:
-        arena = importlib.import_module("pqverify.commands.table_audit").arena_for(
-            entrant, settings
-        )
-    elif settings.family is not None or str(settings.contract).endswith("estimator"):
-        arena = importlib.import_module("pqverify.commands.density_audit").arena_for(
-            entrant, settings
-        )
-    else:
-        arena = ShiftArena(entrant, settings)
-    return arena
+        from pqverify.commands import table_audit
+
+        return table_audit.arena_for(entrant, settings)
+    if settings.label is not None or settings.min_slice is not None:
+        raise InputError("--label and --min-slice are for an audit on a table; give --data too")
+    if settings.family is not None or str(settings.contract).endswith("estimator"):
+        from pqverify.density.auditing.family_arena import FamilyArena
+
+        return FamilyArena(entrant, settings)
+    return ShiftArena(entrant, settings)

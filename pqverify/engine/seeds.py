@@ -8,8 +8,8 @@ from pqverify.engine.arrays import Rng
 
 
 def derive_seed(*path: int | str) -> int:
-    digest = hashlib.blake2b("/".join(map(str, path)).encode(), digest_size=16).digest()
-    return int.from_bytes(digest)
+    name = "/".join(map(str, path)).encode(errors="surrogatepass")
+    return int.from_bytes(hashlib.blake2b(name, digest_size=16).digest())
 
 
 def derive_rng(*path: int | str) -> Rng:

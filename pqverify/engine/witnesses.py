@@ -38,7 +38,8 @@ def plain(value: Any) -> Any:
 
 def _number(value: Any) -> str:
     huge = isinstance(value, Fraction) and value.denominator.bit_length() > 80
-    if isinstance(value, float) or huge or len(str(value)) > _LONGEST_NUMBER:
+    formula = hasattr(value, "free_symbols") and not value.is_Rational
+    if isinstance(value, float) or huge or formula or len(str(value)) > _LONGEST_NUMBER:
         return f"{float(value):.9g}"
     return str(value)
 

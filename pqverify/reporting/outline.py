@@ -53,7 +53,7 @@ def _refuted(checks: Checks, audits: list[AuditResult]) -> Iterator[doc.Line]:
     for claim in checks.with_verdict(Verdict.REFUTED):
         yield [link_to(claim), f" is false: {claim.witness.finding}." if claim.witness else ""]
     errata = [s for s in checks.slips.values() if isinstance(s, ErratumResult) and s.refuted]
-    errata.sort(key=lambda erratum: erratum.kind != "false-statement")
+    errata.sort(key=lambda erratum: (not erratum.gist, erratum.kind != "false-statement"))
     for erratum in errata[:_ERRATA_ON_FIRST_SCREEN]:
         gist = erratum.gist or f"As printed, {erratum.witness and erratum.witness.finding}."
         link = doc.Link(erratum.source or erratum.id, doc.anchor_for("erratum", erratum.id))

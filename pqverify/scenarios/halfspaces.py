@@ -96,7 +96,8 @@ def _simpler(w: list[float], theta: float) -> Iterator[Parameters]:
 
 
 def _wording(w: list[float], theta: float) -> str:
-    terms = [f"{shown(weight)}*x{index}" for index, weight in enumerate(w, 1) if weight]
+    factors: dict[float, str] = {1: "", -1: "-"}
+    terms = [f"{factors.get(v, f'{shown(v)}*')}x{i}" for i, v in enumerate(w, 1) if v]
     return f"{' + '.join(terms).replace('+ -', '- ')} >= {shown(theta)}"
 
 

@@ -2,13 +2,15 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from hypothesis import strategies as st
 
 from pqverify.engine.drawing import draw_values
 from pqverify.engine.seeds import derive_seed
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
 
 
 class Recipe(NamedTuple):
@@ -68,8 +70,10 @@ _LAYOUT_IMPORTANCE = 3
 BATCH = 40
 
 
-def recipes(*, noisy: bool = False, **fixed: str) -> st.SearchStrategy[Recipe]:
+def recipes(*, noisy: bool = False, **fixed: str) -> "SearchStrategy[Recipe]":
     """Recipes, with the `fixed` features as given."""
+    from hypothesis import strategies as st
+
     fixed = fixed if noisy else {**fixed, "noise": "none"}
     fields: list[st.SearchStrategy[Any]] = [
         st.just(fixed[name]) if name in fixed else st.sampled_from(_with_repeats(shares))
@@ -86,7 +90,7 @@ def batch_seed(seed: int, batch: int) -> int:
     return derive_seed(seed, "recipes", batch)
 
 
-def batches(strategy: st.SearchStrategy[Any], seed: int) -> Iterator[tuple[int, list[Any]]]:
+def batches(strategy: "SearchStrategy[Any]", seed: int) -> Iterator[tuple[int, list[Any]]]:
     """Batch after batch of values, each with the seed under which Hypothesis can shrink it."""
     for batch in itertools.count():
         origin = batch_seed(seed, batch)

@@ -109,7 +109,7 @@ def _peeling(name: str, rng: Rng) -> doc.Figure:
     with canvas(name, 5.2, 2.3) as drawing:
         axes = drawing.figure.subplots()
         left = [each.remaining - each.removed for each in rounds]
-        axes.bar(numbers, left, color="white", edgecolor=MUTED, hatch="...", label="left")
+        axes.bar(numbers, left, color="white", edgecolor=MUTED, hatch="||", label="left")
         bars = axes.bar(
             numbers, [each.removed for each in rounds], bottom=left, color=TRAIN, label="labelled"
         )

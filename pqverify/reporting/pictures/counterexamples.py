@@ -17,7 +17,7 @@ from pqverify.reporting.pictures.canvas import INK, MUTED, TEST, TRAIN, WRONG, c
 _MOST_DRAWN = 400
 _LOOKS: dict[str, dict[str, Any]] = {
     "right": {"facecolor": "#ffffff", "edgecolor": MUTED},
-    "abstains": {"facecolor": "#eceef0", "edgecolor": MUTED, "hatch": "..."},
+    "abstains": {"facecolor": "#eceef0", "edgecolor": MUTED, "hatch": "||"},
     "wrong": {"facecolor": "#fceae8", "edgecolor": WRONG, "hatch": "////"},
 }
 
@@ -102,11 +102,11 @@ def _in_the_plane(axes: Axes, case: _Case, grid: _Grid) -> None:
     if np.ptp(masks["positive"]):
         axes.contour(across, up, masks["positive"], [0.5], colors=INK, linewidths=1.5)
         axes.plot([], [], color=INK, label="the concept's boundary")
-    for (name, masses, colour), marker in zip(case.sides(), "oD", strict=True):
+    for (name, masses, colour), marker, area in zip(case.sides(), "oD", (1, 1.6), strict=True):
         rows = _heaviest(masses)
         axes.scatter(
             *points[rows].T,
-            8 + 350 * masses[rows] ** 0.7,
+            area * (8 + 400 * masses[rows] ** 0.7),
             marker=marker,
             facecolors="none",
             edgecolors=colour,

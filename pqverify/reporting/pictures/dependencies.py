@@ -65,6 +65,7 @@ def dependency_graph(
         left += width + _GUTTER
     height = max(map(len, columns))
     with canvas(name, left - _GUTTER + 0.2, height * _ROW + 0.2) as drawing:
+        drawing.figure.set_layout_engine("none")
         axes = drawing.figure.add_axes(
             (0, 0, 1, 1), xlim=(-0.1, left - _GUTTER + 0.1), ylim=(height + 0.2, -0.2)
         )

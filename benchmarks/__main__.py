@@ -1,0 +1,17 @@
+"""Every benchmark, each in a process of its own: `python -m benchmarks DATA_FOLDER [--quick]`."""
+
+import argparse
+import os
+import subprocess
+import sys
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("data", help="the folder of public data sets; see docs/benchmarks.md")
+parser.add_argument("--quick", action="store_true")
+options = parser.parse_args()
+one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+for name in ("auditor", "forster", "halfspaces", "boosting", "selective", "density", "scale"):
+    print(f"\n## {name}\n", flush=True)
+    arguments = [options.data] * (name == "selective") + ["--quick"] * options.quick
+    command = [sys.executable, "-m", f"benchmarks.{name}", *arguments]
+    subprocess.run(command, check=True, env=one_thread)

@@ -1,0 +1,193 @@
+"""Overhead, parallel speed-up and start-up, through the public functions and the command:
+`python -m benchmarks.scale`. The one-worker Dask audit sleeps for eight minutes.
+"""
+
+import argparse
+import contextlib
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from distributed import LocalCluster
+
+import pqverify
+from benchmarks.auditor import settings_of
+from benchmarks.tables import print_table, print_target
+from benchmarks.zoo import baseline, load_learner, read_manifest
+
+CAREFUL = "benchmarks.zoo.correct:version_space_threshold"
+PROMISE: dict[str, Any] = {
+    "contract": "pq",
+    "concepts": "thresholds",
+    "epsilon": 0.1,
+    "delta": 0.05,
+    "train_size": 100,
+}
+FLAGS = [word for key, value in PROMISE.items() for word in (f"--{key.replace('_', '-')}", value)]
+
+
+def seconds(job: Callable[..., object], *arguments: Any, **keywords: Any) -> float:
+    started = time.perf_counter()
+    job(*arguments, **keywords)
+    return time.perf_counter() - started
+
+
+def command(*words: object) -> None:
+    done = subprocess.run([sys.executable, "-m", *map(str, words)], capture_output=True, text=True)
+    if done.returncode not in (0, 1, 5):
+        raise RuntimeError(done.stdout + done.stderr)
+
+
+@contextlib.contextmanager
+def metered(learner: Callable[..., Any]) -> Iterator[tuple[Callable[..., Any], Any]]:
+    """The learner, and a cell, shared between processes, of the seconds spent in its code."""
+    with tempfile.NamedTemporaryFile() as file:
+        cell, path, opened = np.memmap(file.name, float, "w+", shape=1), file.name, []
+
+        def timed(function: Callable[..., Any]) -> Callable[..., Any]:
+            def wrapper(*arguments: Any) -> Any:
+                started = time.perf_counter()
+                result = function(*arguments)
+                spent = time.perf_counter() - started
+                opened[:] = opened or [np.memmap(path, float, "r+").view(np.ndarray)]
+                opened[0][0] += spent
+                if isinstance(result, tuple):
+                    return tuple(map(timed, result))
+                return timed(result) if callable(result) else result
+
+            return wrapper
+
+        yield timed(learner), cell
+
+
+def own_milliseconds(audit: Callable[[Any, int], object], entry: dict[str, Any]) -> float:
+    """For each call, from the difference between two budgets, which cancels start-up."""
+    own = []
+    for budget in (10, 4010):
+        with metered(load_learner(entry)) as (learner, cell):
+            own.append(seconds(audit, learner, budget) - cell[0])
+    return (own[1] - own[0]) / 4
+
+
+def overhead() -> None:
+    rows, ratios = [], []
+    for entry in read_manifest():
+        if entry["set"] == "original" and not entry["faulty"]:
+
+            def audit(learner: Any, budget: int, entry: Any = entry) -> object:
+                return pqverify.audit(learner, **vars(settings_of(entry, budget=budget)))
+
+            ours = own_milliseconds(audit, entry)
+            theirs = own_milliseconds(
+                lambda f, budget, e=entry: baseline.audit(f, e, budget, 0), entry
+            )
+            ratios.append(ours / theirs)
+            rows.append([entry["name"], f"{ours:.2f}", f"{theirs:.2f}"])
+    print_table(["own ms a learner call", "pqverify", "plain Hypothesis"], rows)
+    print_target(
+        "at most half the baseline's own time", f"{max(ratios):.2f} at worst", max(ratios) <= 0.5
+    )
+
+
+def slowed(X: Any, y: Any, X_test: Any, rng: Any, *, busy: float = 0, asleep: float = 0) -> Any:
+    finish = time.process_time() + busy
+    while time.process_time() < finish:
+        pass
+    time.sleep(asleep)
+    low, high = X[y < 0].max(initial=-np.inf), X[y > 0].min(initial=np.inf)
+    return lambda Z: np.where(
+        Z[:, 0] >= high, 1, -1
+    ), lambda Z: (Z[:, 0] <= low) | (Z[:, 0] >= high)
+
+
+def speed_up(quick: bool) -> None:
+    slow = {**PROMISE, "params": {"busy": 0.02}, "budget": 300 if quick else 2000}
+    one, two = (seconds(pqverify.audit, slowed, jobs=jobs, **slow) for jobs in (1, 2))
+    measured = f"{one / two:.2f} times ({one:.1f} s, {two:.1f} s)"
+    print_target("2 jobs 1.8 times as fast as 1, at 20 ms a call", measured, one / two >= 1.8)
+
+
+def on_a_cluster(quick: bool) -> None:
+    slow, times = {**PROMISE, "params": {"asleep": 1}, "budget": 48 if quick else 480}, []
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    for workers in (16, 1):
+        with LocalCluster(n_workers=workers, silence_logs=50, **options) as cluster:
+            times.append(
+                seconds(pqverify.audit, slowed, scheduler=cluster.scheduler_address, **slow)
+            )
+    many, one = times
+    measured = f"{one / many:.1f} times ({one:.0f} s, {many:.1f} s)"
+    print_target("16 Dask workers 12 times as fast as 1, at 1 s a call", measured, one / many >= 12)
+
+
+def interfaces(quick: bool) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        audit, faulty = (
+            ["pqverify", "audit", CAREFUL, *FLAGS],
+            "pqverify.learners.faulty_example:midpoint_threshold",
+        )
+        (folder / "test_audit.py").write_text(
+            "from pqverify.testing import assert_guarantee\n"
+            f"def test(): assert_guarantee({CAREFUL!r}, **{PROMISE!r})\n"
+        )
+        (folder / "test_other.py").write_text("def test(): pass\n")
+        pytest = ["pytest", "-p", "no:cacheprovider", "--rootdir", folder]
+        check = ["pqverify", "check", *["probability"] * quick]
+        jobs = {
+            "`pqverify --help`": ["pqverify", "--help"],
+            "`audit`, a fault found and shrunk": [
+                *audit[:2],
+                faulty,
+                *FLAGS,
+                "--json",
+                folder / "a.json",
+            ],
+            "`replay`": ["pqverify", "replay", folder / "a.json", faulty],
+            "`audit`, 2,000 calls": audit,
+            "`audit`, 20,000 calls": [*audit, "--budget", 20_000],
+            "`audit`, 2,000 calls of 100,000 test rows": [*audit, "--test-size", 100_000],
+            "`assert_guarantee` in pytest, 2,000 calls": [*pytest, folder / "test_audit.py"],
+            "an unrelated pytest run": [*pytest, folder / "test_other.py"],
+            "the same without our plugin": [*pytest, "-p", "no:pqverify", folder / "test_other.py"],
+            "`check`, both papers": check,
+            "`check --mutants`": [*check, "--mutants", "--json", folder / "c.json"],
+            "`report` from those results": [
+                "pqverify",
+                "report",
+                folder / "c.json",
+                folder / "a.json",
+                "--out",
+                folder,
+            ],
+        }
+        times = {title: seconds(command, *words) for title, words in jobs.items()}
+    print_table(["command", "seconds"], [[title, f"{time:.2f}"] for title, time in times.items()])
+    checking = times["`check`, both papers"]
+    print_target("both papers checked in about a minute", f"{checking:.0f} s", checking <= 75)
+
+
+PARTS: dict[str, Callable[[bool], None]] = {
+    "overhead": lambda quick: overhead(),
+    "jobs": speed_up,
+    "interfaces": interfaces,
+    "cluster": on_a_cluster,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--only", nargs="+", choices=list(PARTS), default=list(PARTS))
+    options = parser.parse_args()
+    for part in options.only:
+        PARTS[part](options.quick)
+
+
+if __name__ == "__main__":
+    main()
