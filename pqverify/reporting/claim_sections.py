@@ -21,7 +21,8 @@ _LEGEND = (
     "Proved: sympy closed the general statement, or a stated finite domain was enumerated. "
     "Held: a search steered towards the tightest case found no counterexample, which is no proof. "
     "Cited: no program can check it. A mutant is a false variant that the same search must "
-    "refute, to show that it could have failed."
+    "refute, to show that it could have failed. For random trials the slack is measured, and may "
+    "dip below 0 by chance."
 )
 _SLIPS: dict[SlipKind, tuple[str, str]] = {
     "false-statement": ("False as printed", "Each has a witness, and a repair that is checked."),

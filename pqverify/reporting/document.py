@@ -8,7 +8,7 @@ Tone: TypeAlias = Literal["good", "bad", "unknown"]
 
 # Each status has a sign as well as a tone, so that nothing rests on colour alone.
 STATUSES: dict[str, tuple[str, Tone]] = {
-    "proved": ("∎", "good"),
+    "proved": ("✓✓", "good"),
     "held": ("✓", "good"),
     "no-violation-found": ("✓", "good"),
     "refuted": ("✗", "bad"),

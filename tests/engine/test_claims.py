@@ -1,3 +1,4 @@
+import importlib
 import math
 from fractions import Fraction
 
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 import pqverify
 from pqverify import Domain, Mutant, Proof, at_most, claim, equal, less_than, premise, trial
+from pqverify.engine.drawing import draw_values
 
 NUMBERS = {"n": st.integers(0, 1000)}
 
@@ -109,3 +111,11 @@ def test_an_erratum_that_survives_fails_the_check():
     words = dict.fromkeys(["source", "printed", "repair", "consequence"], "")
     survivor = pqverify.erratum("e", of="c", given=NUMBERS, **words)(lambda n: at_most(0, n))
     assert pqverify.check(survivor).exit_code == 1
+
+
+def test_importing_a_module_changes_no_draw(tmp_path, monkeypatch):
+    before = draw_values(st.integers(), seed=0, count=300)
+    (tmp_path / "full_of_literals.py").write_text(f"LITERALS = {list(range(7001, 7999))}")
+    monkeypatch.syspath_prepend(tmp_path)
+    importlib.import_module("full_of_literals")
+    assert draw_values(st.integers(), seed=0, count=300) == before

@@ -103,7 +103,9 @@ def _forster(name: str, rng: Rng) -> doc.Figure:
 
 
 def _peeling(name: str, rng: Rng) -> doc.Figure:
-    X, concept = rng.standard_normal((2000, 5)), HALFSPACES(w=[1, -2, 3, 1, 2], theta=0.5)
+    w = rng.standard_normal(5)
+    X, concept = rng.standard_normal((2000, 5)), HALFSPACES(w=w, theta=0.0)
+    X -= np.outer(X @ w * (1 - 10 ** rng.uniform(-9, 0, len(X))), w / (w @ w))
     rounds = learn_halfspace(X, concept(X), concept, rng, epsilon=0.02).rounds
     numbers = np.arange(1, len(rounds) + 1)
     with canvas(name, 5.2, 2.3) as drawing:
@@ -115,8 +117,11 @@ def _peeling(name: str, rng: Rng) -> doc.Figure:
         )
         axes.bar_label(bars, [f"{each.queries} queries" for each in rounds], size=8)
         axes.set(xlabel="round", ylabel="training points", xticks=numbers, ylim=(0, 1.15 * len(X)))
-        axes.legend()
-    caption = "Peeling 2,000 points in five dimensions. Each round labels those that it is sure of."
+        axes.legend(loc="center right")
+    caption = (
+        "Peeling 2,000 points in five dimensions, with margins spread from 1 to 1e-9. Each round "
+        "spreads out what is left, and labels the points that it is then sure of."
+    )
     return doc.Figure(name, drawing.svg, caption)
 
 
@@ -136,7 +141,9 @@ def _constants(name: str, rng: Rng) -> doc.Figure:
         for axes, (title, costs) in zip(drawing.figure.subplots(2), panels.items(), strict=True):
             digits = np.log10([float(cost) for cost in costs.values()])
             bars = axes.barh(list(costs), digits, color=[MUTED, TRAIN, TRAIN])
-            axes.bar_label(bars, [f" {c:,}" if c < 1e6 else f" {c:.1e}" for c in costs.values()])
+            axes.bar_label(
+                bars, [f"{c:,}" if c < 1e6 else f"{c:.1e}" for c in costs.values()], padding=3
+            )
             axes.set(title=title, xticks=[], xlim=(0, 1.25 * digits.max()), yinverted=True)
             axes.spines.bottom.set_visible(False)
     caption = (
