@@ -2,10 +2,12 @@
 
 import functools
 import inspect
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import cloudpickle
 import numpy as np
 
 from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, Rng
@@ -17,7 +19,17 @@ Judge: TypeAlias = Callable[[Floats], Classifier | None]
 TDSLearner: TypeAlias = Callable[..., Classifier | None]
 
 
-class FitOnce:
+class HoldsClosures:
+    """Pickles even if it holds closures, as oracles and their hypotheses often are."""
+
+    def __getstate__(self) -> bytes:
+        return bytes(cloudpickle.dumps(self.__dict__))
+
+    def __setstate__(self, state: bytes) -> None:
+        self.__dict__.update(pickle.loads(state))
+
+
+class FitOnce(HoldsClosures):
     """A TDS learner in two phases, which TDSboost runs far faster, with the same output.
 
     Parameters
@@ -102,6 +114,7 @@ class Distinguisher:
                 raise InputError(f"accepts_with gave shape {verdicts.shape} for {len(rows)} rows")
             return verdicts
         sample, verdicts = self.context.copy(), np.empty(len(rows), dtype=bool)
-        for index, sample[self.slot] in enumerate(rows):
+        for index, row in enumerate(rows):
+            sample[self.slot] = row
             verdicts[index] = ruling(self.judge, sample) is not None
         return verdicts

@@ -1,22 +1,21 @@
 """The branching program that TDSboost builds, and its deterministic hypothesis and selector."""
 
 import itertools
-import pickle
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pqverify.boosting.flows import Flow, Kind, Node
 from pqverify.boosting.inputs import as_rows
+from pqverify.boosting.oracles import HoldsClosures
 from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, signs
 
 
 @dataclass(frozen=True, eq=False)
-class Program:
+class Program(HoldsClosures):
     """A fitted TDSboost.
 
     The paper sends a row down one random path. Here a row is selected if that path would end in
@@ -132,10 +131,3 @@ class Program:
             f"{1 - self.delta:g}, from {self.held_out:,} held-out rows."
         )
         return "\n".join(lines)
-
-    # Oracles and their hypotheses are often closures, which plain pickle refuses.
-    def __getstate__(self) -> bytes:
-        return bytes(cloudpickle.dumps(self.__dict__))
-
-    def __setstate__(self, state: bytes) -> None:
-        self.__dict__.update(pickle.loads(state))

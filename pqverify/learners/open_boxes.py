@@ -1,7 +1,9 @@
 """Counting rows in many open boxes at once, and listing the maximal boxes that hold none."""
 
+import functools
+import operator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,26 +24,28 @@ def _prefix_sets(order: Integers) -> Any:
 
 
 class _RowSets:
-    """Which of some rows lie in a box, as the intersection of one range of ranks an axis."""
+    """Which of some rows lie in a box, as the intersection of one set a face.
 
-    def __init__(self, X: Floats) -> None:
-        orders = np.argsort(X, axis=0).T
-        self._columns = [X[order, axis] for axis, order in enumerate(orders)]
-        self._prefixes = [_prefix_sets(order) for order in orders]
+    Boxes share few coordinates, so face k of a box is an index into `cuts[k]`, lower faces first.
+    """
 
-    def inside(self, lows: Floats, highs: Floats) -> Any:
-        sets = ~np.uint64(0)
-        for column, prefix, low, high in zip(
-            self._columns, self._prefixes, lows.T, highs.T, strict=True
-        ):
-            below_high = prefix.take(column.searchsorted(high, side="left"), axis=0)
-            sets = sets & below_high & ~prefix.take(column.searchsorted(low, side="right"), axis=0)
-        return sets
+    def __init__(self, X: Floats, cuts: list[Floats]) -> None:
+        above, below, self._count = [], [], len(X)
+        for axis, order in enumerate(np.argsort(X, axis=0).T):
+            column, prefix = X[order, axis], _prefix_sets(order)
+            above.append((~prefix, column.searchsorted(cuts[axis], side="right")))
+            below.append((prefix, column.searchsorted(cuts[X.shape[1] + axis], side="left")))
+        self._faces = above + below
 
-
-def _batches(count: int, rows: int) -> list[slice]:
-    step = _WORDS_AT_ONCE * 64 // max(rows, 64)
-    return [slice(start, start + step) for start in range(0, count, step)]
+    def inside(self, boxes: Integers) -> Iterator[tuple[slice, Any]]:
+        """Batch after batch of `boxes`, with the set of rows in each."""
+        step = _WORDS_AT_ONCE * 64 // max(self._count, 64)
+        for batch in (slice(start, start + step) for start in range(0, len(boxes), step)):
+            sets = (
+                table.take(ranks.take(face), axis=0)
+                for (table, ranks), face in zip(self._faces, boxes[batch].T, strict=True)
+            )
+            yield batch, functools.reduce(operator.iand, sets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +62,9 @@ class OpenBoxes:
             line = np.sort(X[:, 0])
             ends = line.searchsorted(self.highs[:, 0]), line.searchsorted(self.lows[:, 0], "right")
             return np.asarray(np.maximum(ends[0] - ends[1], 0))
-        counts = np.zeros(len(self.lows), dtype=np.int64)
+        counts, (cuts, boxes) = np.zeros(len(self.lows), dtype=np.int64), self._indexed
         for start in range(0, len(X), _BLOCK):
-            rows = _RowSets(block := X[start : start + _BLOCK])
-            for batch in _batches(len(counts), len(block)):
-                sets = rows.inside(self.lows[batch], self.highs[batch])
+            for batch, sets in _RowSets(X[start : start + _BLOCK], cuts).inside(boxes):
                 counts[batch] += np.bitwise_count(sets).sum(axis=1, dtype=np.int64)
         return counts
 
@@ -72,10 +74,20 @@ class OpenBoxes:
             covered |= ((low < X) & (high > X)).all(axis=1)
         return covered & self._outside_core(X)
 
+    @functools.cached_property
+    def _indexed(self) -> tuple[list[Floats], Integers]:
+        faces = [np.unique(face, return_inverse=True) for face in (*self.lows.T, *self.highs.T)]
+        return [cuts for cuts, _ in faces], np.array([index for _, index in faces]).T
+
     def _outside_core(self, X: Floats) -> Mask:
         if self.core is None:
             return np.ones(len(X), dtype=bool)
         return np.asarray(((self.core[0] > X) | (self.core[1] < X)).any(axis=1))
+
+
+def _cuts(points: Floats) -> list[Floats]:
+    """Where each face can be: at one of `points` or, last, at infinity."""
+    return [np.append(column, end) for end in (-np.inf, np.inf) for column in points.T]
 
 
 class _EmptyBoxSearch:
@@ -91,11 +103,10 @@ class _EmptyBoxSearch:
         self._obstacles = np.random.default_rng(0).permutation(obstacles)
         self._dim, self._core = obstacles.shape[1], core
         self._ranks = self._obstacles.argsort(axis=0).argsort(axis=0).astype(float)
-
-    @cached_property
-    def _blocks(self) -> list[tuple[int, _RowSets]]:
-        starts = range(0, len(self._ranks), _BLOCK)
-        return [(start, _RowSets(self._ranks[start : start + _BLOCK])) for start in starts]
+        self._blocks = [
+            (start, _RowSets(self._ranks[start : start + _BLOCK], _cuts(self._ranks)))
+            for start in range(0, len(obstacles), _BLOCK)
+        ]
 
     def run(self) -> OpenBoxes:
         boxes, done = np.full((1, 2 * self._dim), -1), []
@@ -108,20 +119,15 @@ class _EmptyBoxSearch:
                     f"over {MOST_BOXES:,} maximal boxes fit these {self._dim}-dimensional rows; "
                     "the box learner is for a few dimensions"
                 )
-        lows, highs = self._bounds(self._obstacles, np.vstack(done))
+        faces = zip(_cuts(self._obstacles), np.vstack(done).T, strict=True)
+        lows, highs = np.hsplit(np.column_stack([cuts[face] for cuts, face in faces]), 2)
         solid = (lows < highs).all(axis=1)
         return OpenBoxes(lows[solid], highs[solid], self._core)
 
-    def _bounds(self, coordinates: Floats, boxes: Integers) -> tuple[Floats, Floats]:
-        axes, far = np.arange(self._dim), np.full((1, self._dim), np.inf)
-        lows = np.vstack([coordinates, -far])[boxes[:, : self._dim], axes]
-        return lows, np.vstack([coordinates, far])[boxes[:, self._dim :], axes]
-
     def _first_inside(self, boxes: Integers) -> Integers:
-        first, (lows, highs) = np.full(len(boxes), -1), self._bounds(self._ranks, boxes)
+        first = np.full(len(boxes), -1)
         for start, block in reversed(self._blocks):
-            for batch in _batches(len(boxes), min(_BLOCK, len(self._ranks))):
-                sets = block.inside(lows[batch], highs[batch])
+            for batch, sets in block.inside(boxes):
                 word = (sets != 0).argmax(axis=1)
                 bits = sets[np.arange(len(sets)), word]
                 index = start + 64 * word + np.bitwise_count(~bits & (bits - np.uint64(1)))

@@ -1,5 +1,6 @@
 """Algorithm 2 and Theorem 7, on the exact node masses of programs that the real code grew."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from fractions import Fraction
@@ -28,7 +29,8 @@ from pqverify.engine.verdicts import Remark
 
 MODELLED = (
     "The oracle and the estimates are models that err by all they are allowed. Splits have a gap "
-    "of 3/4 or more, since at Algorithm 1's gap T would be in the billions."
+    "of 3/4 or more, since at Algorithm 1's gap T would be in the billions. Rare leaves end these "
+    "programs before level T, whose share is checked by martingale-tail."
 )
 _NEVER_RARE = Fraction(1, 10**100)
 
@@ -51,15 +53,17 @@ def _kind_due(visit: Visit, adversary: Adversary) -> set[Kind]:
     r"other side; else it is a selecting leaf if the oracle accepts there; else it splits. Level "
     r"$T$ selects where $i \ge T/2$. Each side's leaf masses sum to 1, and every node that is "
     r"sampled has mass at least $2\gamma_1$ on both sides.",
-    given={"adversary": adversaries()},
+    given={"adversary": adversaries(), "depth": st.none() | st.integers(2, 6)},
     rests_on=["weak-distinguisher", "balance", "majority-vote"],
     mutants=[Mutant("every node has mass to sample", sampled=tuple(Kind))],
     caveat=MODELLED,
     examples=60,
 )
 def tds_boost(
-    adversary: Adversary, sampled: tuple[Kind, ...] = (Kind.SPLIT, Kind.ACCEPTED)
+    adversary: Adversary, depth: int | None, sampled: tuple[Kind, ...] = (Kind.SPLIT, Kind.ACCEPTED)
 ) -> list[Comparison]:
+    """At the full depth rare leaves take all the mass first, so shallow programs are tried too."""
+    adversary = dataclasses.replace(adversary, depth=depth)
     visits = grown(adversary)
     leaves = [visit for visit in visits if visit.node.kind is not Kind.SPLIT]
     mislabelled = [
@@ -204,8 +208,8 @@ def printed_balance_separates(
     epsilon, quarter = Fraction(1, 5), Fraction(1, 4)
     adversary = Adversary(train=[1, 0], test=[0, 1], epsilon=epsilon, gap=HALF, low_rate=quarter)
     depth = depth_factor * adversary.constants.depth
-    rare = 3 * epsilon / (4 * depth * (depth + 1))
-    visits = grown(adversary, site=_SteeringSite, balancer=balancer, depth=depth, rare_mass=rare)
+    adversary = dataclasses.replace(adversary, depth=depth)
+    visits = grown(adversary, site=_SteeringSite, balancer=balancer)
     return at_most(sum(_mislabelled(visits)) / 2, epsilon / 2, "the mislabelled mass of level T")
 
 

@@ -43,6 +43,7 @@ class Adversary:
 
     The oracle rejects only where some bit has rates `gap` apart, and from level `accepts_from` on
     it accepts anyway. `mass_errors` and `rate_error` are signs. Noise rates are one an atom.
+    `depth` replaces the T that the gap calls for.
     """
 
     train: Sequence[int]
@@ -51,6 +52,7 @@ class Adversary:
     gap: Fraction
     low_rate: Fraction = Fraction(0)
     accepts_from: int | None = None
+    depth: int | None = None
     mass_errors: tuple[int, int] = (0, 0)
     rate_error: int = 0
     eta: Fraction = Fraction(0)
@@ -67,7 +69,10 @@ class Adversary:
     @cached_property
     def constants(self) -> Constants:
         eta = float(self.eta) or None
-        return paper_constants(float(self.epsilon), 0.05, 1, eta, advantage=self.advantage)
+        paper = paper_constants(float(self.epsilon), 0.05, 1, eta, advantage=self.advantage)
+        if self.depth is None:
+            return paper
+        return paper.but(depth=self.depth, rare_mass=3 * mass_tolerance(self.epsilon, self.depth))
 
     @cached_property
     def mass_tolerance(self) -> Fraction:
