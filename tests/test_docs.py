@@ -35,7 +35,7 @@ def has_examples(page):
     )
 
 
-@pytest.mark.parametrize("page", filter(has_examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch, spawn):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "__main__", script := types.ModuleType("__main__"))

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from pqverify.auditing import guard
 from pqverify.auditing.arena import Arena, Case, Fault, Purpose, Run
-from pqverify.auditing.guard import Misbehaved
 from pqverify.engine.pools import Lost, Pool
 from pqverify.engine.seeds import derive_seed
 
@@ -41,7 +41,7 @@ class RefereeSetup:
             random.seed(seed >> 64)
             try:
                 return referee(task.case, np.random.default_rng(seed), task.purpose)
-            except Misbehaved as error:
+            except guard.Misbehaved as error:
                 return Run(fault=error.fault)
 
         return work
@@ -102,7 +102,8 @@ class Runs:
                         break
             for name, outcome in self._pool.collect():
                 if isinstance(outcome, Lost):
-                    outcome = Run(fault=Fault(outcome.cause, outcome.message, outcome.traceback))
+                    trace = outcome.traceback.partition(f'  File "{guard.__file__}"')[0]
+                    outcome = Run(fault=Fault(outcome.cause, outcome.message, trace))
                 self._unused[name] = outcome
         del self._unused[task.name]
         return run

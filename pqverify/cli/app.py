@@ -1,6 +1,7 @@
 """The `pqverify` command: its subcommands, and how errors become exit codes."""
 
 import sys
+import traceback
 from collections.abc import Sequence
 
 import cyclopts
@@ -27,6 +28,9 @@ def run(arguments: Sequence[str]) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+    except Exception:  # Python's own exit code for this is 1, which here means a finding.
+        traceback.print_exc()
+        return 2
 
 
 def main() -> None:

@@ -1,8 +1,9 @@
 """The exceptions that pqverify raises on purpose, and the checks that raise them."""
 
+import contextlib
 import difflib
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -18,6 +19,17 @@ class InputError(PQVerifyError, ValueError):
 
 class LimitError(InputError):
     """The job is past a stated limit, or costs more than its budget allows."""
+
+
+@contextlib.contextmanager
+def blaming(what: str) -> Iterator[None]:
+    """An exception from the user's code, other than the learner's, is bad input."""
+    try:
+        yield
+    except PQVerifyError:
+        raise
+    except Exception as error:
+        raise InputError(f"{what} raised {type(error).__name__}: {error}") from error
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:

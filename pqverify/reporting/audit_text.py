@@ -46,8 +46,10 @@ def effort(result: AuditResult) -> str:
 
 
 def nearness(result: AuditResult) -> str:
-    nearest = f" The largest loss in one run was {result.nearest or 0:.3g} times its limit."
-    return f"Tried {result.scenarios} scenarios.{nearest}"
+    count = f"Tried {result.scenarios} scenarios."
+    if result.nearest is None:
+        return count
+    return f"{count} The largest loss in one run was {result.nearest:.3g} times its limit."
 
 
 def tried(result: AuditResult) -> str:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng, signs
+from pqverify.engine.errors import InputError, blaming
 
 Parameters: TypeAlias = Mapping[str, Any]
 
@@ -57,6 +58,13 @@ class ConceptClass:
 
     def __call__(self, **parameters: Any) -> "Concept":
         return Concept(self, parameters)
+
+    def concept_for(self, points: Floats, rng: Rng) -> "Concept":
+        with blaming(f"the concept class {self.name}"):
+            concept = self(**self.draw(points, rng))
+            if concept(points[:2]).shape != (2,):
+                raise InputError(f"`positive` of {self.name} must give one bool a row")
+        return concept
 
 
 @dataclass(frozen=True)

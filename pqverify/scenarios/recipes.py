@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pqverify.engine.drawing import draw_values
+from pqverify.engine.errors import blaming
 from pqverify.engine.seeds import derive_seed
 
 if TYPE_CHECKING:
@@ -86,15 +87,13 @@ def _with_repeats(shares: dict[str, float]) -> list[str]:
     return [value for value, share in shares.items() for _ in range(round(2 * share))]
 
 
-def batch_seed(seed: int, batch: int) -> int:
-    return derive_seed(seed, "recipes", batch)
-
-
 def batches(strategy: "SearchStrategy[Any]", seed: int) -> Iterator[tuple[int, list[Any]]]:
     """Batch after batch of values, each with the seed under which Hypothesis can shrink it."""
     for batch in itertools.count():
-        origin = batch_seed(seed, batch)
-        yield origin, draw_values(strategy, seed=origin, count=BATCH)
+        origin = derive_seed(seed, "recipes", batch)
+        with blaming("your strategy"):
+            values = draw_values(strategy, seed=origin, count=BATCH)
+        yield origin, values
 
 
 def most_novel_first(batch: list[Recipe]) -> list[Recipe]:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from pqverify.engine.arrays import Floats, Mask, Rng
-from pqverify.engine.errors import InputError, require_count, require_positive
+from pqverify.engine.errors import InputError, blaming, require_count, require_positive
 from pqverify.scenarios.concepts import Concept, ConceptClass, lengths
 from pqverify.scenarios.scenario import LARGEST_COORDINATE
 
@@ -22,6 +22,7 @@ MARGINALS: dict[str, Sampler] = {
 }
 # Lengths are computed in floats, so a point must clear an assumption by more than rounding.
 _SAFETY = 1e-9
+_LEAST_RADIUS = 1e-100
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Setting:
         for name in ("margin", "radius"):
             if getattr(self, name) is not None:
                 require_positive(name, getattr(self, name))
+        if self.radius and self.radius < _LEAST_RADIUS:
+            raise InputError(f"a radius under {_LEAST_RADIUS:g} cannot be checked in floats")
         if self.margin and not self.family.distance:
             raise InputError(f"{self.family.name} have no `distance`, so no margin can be assumed")
         if self.marginal and (self.margin or self.assume):
@@ -67,7 +70,8 @@ class Setting:
             distance = self.family.distance(X, **concept.parameters) - rounding
             allowed &= distance >= self.margin * (1 + _SAFETY)
         if self.assume:
-            allowed &= self.assume(X, concept)
+            with blaming("your assumption"):
+                allowed &= self.assume(X, concept)
         return allowed
 
     def snapped(self, X: Floats) -> Floats:
@@ -75,7 +79,8 @@ class Setting:
 
     def draw_marginal(self, size: int, rng: Rng) -> Floats:
         assert self.marginal is not None
-        X = np.array(self.marginal(size, self.dim, rng), dtype=float)
+        with blaming("your marginal"):
+            X = np.array(self.marginal(size, self.dim, rng), dtype=float)
         if X.shape != (size, self.dim) or not np.isfinite(X).all():
             raise InputError(f"the marginal must give {size} finite rows of {self.dim} numbers")
         if self.radius and (lengths(X) > self.radius * (1 + _SAFETY)).any():

@@ -118,11 +118,11 @@ def _draw_cloud(recipe: Recipe, setting: Setting, size: int, rng: Rng) -> Cloud:
         points = setting.draw_marginal(size, rng)
         # A concept drawn for the outermost points makes one class rare.
         cut = points if recipe.layout != "one-class" else points[np.argsort(points[:, 0])[:8]]
-        return Cloud(points, setting.family(**setting.family.draw(cut, rng)), setting)
+        return Cloud(points, setting.family.concept_for(cut, rng), setting)
     discrete = setting.family.snap is not None
     points = draw_cloud(recipe.shape, recipe.frame, size, setting.dim, rng, discrete=discrete)
     points = setting.snapped(_fitted_to_assumptions(points, setting))
-    concept = setting.family(**setting.family.draw(points, rng))
+    concept = setting.family.concept_for(points, rng)
     if discrete and (concept(points) > 0).mean() < 0.1:
         points[::2] = concept.edge(points, rng)[0][::2]
     return Cloud(points, concept, setting)

@@ -23,16 +23,16 @@ from pqverify.reporting.pictures.canvas import INK, MUTED, TEST, TRAIN, canvas
 from pqverify.scenarios.boxes import INTERVALS
 from pqverify.scenarios.halfspaces import HALFSPACES
 
-_BOOSTING: dict[str, Any] = {"epsilon": 0.05, "delta": 0.05, "test_size": 100}
+_BOOSTING: dict[str, Any] = {"epsilon": 0.05, "delta": 0.05, "test_size": 200}
 _THICKEST = 16
 
 
 def _boosted_program(rng: Rng) -> Program:
-    """Intervals, where some test mass lies in the two gaps that training leaves."""
-    X = (rng.choice([0, 2, 4], 3000) + rng.random(3000))[:, None]
-    X_test = np.vstack([X[:600], (rng.choice([1, 3], 400) + rng.random(400))[:, None]])
-    learner = tdsboost(interval_tds, train_size=500, **_BOOSTING)
-    return learner.fit(X, INTERVALS(low=1.5, high=3.5)(X), X_test, rng)
+    """Training shows no positive point, and some test mass lies in each of its three gaps."""
+    X = (rng.choice([0, 2, 4, 6], 6000) + rng.random(6000))[:, None]
+    X_test = np.vstack([X[:400], (rng.choice([1, 3, 5], 600) + rng.random(600))[:, None]])
+    learner = tdsboost(interval_tds, train_size=3000, **_BOOSTING)
+    return learner.fit(X, INTERVALS(low=3.2, high=3.8)(X), X_test, rng)
 
 
 def _height(level: int, position: int) -> float:
