@@ -22,6 +22,7 @@ from pqverify.halfspaces.whitening import Whitening
 _MILD_CONDITION = 1e7
 _MILD_SQUARES = 1e200
 _ROWS_PER_COLUMN = 20
+_LONGEST_STRIDE = 8
 _CONDITION_AT_FIRST_SEARCH = 1e4
 _CONDITION_BETWEEN_SEARCHES = 30
 _MOST_CONDITION = 1e16
@@ -110,7 +111,7 @@ def _certificate(whitening: Whitening, inside: Mask, exponents: Integers) -> For
 def _rough_start(rows: Floats, tolerance: float) -> tuple[Floats, float] | None:
     """The whitener of a sample large enough for the tolerance, and a bound on its condition."""
     stride = int(len(rows) * tolerance**2 / (_ROWS_PER_COLUMN * rows.shape[1])) or 1
-    sample = rows[::stride]
+    sample = rows[:: min(stride, _LONGEST_STRIDE)]
     triangle, failed = dpotrf(sample.T @ sample)
     if failed:
         return None

@@ -38,7 +38,7 @@ class LearnedHalfspace(tuple[Classifier, Selector]):
     rejection: float
     epsilon_met: bool
 
-    def __new__(cls, rules: DecisionList, *record: Any) -> Self:
+    def __new__(cls, rules: DecisionList, *record: Any, **named: Any) -> Self:
         return super().__new__(cls, (rules.predict, rules.select))
 
     def __getnewargs__(self) -> tuple[DecisionList]:

@@ -78,11 +78,16 @@ class Peeling:
     """The training rows that are still unlabelled, and the rules and rounds so far."""
 
     def __init__(self, X: Floats, y: Integers, oracle: Oracle, rng: Rng) -> None:
-        self.X, self.y, self._oracle, self._rng = X, y, oracle, rng
+        self._points: Floats = lifted(X)
+        self.y, self._oracle, self._rng = y, oracle, rng
         self.dim: int = X.shape[1] + 1
         self.rounds: list[Round] = []
         self._rules: list[Rule] = []
         self._guess, self._counted = np.zeros(self.dim), 0
+
+    @property
+    def X(self) -> Floats:
+        return self._points[:, :-1]
 
     @property
     def decision_list(self) -> DecisionList:
@@ -101,7 +106,7 @@ class Peeling:
         """Whether it removed the share that Lemma 18 promises. Rounding or ties may not let it."""
         self._oracle.require_budget(learner.queries(self.dim, delta))
         try:
-            transform = forster(lifted(self.X))
+            transform = forster(self._points)
         except LimitError:
             return False
         noise = learner.tolerated_noise(self.dim, delta)
@@ -163,7 +168,7 @@ class Peeling:
 
     def _add(self, rule: Rule, answers: Integers) -> None:
         self._rules.append(rule)
-        self.X, self.y = self.X[answers == 0], self.y[answers == 0]
+        self._points, self.y = self._points[answers == 0], self.y[answers == 0]
 
     def _record(self, stage: Stage, dim: int, remaining: int) -> None:
         queries, self._counted = self._oracle.queries - self._counted, self._oracle.queries

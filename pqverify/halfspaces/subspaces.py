@@ -53,6 +53,8 @@ def heavy_subspace(rows: Floats, dim: int, shrinkage: Floats, *, strict: bool) -
 
     Whitening shrinks the rows of such a subspace without end, so they come first by `shrinkage`.
     """
+    if len(rows) < dim:  # Any one row would do, but their span keeps them all.
+        return _closed(rows, _span(rows))
     order, rank = np.argsort(shrinkage), 1
     while rank < dim:
         needed = (rank * len(rows) - (not strict)) // dim + 1

@@ -22,6 +22,8 @@ _LONGEST_STEP = 3.0
 _LEAST_EIGENVALUE = 1e-14
 _SHORT_STEP = 0.25
 _NEARLY_SINGULAR = 1e-4
+# A map that stretches more may only have blown up the rounding around a subspace.
+_PLAUSIBLE_CONDITION = 1e12
 
 
 class Position(NamedTuple):
@@ -60,6 +62,8 @@ class Whitening:
     ) -> Literal["isotropic", "stretched", "stalled"]:
         """Step until the tolerance is met, the map passes `most_condition`, or progress ends."""
         while True:
+            if self._within(tolerance) and self.condition < _PLAUSIBLE_CONDITION:
+                return "isotropic"
             if self.condition > most_condition or self._blurred(tolerance):
                 self.condition = float(np.linalg.cond(self.position.matrix))
                 if self.condition > most_condition:
@@ -69,7 +73,7 @@ class Whitening:
                         return "stalled"
                     self.accurate = True
                     self.position = self._measured(self.position.matrix)
-            if self.position.error + self.rounding <= tolerance:
+            if self._within(tolerance):
                 return "isotropic"
             if self._idle_steps > _PATIENCE:
                 return "stalled"
@@ -82,6 +86,9 @@ class Whitening:
     def forgive(self) -> None:
         """A map that is still stretching has not stalled, though its error may stand still."""
         self._idle_steps = 0
+
+    def _within(self, tolerance: float) -> bool:
+        return self.position.error + self.rounding <= tolerance
 
     def _blurred(self, tolerance: float) -> bool:
         return not self.accurate and self.rounding > tolerance / 8

@@ -110,6 +110,11 @@ def test_steps_do_not_overshoot_at_condition_1e12(size, dim):
         assert spectral_error(found.transform(X[found.inside])) <= 0.5
 
 
+def test_fewer_rows_than_columns_are_all_kept():
+    found = forster(np.random.default_rng(0).standard_normal((10, 30)))
+    assert (found.dim, found.inside.sum()) == (10, 10)
+
+
 def test_rows_just_off_a_subspace_are_not_in_it():
     rng = np.random.default_rng(0)
     X = flattened(rng, (0.9, 2))
