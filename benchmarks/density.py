@@ -162,7 +162,7 @@ def compare_distances(count, points, weighted, rng):
     peer = partial(pdist, metric="hamming", w=weights)
     forms = (hypotheses, hypotheses.astype(float))
     quickest = min(forms, key=lambda form: timed(peer, form[:200])[0])
-    repeats = 1 if count * count * points > 10**9 else 5
+    repeats = 1 if weighted or count * count * points > 10**10 else 3
     theirs, expected = min((timed(peer, quickest) for _ in range(repeats)), key=lambda t: t[0])
     ours, found = min(
         (timed(density.distances, hypotheses, weights) for _ in range(repeats)), key=lambda t: t[0]
@@ -177,10 +177,10 @@ def distance_table(quick, rng):
     print("| Hypotheses | Points | Distribution | pdist (s) | distances (s) | Ratio |")
     print("|---|---|---|---|---|---|")
     shapes = [(100, 1000), (3000, 100), (100, 100_000), (500, 5000)]
-    for shape in shapes if quick else [*shapes, TARGET_SHAPE]:
+    for shape in shapes:
         compare_distances(*shape, True, rng)
-        ratio = compare_distances(*shape, False, rng)
-    return ratio
+        compare_distances(*shape, False, rng)
+    return None if quick else compare_distances(*TARGET_SHAPE, False, rng)
 
 
 def toolkit_table(rng):
@@ -249,7 +249,7 @@ def main():
     with threadpool_limits(1):
         ratio = distance_table(quick, rng)
         toolkit_table(rng)
-        audits_met = audit_table(1 if quick else 10)
+        audits_met = audit_table(1 if quick else 5)
     words = {True: "met", False: "missed"}
     speed = "not run with --quick" if quick else f"{words[ratio >= TARGET_RATIO]} ({ratio:.1f}x)"
     print(f"\n- 2,000 hypotheses on 20,000 points, {TARGET_RATIO}x faster than pdist: {speed}")

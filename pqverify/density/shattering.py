@@ -11,7 +11,7 @@ from pqverify.engine.arrays import Mask
 from pqverify.engine.errors import LimitError, require_count
 
 MOST_GROWTH_STEPS = 10**9
-MOST_SHATTERING_STEPS = 5 * 10**6
+MOST_SHATTERING_STEPS = 3 * 10**7
 _CODES_A_BATCH = 2**18
 _BITS_A_STEP = 4096
 
@@ -109,7 +109,7 @@ def vc_dim(hypotheses: ArrayLike) -> int:
     Raises
     ------
     LimitError
-        After 5,000,000 steps of search, with the lower bound reached.
+        After 30,000,000 steps of search, with the lower bound reached.
 
     Examples
     --------

@@ -216,7 +216,7 @@ def ue_gives_covering_map(
     r"$\epsilon/4$ of their centres.",
     given=_given("one", distortion=st.sampled_from([0, 1, 1, 8]))
     | {"family": _small_families("one") | st.just(FiniteSets(16, 1).family())},
-    mutants=[_WHOLE_CLASS, Mutant("within epsilon/4", error=Fraction(1, 4))],
+    mutants=[_WHOLE_CLASS, Mutant("within epsilon/8", error=Fraction(1, 8))],
     caveat=ON_MATRICES,
     examples=_EXAMPLES,
 )
