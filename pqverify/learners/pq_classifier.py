@@ -134,8 +134,10 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         evidence = self._fit_estimator(_take(X, kept), y[kept], X_test, rng)
         self._score = method(evidence) if len(kept) > 1 else None
         scores = self._scores(_take(X, held_out))
-        harmless = self._score.harmless if self._score else 0.0
-        calibration = calibrate(scores, rate, confidence, harmless)
+        harmless, share = (
+            (self._score.harmless, self._score.budget_share) if self._score else (0, 1)
+        )
+        calibration = calibrate(scores, rate * share, confidence, harmless)
         self.threshold_, self.rejection_bound_ = calibration.threshold, calibration.bound
         self.shortage_ = self._shortage(len(y)) if len(y) < self.rows_needed_ else None
         if self.shortage_:

@@ -53,7 +53,7 @@ class _MomentJudge:
 class LeafValue:
     """The expected test share of the leaf that a row reaches, or 0 for an accepted leaf."""
 
-    harmless = 0.5
+    harmless, budget_share = 0.5, 1.0
 
     def __init__(self, evidence: Evidence) -> None:
         self._model, self._classes, self._program = evidence.model, evidence.classes, None

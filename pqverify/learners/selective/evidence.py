@@ -34,5 +34,8 @@ class Score(Protocol):
     harmless: float
     """A row that scores no more than this is selected, even with rejection left to spend."""
 
+    budget_share: float
+    """How much of the rejection rate is worth spending."""
+
     def __call__(self, X: Any, points: Floats) -> Floats:
         """Higher where there is more reason to abstain. It depends on each row alone."""

@@ -10,14 +10,18 @@ import numpy as np
 
 from pqverify.engine.arrays import Floats
 from pqverify.learners.selective.committee import Committee
-from pqverify.learners.selective.density_ratio import DensityRatio, nearest_rows
+from pqverify.learners.selective.density_ratio import DensityRatio
 from pqverify.learners.selective.evidence import Evidence
 from pqverify.learners.selective.label_shift import class_ratios, reweighted
 from pqverify.learners.selective.models import predicted_codes, probabilities
+from pqverify.learners.selective.neighbours import Neighbours, nearest_rows
 
 _NEIGHBOURS = 20
 # However sure the committee is, it has only seen the training distribution.
 _LEAST_DOUBT = 0.005
+# With no sign of a shift, abstaining costs as much on test as on training, and saves less.
+_UNSHIFTED_SHARE = 0.6
+_PILED = 2.0
 
 
 class Risk:
@@ -31,15 +35,18 @@ class Risk:
     def __init__(self, evidence: Evidence) -> None:
         self._model, self._classes = evidence.model, evidence.classes
         self._nearest = nearest_rows(evidence.points, min(_NEIGHBOURS, len(evidence.points) - 1))
-        own_distances, own_neighbours = self._nearest.kneighbors()
-        self._committee = Committee(evidence, own_neighbours)
-        self._ratio = DensityRatio(evidence, own_distances) if len(evidence.test_points) else None
+        own = Neighbours(*self._nearest.kneighbors())
+        self._committee = Committee(evidence, own)
+        self._ratio = DensityRatio(evidence, own.distances) if len(evidence.test_points) else None
         self._class_ratios = np.ones(len(self._classes))
+        self.budget_share = _UNSHIFTED_SHARE
         if self._ratio:
             chances, _, excess = self._estimates(evidence.X_test, evidence.test_points)
             counts = np.bincount(evidence.codes, minlength=len(self._classes)) + 1
             # Piled or remote rows say little about the classes of the rest.
             self._class_ratios = class_ratios(chances, np.exp(-excess), counts / counts.sum())
+            if self._ratio.shifted or (excess > _PILED).mean() > evidence.rejection_rate / 4:
+                self.budget_share = 1.0
 
     def __call__(self, X: Any, points: Floats) -> Floats:
         chances, broad, excess = self._estimates(X, points)
@@ -49,9 +56,9 @@ class Risk:
         return score
 
     def _estimates(self, X: Any, points: Floats) -> tuple[Floats, Floats, Floats]:
-        distances, neighbours = self._nearest.kneighbors(points)
+        neighbours = Neighbours(*self._nearest.kneighbors(points))
         opinion = probabilities(self._model, X, self._classes)
         chances = self._committee(opinion, points, neighbours)
         if self._ratio is None:
             return chances, np.ones(len(points)), np.zeros(len(points))
-        return chances, *self._ratio(points, distances)
+        return chances, *self._ratio(points, neighbours.distances)

@@ -33,7 +33,7 @@ class _Rival:
 class Dispute:
     """The largest vote that any rival casts against the model's prediction."""
 
-    harmless = 0.5
+    harmless, budget_share = 0.5, 1.0
 
     def __init__(self, evidence: Evidence) -> None:
         self._model, self._classes = evidence.model, evidence.classes
