@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import RegressorMixin
 
 from pqverify.auditing.entrants import configured, is_estimator
 from pqverify.auditing.tables.names import matches
@@ -101,10 +102,11 @@ def _loaded(estimator: Any) -> tuple[Any, Path | None]:
     if estimator is None:
         return None, None
     entrant = entrant_of(estimator, None)
-    if not is_estimator(entrant.load()):
-        raise InputError(f"{entrant.name} is no scikit-learn classifier: it needs fit and predict")
+    model = configured(entrant, ()) if is_estimator(entrant.load()) else None
+    if model is None or isinstance(model, RegressorMixin):
+        raise InputError(f"{entrant.name} is no scikit-learn classifier")
     home = getattr(entrant.load, "home", None)
-    return configured(entrant, ()), home.path if isinstance(home, Source) else None
+    return model, home.path if isinstance(home, Source) else None
 
 
 def _answers(

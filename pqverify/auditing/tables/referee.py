@@ -76,8 +76,8 @@ class TableReferee:
 
         checked = np.append(lost_rows[:_CHECKED_ROWS], rng.choice(len(self._table), _CHECKED_ROWS))
         points = self._table.points[checked]
-        require_independent_rows(answers, points, answers(points), rng, parts=4)
-        return exceeds(measure_ratio, self._leeway)
+        independent = require_independent_rows(answers, points, answers(points), rng, parts=4)
+        return independent and exceeds(measure_ratio, self._leeway)
 
     def _hint(self, shift: Shift, asked: Integers, given: Integers, test: Integers) -> Any:
         wrong, inside = self._lost(None, asked, given), np.isin(asked, test)

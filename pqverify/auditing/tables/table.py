@@ -22,9 +22,10 @@ class Column:
             codes = np.nan_to_num(values.round().clip(0, len(self.categories) - 1), nan=-1)
             restored = pd.Series(self.categories).reindex(codes.astype(int))
             return restored.astype(self.dtype).array
-        if self.dtype.kind == "f" or (np.isnan(values).any() and isinstance(self.dtype, np.dtype)):
-            return values
-        return pd.array(values.round(), dtype=self.dtype)
+        # The auditor nudges rows off a boundary, which no whole-number type could hold.
+        cells = values[~np.isnan(values)] if not isinstance(self.dtype, np.dtype) else values
+        fits = self.dtype.kind == "f" or (cells % 1 == 0).all()
+        return pd.Series(values).astype(self.dtype).array if fits else values
 
 
 @dataclass(frozen=True, eq=False)

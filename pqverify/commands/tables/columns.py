@@ -1,5 +1,6 @@
 """Giving each column its type: from its cells in a training table, and to match in a test table."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ _TRUTHS = ("true", "false")
 _MOSTLY, _FEW_VALUES, _PROBE_ROWS = 0.8, 10, 1000
 _MOST_FRACTIONAL_CLASSES = 20
 _EXACT = 2**53
+_NOTE_WIDTH = 200
 
 
 def is_numeric(column: pd.Series) -> bool:
@@ -55,6 +57,8 @@ class Columns:
             for name, cells in sheet.cells.items()
             if name not in left_out
         }
+        if words := [str(name) for name, cells in columns.items() if cells.dtype == "str"]:
+            sheet.note(f"read as categories: {textwrap.shorten(', '.join(words), _NOTE_WIDTH)}")
         if not columns:
             raise InputError(f"{sheet.header}: no column is left to learn from")
         return pd.DataFrame(columns, copy=False)
@@ -131,7 +135,7 @@ class Columns:
             advice = "mend the cell, or name the column in --text or --ignore"
             raise self._sheet.fault(cells, odd, f"{{}} is no finite number, unlike most; {advice}")
         if numbers > others:
-            self._sheet.note(f"column {cells.name!r} is read as text, for {cells[odd].iloc[0]!r}")
+            self._sheet.note(f"column {cells.name!r} has numbers, but also {cells[odd].iloc[0]!r}")
         return _as_text(cells)
 
     def _numbers(self, cells: pd.Series, reason: str = "") -> pd.Series:

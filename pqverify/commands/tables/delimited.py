@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,20 +20,22 @@ _BLOCK_BYTES = 2**24
 
 def _as_utf8(content: bytes, name: str, encoding: str | None, notes: list[str]) -> bytes:
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    codec = encoding or ("UTF-16" if wide else "UTF-8")
     try:
-        text = content.decode(encoding or ("utf-16" if wide else "utf-8"))
+        text = content.decode(codec)
     except LookupError:
         raise InputError(f"unknown encoding {encoding!r}") from None
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         if encoding or wide or content.startswith(codecs.BOM_UTF8):
             advice = "save it as UTF-8, or give its --encoding"
-            raise InputError(f"{name}, line {line}: not {error.encoding} text; {advice}") from None
+            raise InputError(f"{name}, line {line}: not {codec} text; {advice}") from None
         notes.append(f"{name}: line {line} is not UTF-8, so the file was read as Windows-1252")
-        return _as_utf8(content, name, "windows-1252", notes)
+        return _as_utf8(content, name, "Windows-1252", notes)
     if "\0" in text:
         raise InputError(f"{name} holds NUL bytes: it is no text table, or needs its --encoding")
-    return text.lstrip("\ufeff").encode()
+    # Neither a non-breaking space nor an accent stored apart shows, so neither makes a new value.
+    return unicodedata.normalize("NFC", text.lstrip("\ufeff").replace("\u00a0", " ")).encode()
 
 
 def _require_closed_quotes(content: bytes, layout: Layout, name: str) -> None:

@@ -40,7 +40,7 @@ def _pattern(mark: str) -> str:
 
 
 def _bare(cells: pd.Series) -> pd.Series:
-    cells = cells.str.replace("−", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+    cells = cells.str.replace("−", "-").str.replace(r"^\((.*)\)$|^(.+)-$", r"-\1\2", regex=True)
     around = f"[{_SPACES}]?"
     cells = cells.str.replace(f"{around}{_CURRENCY}{around}", "", regex=True)
     return cells.str.replace(f"{around}%$", "%", regex=True)
