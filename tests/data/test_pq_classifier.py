@@ -1,0 +1,208 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from scipy import sparse
+from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OutputCodeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+from sklearn.utils import estimator_checks
+
+from pqverify import InputError, PQClassifier
+from pqverify.learners.pq_classifier import METHODS, FewRowsWarning
+
+
+def sample(rows, seed, noise=0.3):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 4))
+    return X, (X[:, 0] + X[:, 1] + rng.normal(0, noise, rows) > 0).astype(int)
+
+
+def linear(**options):
+    return PQClassifier(LogisticRegression(), random_state=0, **options)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_passes_the_checks_of_scikit_learn():
+    estimator_checks.check_estimator(PQClassifier())
+    estimator_checks.check_dataframe_column_names_consistency("PQClassifier", linear())
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_abstains_on_remote_rows_and_keeps_its_bound(method):
+    X, y = sample(900, 0)
+    near, remote = sample(200, 1)[0], sample(200, 2)[0] + [0, 0, 12, 0]
+    model = pickle.loads(pickle.dumps(linear(method=method).fit(X, y, np.vstack([near, remote]))))
+    fresh = sample(4000, 3)[0]
+    assert 1 - model.select(fresh).mean() <= model.rejection_bound_ <= 0.1
+    assert model.select(remote).mean() < 0.05
+    assert model.select(fresh + np.array([0, 0, 12, 0])).mean() < 0.1
+    assert next(iter(model.abstention_drivers(remote))) == 2
+    assert np.array_equal(model.select(near), model.abstention_score(near) <= model.threshold_)
+
+
+def test_with_no_shift_it_keeps_seen_and_new_rows_alike_and_drops_the_doubtful():
+    (X, y), (seen, _), (new, truth) = sample(1500, 0), sample(1500, 1), sample(4000, 2)
+    model = linear().fit(X, y, seen)
+    selected, wrong = model.select(new), model.predict(new) != truth
+    assert min(selected.mean(), model.select(seen).mean()) >= 0.9
+    assert abs(selected.mean() - model.select(seen).mean()) < 0.03
+    assert wrong[~selected].mean() > 4 * wrong[selected].mean()
+
+
+@pytest.mark.parametrize("jitter", [0, 0.003, 0.05])
+def test_piles_on_confident_mistakes_are_dropped(jitter):
+    (X, y), (rest, truth) = sample(1000, 0, noise=1), sample(400, 1, noise=1)
+    plain = linear().fit(X, y)
+    sureness = plain.predict_proba(rest).max(axis=1) * (plain.predict(rest) != truth)
+    piles = rest[np.argsort(-sureness)[:10]].repeat(20, axis=0)
+    piles += np.random.default_rng(2).normal(0, jitter, piles.shape)
+    model = linear().fit(X, y, np.vstack([rest, piles]))
+    assert plain.select(piles).all()
+    assert model.select(piles).mean() <= 0.1
+    assert model.select(rest).mean() > 0.8
+
+
+def test_a_test_sample_with_repeated_records_is_mostly_kept():
+    (X, y), distinct = sample(1000, 0), sample(500, 1)[0]
+    X_test = distinct[np.random.default_rng(0).integers(500, size=500)]
+    assert linear().fit(X, y, X_test).select(X_test).mean() > 0.7
+
+
+def test_under_label_shift_it_doubts_the_class_that_became_rare():
+    (X, y), (rows, truth) = sample(1500, 0, noise=1), sample(3000, 1, noise=1)
+    kept = (truth == 1) | (np.arange(3000) % 8 == 0)
+    model = linear().fit(X, y, rows[kept])
+    assert (model.predict(rows[kept])[~model.select(rows[kept])] == 0).mean() > 0.8
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_row_scores_the_same_in_any_batch(method):
+    (X, y), X_test = sample(300, 0), sample(120, 1)[0].round() + 0.5
+    model = linear(method=method).fit(X, y, X_test)
+    alone = [model.abstention_score(row[None])[0] for row in X_test[:10]]
+    assert alone == pytest.approx(model.abstention_score(X_test)[:10], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [["low", "mid", "high"], [False, True, True], [-7, 0, 2**40], np.array([3, 1, 2], object)],
+)
+def test_any_labels_come_back_as_given(classes):
+    X = sample(300, 0)[0]
+    y = pd.Series(np.asarray(classes)[np.digitize(X[:, 0], [-0.5, 0.5])], index=range(300, 0, -1))
+    model = linear().fit(X, y, X[:50] + 0.1)
+    assert (model.predict(X) == y.to_numpy()).mean() > 0.9
+    assert model.classes_.tolist() == sorted(set(classes))
+
+
+@pytest.mark.parametrize(
+    "estimator", [SVC(), OutputCodeClassifier(LogisticRegression(), code_size=4)], ids=type
+)
+def test_an_estimator_needs_no_probabilities(estimator):
+    (X, y), (new, truth) = sample(500, 0), sample(1500, 1)
+    model = PQClassifier(estimator, random_state=0).fit(X, y, new)
+    selected, wrong = model.select(new), model.predict(new) != truth
+    assert wrong[selected].mean() < wrong.mean()
+    assert not hasattr(model, "predict_proba")
+
+
+def test_a_frozen_model_is_not_refitted():
+    (X, y), inverted = (
+        sample(200, 0),
+        LogisticRegression().fit(sample(200, 1)[0], 1 - sample(200, 1)[1]),
+    )
+    model = PQClassifier(FrozenEstimator(inverted)).fit(X, y, X + 1)
+    assert np.array_equal(model.predict(X), inverted.predict(X))
+
+
+def untidy(rows, seed):
+    X, y = sample(rows, seed, noise=0)
+    frame = pd.DataFrame(
+        {
+            "size": X[:, 0] + X[:, 1],
+            "gappy": pd.array(np.where(X[:, 2] > 1, None, X[:, 3].round()), dtype="Int64"),
+            "city": np.where(X[:, 2] < -1, None, np.where(X[:, 3] > 0, "Oslo", "Lima")),
+            "grade": pd.Categorical(np.where(X[:, 2] > 0, 1, 2)),
+            "name": [f"row {seed} {each}" for each in range(rows)],
+            "day": pd.Timestamp("2020-01-01", tz="UTC") + pd.to_timedelta(X[:, 2], "D"),
+            "constant": 3,
+            "empty": np.nan,
+        }
+    )
+    return frame, y
+
+
+@pytest.mark.parametrize(("column", "value"), [("city", "Pune"), ("size", np.nan), ("constant", 4)])
+def test_an_untidy_frame_works_and_a_changed_column_is_named(column, value):
+    (X, y), (X_test, truth) = untidy(500, 0), untidy(300, 1)
+    X_test.loc[:99, column] = value
+    model = PQClassifier(random_state=0).fit(X, y, X_test)
+    assert (model.predict(X_test) == truth)[100:].mean() > 0.95
+    assert model.select(X_test)[100:].mean() > 0.85
+    assert model.select(X_test)[:100].mean() < 0.2
+    assert next(iter(model.abstention_drivers(X_test))) == column
+
+
+def test_the_estimator_gets_the_columns_by_name():
+    (X, y), (X_test, truth) = untidy(300, 0), untidy(100, 1)
+    columns = make_column_transformer((OneHotEncoder(), ["grade"]), ("passthrough", ["size"]))
+    model = PQClassifier(make_pipeline(columns, LogisticRegression())).fit(X, y, X_test)
+    assert model.score(X_test, truth) > 0.9
+
+
+def test_a_pipeline_transforms_the_test_rows_like_the_others():
+    (X, y), X_test = sample(300, 0), sample(200, 1)[0] + [0, 0, 1, 0]
+    X, X_test = 100 * X + 1000, 100 * X_test + 1000
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(StandardScaler(), linear(), transform_input=["X_test"])
+        pipeline.fit(X, y, X_test=X_test)
+    scaled = StandardScaler().fit(X).transform
+    by_hand = linear().fit(scaled(X), y, scaled(X_test))
+    scores = pipeline[-1].abstention_score(pipeline[:-1].transform(X_test))
+    assert scores == pytest.approx(by_hand.abstention_score(scaled(X_test)))
+
+
+@pytest.mark.parametrize("with_test", [False, True])
+def test_wide_sparse_rows(with_test):
+    X = sparse.random_array((400, 300), density=0.05, format="csr", rng=0)
+    y = X[:, :150].sum(axis=1) > X[:, 150:].sum(axis=1)
+    model = linear().fit(X[:300], y[:300], X[300:] if with_test else None)
+    assert model.select(X[300:]).mean() > 0.8
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("rows", [1, 2, 5, 30, 57])
+def test_with_few_rows_it_fits_and_says_how_many_it_needs(rows, method):
+    X, y = sample(rows, 0)
+    with pytest.warns(FewRowsWarning, match="takes 58 training rows"):
+        model = linear(method=method).fit(X, y, X[:1] + 1)
+    assert np.isfinite(model.abstention_score(X)).all()
+    assert model.rejection_bound_ > 0.1 or model.select(X + 100).all()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_one_class_and_equal_rows_give_finite_scores(method):
+    model = linear(method=method).fit(np.ones((80, 2)), ["a"] * 80, np.ones((9, 2)))
+    assert np.isfinite(model.abstention_score([[1, 1], [1e308, -1e308]])).all()
+    assert model.select([[1, 1]]).all()
+    assert model.predict([[5, 5]]).tolist() == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("options", "y", "message"),
+    [
+        ({"rejection_rate": 10}, [0, 1], "rejection_rate must lie"),
+        ({"method": "boost"}, [0, 1], "nearest is 'tdsboost'"),
+        ({}, ["a", None], "no label .* position 1"),
+    ],
+)
+def test_bad_input_is_named(options, y, message):
+    with pytest.raises(InputError, match=message):
+        PQClassifier(**options).fit([[0], [1]], y)

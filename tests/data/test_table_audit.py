@@ -1,0 +1,210 @@
+import itertools
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+import pqverify
+from pqverify import InputError, PQClassifier
+from pqverify.auditing.entrants import Entrant
+from pqverify.auditing.guard import Misbehaved
+from pqverify.auditing.settings import AuditSettings
+from pqverify.auditing.tables.slices import Condition, Shift, members
+from pqverify.auditing.tables.slicing import Slicer
+from pqverify.auditing.tables.table import Table
+from pqverify.commands.table_audit import arena_for
+
+PROMISE = {"label": "ill", "epsilon": 0.2, "delta": 0.05}
+
+
+def patients(count=800):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "dose": rng.normal(size=count).round(3),
+            "age": rng.integers(30, 80, count),
+            "pulse": rng.integers(80, 200, count),
+        }
+    )
+    return frame.assign(ill=np.where(frame["dose"] > 0, "yes", "no"))
+
+
+def with_exception(frame):
+    """The rule is reversed for the old with a low pulse."""
+    odd = (frame["age"] > 62) & (frame["pulse"] <= 120)
+    return frame.assign(ill=np.where(odd != (frame["dose"] > 0), "yes", "no")), odd
+
+
+def by_dose(X, y, X_test, rng):
+    return (lambda Z: np.where(Z[:, 0] > 0, 1, -1)), (lambda Z: np.ones(len(Z), bool))
+
+
+def one_run(learner, data, shift=None, purpose="confirm", seed=0, **settings):
+    arena = arena_for(Entrant.of(learner), AuditSettings(data=data, **PROMISE | settings))
+    return arena.referee()(shift or Shift(), np.random.default_rng(seed), purpose)
+
+
+def test_finds_names_and_replays_the_slice_that_a_fitted_pipeline_gets_wrong(tmp_path):
+    clean, (frame, odd) = patients(), with_exception(patients())
+    model = make_pipeline(StandardScaler(), DecisionTreeClassifier())
+    model.fit(clean[["pulse", "dose"]], clean["ill"])
+    frame.to_csv(data := tmp_path / "t.csv", sep=";", decimal=",", index=False)
+    result = pqverify.audit(model, data=data, json=(saved := tmp_path / "r.json"), **PROMISE)
+    case = json.loads(saved.read_text())["counterexample"]
+    assert (result.exit_code, result.clause) == (1, "accuracy")
+    assert frame.eval(case["test"].removeprefix("rows with ")).tolist() == odd.tolist()
+    assert case["test_weights"] == odd.astype(int).tolist()
+    assert case["points"] == frame.iloc[:, :3].to_numpy().tolist()
+    assert case["labels"] == frame["ill"].tolist()
+    assert "100% selected and wrong" in result.finding.scenario[0]
+    assert pqverify.replay(saved, model, data=frame.iloc[::-1, ::-1]).exit_code == 1
+    assert pqverify.replay(saved, model, data=clean).exit_code == 0
+
+
+def test_mistakes_in_a_slice_under_the_least_size_are_no_violation():
+    frame, odd = with_exception(patients())
+    least = round(odd.mean() / 0.2 + 0.01, 2)
+    result = pqverify.audit(by_dose, data=frame, min_slice=least, budget=300, **PROMISE)
+    assert result.exit_code == 0
+    assert 0.6 < result.nearest <= 1
+
+
+def test_a_learner_that_memorises_is_caught_on_rows_held_out_from_it():
+    frame, _ = with_exception(patients(300))
+    result = pqverify.audit(DecisionTreeClassifier(), data=frame, train_size=5000, **PROMISE)
+    assert result.counterexample["train"] == "the other rows"
+    weights = (result.counterexample[f"{side}_weights"] for side in ("train", "test"))
+    assert np.add(*weights).tolist() == [1] * 300
+
+
+def test_abstaining_everywhere_breaks_the_rejection_clause_with_no_shift():
+    def timid(X, y, X_test, rng):
+        return by_dose(X, y, X_test, rng)[0], lambda Z: Z[:, 1] > 60
+
+    result = pqverify.audit(timid, data=patients(), **PROMISE)
+    assert (result.clause, result.counterexample["test"]) == ("rejection", "all rows")
+
+
+@pytest.mark.parametrize(("wrong", "clause"), [(20, None), (21, "accuracy")])
+def test_a_loss_equal_to_epsilon_is_no_failure(wrong, clause):
+    frame = patients(100)
+    frame.loc[: wrong - 1, "dose"] *= -1
+    assert one_run(by_dose, frame).clause == clause
+
+
+def test_a_predictor_that_tosses_coins_is_judged_by_its_mean():
+    def noisy(X, y, X_test, rng):
+        hypothesis, selector = by_dose(X, y, X_test, rng)
+        return lambda Z: hypothesis(Z) * rng.choice([1, -1], len(Z), p=[0.81, 0.19]), selector
+
+    def failures(purpose):
+        runs = (one_run(noisy, patients(40), None, purpose, seed) for seed in range(25))
+        return sum(run.clause is not None for run in runs)
+
+    assert failures("search") > 2
+    assert failures("confirm") == 0
+
+
+def test_dependence_on_the_batch_is_a_fault():
+    def centring(X, y, X_test, rng):
+        return lambda Z: np.where(Z[:, 1] > Z[:, 1].mean(), 1, -1), lambda Z: Z[:, 0] < 99
+
+    with pytest.raises(Misbehaved, match="rest of the batch"):
+        one_run(centring, patients())
+
+
+def test_a_tds_learner_must_accept_only_where_nothing_has_shifted():
+    def refusing(X, y, X_test, rng):
+        return None
+
+    assert one_run(refusing, patients(), contract="tds").clause == "completeness"
+    old = Shift((Condition(1, ">", 60),))
+    assert one_run(refusing, patients(), old, contract="tds").clause is None
+
+
+def test_a_pipeline_that_ends_in_a_selector_gets_the_test_rows_and_abstains():
+    frame, _ = with_exception(patients())
+    shift = Shift((Condition(1, ">", 62), Condition(2, "<=", 120)), held_out=True)
+    plain = make_pipeline(StandardScaler(), LogisticRegression())
+    selective = make_pipeline(StandardScaler(), PQClassifier(LogisticRegression()))
+    assert one_run(plain, frame, shift).clause == "accuracy"
+    assert one_run(selective, frame, shift).clause is None
+
+
+def test_text_gaps_and_three_classes_are_sliced_in_the_users_terms():
+    frame = patients().assign(ward=np.resize(["north", "south", "east", None], 800))
+    frame.loc[frame["ward"] == "east", "ill"] = "unsure"
+    columns = make_column_transformer((OneHotEncoder(), ["ward"]), ("passthrough", ["dose"]))
+    model = make_pipeline(columns, DecisionTreeClassifier()).fit(
+        frame.drop(columns="ill"), frame["ill"]
+    )
+    arena = arena_for(Entrant.of(model), AuditSettings(data=frame, **PROMISE))
+    assert arena.referee()(Shift(), np.random.default_rng(0), "search").nearness == 0
+    for odd, words in [("south", "ward = 'south'"), (None, "ward is empty")]:
+        changed = frame.assign(
+            ill=frame["ill"].mask(frame["ward"].fillna("") == (odd or ""), "unsure")
+        )
+        arena = arena_for(Entrant.of(model), AuditSettings(data=changed, **PROMISE))
+        run = arena.referee()(case := Shift(probes=1), np.random.default_rng(0), "search")
+        saved = json.loads(json.dumps(arena.saved(aimed := next(arena.responses(case, run))[1])))
+        assert saved["test"] == f"rows with {words}"
+        assert [row[3] for row in saved["points"][:4]] == ["north", "south", "east", None]
+        assert arena.restored(saved) == aimed
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_search_does_as_well_as_trying_every_pair_of_cuts(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.integers(8, size=(500, 4))
+    wrong = rng.random(500) < 0.1 + 0.5 * ((points[:, 0] > 4) & (points[:, 2] < 3))
+    cuts = [side for x in points.T for cut in range(7) for side in (x <= cut, x > cut)]
+    pairs = (first & second for first, second in itertools.product(cuts, cuts))
+    best = max(wrong[inside].mean() for inside in pairs if inside.sum() >= 40)
+    table = Table.of(pd.DataFrame(points), pd.Series(wrong))
+    found = Slicer(table, 40).worst(np.arange(500), wrong)[-1]
+    inside = members(found.conditions, table.points)
+    assert inside.sum() >= 40
+    assert wrong[inside].mean() == found.share >= best
+
+
+def test_every_opening_is_covered_by_the_promise():
+    frame = patients()
+    arena = arena_for(Entrant.of(by_dose), AuditSettings(data=frame, min_slice=0.3, **PROMISE))
+    for shift in itertools.islice(arena.openings(0), 60):
+        saved = arena.saved(shift)
+        kept = frame["ill"][np.array(saved["train_weights"], dtype=bool)].value_counts()
+        assert sum(saved["test_weights"]) >= 240
+        assert (2 * kept >= frame["ill"].value_counts()[kept.index]).all()
+
+
+@pytest.mark.parametrize(
+    ("learner", "data", "settings", "message"),
+    [
+        (by_dose, patients(), {"label": None}, "needs --label"),
+        (by_dose, patients(), {"contract": "rpu"}, "pq, tds or pac"),
+        (by_dose, patients(), {"concepts": "boxes"}, "no meaning with --data"),
+        (by_dose, patients().assign(ward="a"), {}, "column 'ward' has text"),
+        (by_dose, patients().assign(ill=np.arange(800) % 3), {}, "the table has 3"),
+        (DecisionTreeClassifier().fit(np.eye(3), [0, 1, 1]), patients(), {}, "model's classes"),
+        (DecisionTreeClassifier().fit(np.eye(2), ["yes", "no"]), patients(), {}, "2 unnamed"),
+    ],
+)
+def test_a_mix_up_is_refused_and_never_an_accusation(learner, data, settings, message):
+    with pytest.raises(InputError, match=message):
+        one_run(learner, data, **settings)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"slice": 3}, {"train": "x"}, {"slice": [{"column": "age", "test": ">", "value": 78}]}],
+)
+def test_a_damaged_or_too_small_slice_is_not_replayed(damage):
+    arena = arena_for(Entrant.of(by_dose), AuditSettings(data=patients(), **PROMISE))
+    with pytest.raises(InputError, match="saved slice"):
+        arena.restored(arena.saved(Shift()) | damage)
