@@ -61,6 +61,7 @@ def predict(
     require_probability("rejection_rate", rejection_rate)
     require_count("seed", seed, least=0, most=2**32 - 1)
     look_up("method", method, METHODS)
+    ignore, text = ([each] if isinstance(each, str) else each for each in (ignore, text))
     estimator, code_file = _loaded(estimator)
     if out is not None:
         require_known_format(out := Path(out))

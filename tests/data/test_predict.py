@@ -88,7 +88,7 @@ def test_few_rows_are_noted(tables):
 
 
 def test_an_ignored_column_plays_no_part(tables):
-    result = pqverify.predict(*tables, label="label", ignore=["HEAT"])
+    result = pqverify.predict(*tables, label="label", ignore="HEAT")
     assert result.model.feature_names_in_.tolist() == ["size", "weight"]
 
 

@@ -173,6 +173,23 @@ def test_the_search_does_as_well_as_trying_every_pair_of_cuts(seed):
     assert wrong[inside].mean() == found.share >= best
 
 
+def test_an_estimator_gets_each_cell_with_the_type_that_it_had():
+    frame = pd.DataFrame(
+        {
+            "mixed": pd.Series([1, "a", None], dtype=object),
+            "words": pd.Series(["b", "a", np.nan], dtype=object),
+            "grade": pd.Categorical([2, None, 1]),
+            "count": pd.array([1, None, 3], dtype="Int64"),
+            "flag": [True, False, True],
+            "day": pd.to_datetime(["2020-01-01", None, "2020-01-03"]),
+            "empty": pd.Series([None] * 3, dtype="str"),
+        }
+    )
+    table = Table.of(frame, pd.Series([0, 1, 0]))
+    expected = frame.iloc[[2, 1, 1]].reset_index(drop=True)
+    pd.testing.assert_frame_equal(table.frame(table.points[[2, 1, 1]]), expected)
+
+
 def test_every_opening_is_covered_by_the_promise():
     frame = patients()
     arena = arena_for(Entrant.of(by_dose), AuditSettings(data=frame, min_slice=0.3, **PROMISE))

@@ -20,8 +20,8 @@ from pqverify.engine.arrays import Floats, Integers, Mask, Rng
 _MOST_BINS = 128
 _BEAM = 4
 # A slice is ranked this many standard errors below its share of mistakes, which prefers a large
-# slice to a sliver of it. Each further condition must gain a little, to keep it readable.
-_CAUTION, _CONDITION_COST = 1.5, 0.01
+# slice to a sliver of it. Each further condition must add to that, to keep the slice readable.
+_CAUTION, _CONDITION_COST = 1.5, 0.06
 
 
 def _short_cuts(values: Floats) -> Floats:
@@ -83,7 +83,7 @@ def merit_of(share: Floats | float, rows: Floats | int, conditions: int) -> Floa
     """Wilson's lower bound, less the cost of the conditions."""
     spread = _CAUTION**2 / rows
     low = share + spread / 2 - np.sqrt(spread * (share * (1 - share) + spread / 4))
-    return np.asarray(low / (1 + spread) - _CONDITION_COST * conditions)
+    return np.asarray(low / (1 + spread) * (1 - _CONDITION_COST) ** conditions)
 
 
 def _tidied(conditions: Slice) -> Slice:

@@ -11,17 +11,24 @@ from pqverify.engine.arrays import Floats, Integers
 
 @dataclass(frozen=True)
 class Column:
-    """A text column has `categories`, and a row holds the position of its own among them."""
+    """A text column has `categories`, and a row holds the position of its own among them.
+
+    `gap` is its empty cell, since an encoder may tell None from NaN.
+    """
 
     name: Any
     dtype: Any
     categories: pd.Index | None
+    gap: Any
 
     def restored(self, values: Floats) -> Any:
         if self.categories is not None:
             codes = np.nan_to_num(values.round().clip(0, len(self.categories) - 1), nan=-1)
             restored = pd.Series(self.categories).reindex(codes.astype(int))
-            return restored.astype(self.dtype).array
+            restored = restored.astype(self.dtype).reset_index(drop=True)
+            if self.dtype == object:
+                restored[codes < 0] = self.gap
+            return restored
         # The auditor nudges rows off a boundary, which no whole-number type could hold.
         cells = values[~np.isnan(values)] if not isinstance(self.dtype, np.dtype) else values
         fits = self.dtype.kind == "f" or (cells % 1 == 0).all()
@@ -46,7 +53,8 @@ class Table:
             else:
                 codes, categories = pd.factorize(cells)
                 points[:, position] = np.where(codes < 0, np.nan, codes)
-            columns.append(Column(name, cells.dtype, categories))
+            gap = next(iter(cells[cells.isna()].head(1)), None)
+            columns.append(Column(name, cells.dtype, categories, gap))
         codes, classes = pd.factorize(labels, sort=True)
         return cls(tuple(columns), points, np.asarray(classes), codes)
 

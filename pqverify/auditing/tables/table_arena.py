@@ -79,9 +79,12 @@ class TableArena:
     def shrink(self, case: Shift, trier: Trier) -> None:
         """To the plainest slice that fails or, for mistakes, to the worst that is still plain."""
         if trier.clause in _NOT_ABOUT_SLICES:
-            while case := next(filter(trier.fails, self._plainer(case)), None):  # type: ignore[assignment]
-                pass
-            return
+            while plainer := next(filter(trier.fails, self._plainer(case)), None):
+                case = plainer
+        else:
+            self._climb(case, trier)
+
+    def _climb(self, case: Shift, trier: Trier) -> None:
         hints: dict[Shift, Any] = {}
 
         def measured(shift: Shift) -> Shift:

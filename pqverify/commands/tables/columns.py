@@ -12,9 +12,10 @@ from pqverify.commands.tables.numerals import GAPS, Numerals
 from pqverify.commands.tables.sheets import Sheet
 from pqverify.engine.errors import InputError
 
+MOST_CLASSES = 1000
 _TRUTHS = ("true", "false")
 _MOSTLY, _FEW_VALUES, _PROBE_ROWS = 0.8, 10, 1000
-_MOST_FRACTIONAL_CLASSES = 20
+_FEW_CLASSES = 20
 _EXACT = 2**53
 _NOTE_WIDTH = 200
 
@@ -80,8 +81,13 @@ class Columns:
         labels = self._spelled_labels(cells := self._sheet.column(name))
         if labels.isna().any():
             raise self._sheet.fault(cells, labels.isna(), "this row has no label")
+        if (count := labels.nunique()) > max(_FEW_CLASSES, min(MOST_CLASSES, len(labels) // 2)):
+            raise InputError(
+                f"{self._sheet.name}: column {cells.name!r} has {count:,} values in "
+                f"{len(labels):,} rows; a label must recur, and be one of at most {MOST_CLASSES:,}"
+            )
         if is_numeric(labels) and (labels := _narrowed(labels)).dtype.kind == "f":
-            if labels.nunique() > _MOST_FRACTIONAL_CLASSES:
+            if count > _FEW_CLASSES:
                 problem = "{} is one of many fractions, and a label must be a class"
                 raise self._sheet.fault(cells, labels % 1 != 0, problem)
             labels = _as_text(labels)

@@ -110,8 +110,7 @@ def read_delimited(
     sheet = Sheet(name, cells, layout.delimiter, layout.row, notes)
     if layout.title_rows:
         sheet.note(f"the header is in row {layout.row}; the text above it was skipped")
-    if len(cells) and len(
-        gaps := np.setdiff1d(range(layout.row + 1, cells.index[-1]), cells.index)
-    ):
-        sheet.note(f"skipped {len(gaps):,} empty row{'s' * (len(gaps) > 1)}, from row {gaps[0]}")
+    if (jumps := np.diff(cells.index, prepend=layout.row) - 1).any():
+        count, first = int(jumps.sum()), layout.row + 1 + (jumps > 0).argmax()
+        sheet.note(f"skipped {count:,} empty row{'s' * (count > 1)}, from row {first}")
     return sheet

@@ -52,9 +52,17 @@ def _cast(cells: pd.Series) -> pd.Series:
 
 
 def _read(cells: pd.Series, mark: str) -> pd.Series:
-    if mark == ".":
-        with contextlib.suppress(pa.ArrowInvalid):  # Most columns need no more than this.
+    with contextlib.suppress(pa.ArrowInvalid):  # Most columns need no more than this.
+        if mark == ".":
             return _cast(cells)
+        if not cells.str.contains(".", regex=False).any():
+            return _cast(cells.str.replace(",", "."))
+    positions, distinct = pd.factorize(cells, use_na_sentinel=False)
+    values = _read_typed(pd.Series(distinct), mark).to_numpy()[positions]
+    return pd.Series(values, cells.index, name=cells.name)
+
+
+def _read_typed(cells: pd.Series, mark: str) -> pd.Series:
     cells = _bare(cells)
     cells = cells.where(cells.str.fullmatch(_pattern(mark)))
     digits = cells.str.replace(f"[{_OTHER_MARK[mark]}{_SPACES}%]", "", regex=True)
