@@ -42,7 +42,8 @@ def _links(rests_on: dict[str, list[str]]) -> list[tuple[_Slot, _Slot]]:
         order = list(graphlib.TopologicalSorter(rests_on).static_order())
     except graphlib.CycleError as error:
         raise InputError(f"these claims rest on each other: {', '.join(error.args[1])}") from None
-    columns, links = dict.fromkeys(order, 0), {}
+    columns = dict.fromkeys(order, 0)
+    links: dict[tuple[_Slot, _Slot], None] = {}
     for id in reversed(order):
         for lemma in rests_on.get(id, ()):
             columns[lemma] = min(columns[lemma], columns[id] - 1)
