@@ -29,7 +29,7 @@ SHIFTS = ["equal", "disjoint", "contaminated", "rare-in-train", "clustered", "on
 class BlackBox:
     """Hides that a learner can fit once, and counts its calls.
 
-    It remembers its last few training samples, which saves time and changes no answer.
+    It remembers its training samples, which saves time and changes no answer.
     """
 
     def __init__(self, learner):
@@ -76,8 +76,8 @@ class Run:
     seconds: float
 
 
-def boosted(oracle, **sizes):
-    return tdsboost(oracle, epsilon=EPSILON, delta=DELTA, **ORACLE_SIZES | sizes)
+def boosted(oracle):
+    return tdsboost(oracle, epsilon=EPSILON, delta=DELTA, **ORACLE_SIZES)
 
 
 def sampled(concepts, shift, seed):
@@ -170,7 +170,9 @@ def main():
         for cell in itertools.product(CLASSES, SHIFTS)
     }
     runs = [each for cell in cells.values() for each in cell]
-    print(f"{len(runs)} runs. Cells are median / worst; coverage is a mean.\n")
+    print(f"{len(runs)} runs at epsilon {EPSILON}, with {TRAIN_ROWS:,} and {TEST_ROWS:,} rows.")
+    print(f"The oracles have tolerance {TOLERANCE} and sizes {ORACLE_SIZES}.")
+    print("Cells are median / worst; coverage is a mean.\n")
     print(
         "| case | selected and wrong | wrong, never abstaining | train rejection | coverage "
         f"| depth | calls to fit | calls a point | CPU s, fit once |\n{'|---' * 9}|"
