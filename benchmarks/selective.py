@@ -232,7 +232,8 @@ def print_targets(cases):
         slowest <= 3,
     )
     for shift, part in cases.groupby("shift", sort=False):
-        print("- {} shifts alone: {:.0%} fewer mistakes than {}".format(shift, *saving(part)))
+        saved, best = saving(part)
+        print(f"- {shift} shifts alone: {1 - saved:.2f} times the mistakes of {best}")
     print()
 
 
