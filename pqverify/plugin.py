@@ -16,7 +16,8 @@ class RunningTest:
 
     item: pytest.Item
     audits: int = 0
-    results: list[str] = field(default_factory=list)
+    results: list[Any] = field(default_factory=list)
+    reported: int = 0
 
 
 running: list[RunningTest] = []
@@ -52,9 +53,13 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if running and running[-1].results:
+    test = running[-1] if running else None
+    if test and test.results and test.item.config.getoption("pqverify_report"):
+        from pqverify.reporting.saved import encoded
+
         # xdist carries a report's attributes to the controller, and JUnit XML ignores them.
-        vars(report)["pqverify_results"], running[-1].results = running[-1].results, []
+        fresh, test.reported = test.results[test.reported :], len(test.results)
+        vars(report)["pqverify_results"] = [encoded(result).decode() for result in fresh]
     return report
 
 

@@ -18,7 +18,7 @@ from pqverify.commands.catalogue import Selection, Target
 from pqverify.commands.checking import check_selected
 from pqverify.commands.replaying import replay
 from pqverify.engine.errors import InputError
-from pqverify.reporting.saved import Result, encoded
+from pqverify.reporting.saved import Result
 
 _LEAST_QUICK_BUDGET = 100
 
@@ -35,8 +35,8 @@ def _require_pass(result: Result, preface: str = "") -> None:
     __tracebackhide__ = True
     if result.exit_code == 130:
         raise KeyboardInterrupt
-    if _option("report"):
-        plugin.running[-1].results.append(encoded(result).decode())
+    if plugin.running:
+        plugin.running[-1].results.append(result)
     if result.exit_code:
         pytest.fail(preface + str(result), pytrace=False)
 

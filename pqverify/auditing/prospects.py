@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pqverify.auditing.suspects import Suspect
+from pqverify.engine.arrays import Integers
 
 _ODDS_RATIOS = np.array([0.2, 0.8, 1.6, 2.8, 5, 12, 40, 2000])
 _FIRST_BELIEF = np.array([1, 1.5, 1, 1, 1, 1, 1.5, 3]) / 11
 _FIRST_BELIEF_WEIGHT = 2.0
 _GUILTY = _ODDS_RATIOS > 2
+_MOST_SUSPECTS = 256
 
 
 class Prospect(NamedTuple):
@@ -61,4 +63,12 @@ class Prospects:
         speeds = self._growth / np.maximum(missing, 0.5)[:, None]
         expected = (posteriors * speeds * (speeds * runs_left > 0.7)).sum(axis=1)
         row = int(expected.argmax())
-        return Prospect(self._suspects[row], expected[row], posteriors[row, _GUILTY].sum())
+        best = Prospect(self._suspects[row], expected[row], posteriors[row, _GUILTY].sum())
+        if len(expected) > _MOST_SUSPECTS:
+            self._keep(np.argsort(-expected, kind="stable")[: _MOST_SUSPECTS // 2])
+        return best
+
+    def _keep(self, rows: Integers) -> None:
+        self._suspects = [self._suspects[row] for row in rows]
+        self._rows = {suspect: row for row, suspect in enumerate(self._suspects)}
+        self._likelihoods, self._missing = self._likelihoods[rows], self._missing[rows]

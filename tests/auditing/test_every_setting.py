@@ -1,0 +1,56 @@
+"""Any legal promise can be audited, and its counterexample is legal, and survives saving."""
+
+import json
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pqverify.auditing.contracts import CONTRACTS
+from pqverify.auditing.entrants import Entrant
+from pqverify.auditing.settings import AuditSettings
+from pqverify.auditing.shift_arena import ShiftArena
+from pqverify.scenarios.classes import CONCEPT_CLASSES
+from tests.learner_kit import everything, signs
+
+
+def guesser(contract, abstains):
+    def learner(X, y, *rest):
+        def hypothesis(Z):
+            return signs(everything(Z)) * -y[0]
+
+        pair = hypothesis, lambda Z: everything(Z) ^ abstains
+        shapes = {"pq-queries": lambda X_test: pair, "pac": hypothesis}
+        return (None if abstains else hypothesis) if "tds" in contract else shapes.get(contract, pair)
+
+    return learner
+
+
+@st.composite
+def promises(draw):
+    concepts = draw(st.sampled_from(list(CONCEPT_CLASSES)))
+    assumptions = [{}, {"marginal": "uniform"}]
+    if not CONCEPT_CLASSES[concepts].snap:
+        assumptions += [{"marginal": "gaussian"}, {"margin": 0.1, "radius": 1}, {"margin": 0.3}]
+    return {
+        "contract": draw(st.sampled_from(list(CONTRACTS))),
+        "concepts": concepts,
+        "dim": CONCEPT_CLASSES[concepts].dim or draw(st.sampled_from([1, 2, 3, 12, 50])),
+        "epsilon": draw(st.sampled_from([0.001, 0.1, 0.3])),
+        "delta": draw(st.sampled_from([0.001, 0.05, 0.2])),
+        "train_size": draw(st.sampled_from([1, 30, 2000])),
+        "seed": draw(st.integers(0, 9)),
+        **draw(st.sampled_from(assumptions)),
+    }
+
+
+@settings(max_examples=80)
+@given(promise=promises(), abstains=st.booleans())
+def test_a_guesser_is_caught(audit_here, promise, abstains):
+    learner = guesser(promise["contract"], abstains)
+    found = audit_here(learner, **promise, shrink_budget=150)
+    assert (found.verdict, found.misbehaviour) == ("violated", ())
+    arena = ShiftArena(Entrant.of(learner), AuditSettings(**promise))
+    scenario = arena.restored(json.loads(json.dumps(found.counterexample)))
+    assert arena.saved(scenario) == found.counterexample
+    assert np.linalg.norm(scenario.points, axis=1).max(initial=0) <= promise.get("radius", 1e9)

@@ -1,0 +1,25 @@
+import re
+from pathlib import Path
+
+import pqverify
+from pqverify.commands.catalogue import Selection
+
+REPORT = (Path(__file__).parents[1] / "reports/report.md").read_text()
+
+
+def test_it_has_exactly_the_claims_and_errata_of_today():
+    """The property suites compare its verdicts. If this fails, run `make reports`."""
+    catalogue, _ = Selection.of([]).open()
+    claims = re.findall(r'<a id="claim-[a-z]+-(.*)">', REPORT)
+    assert sorted(claims) == sorted(claim.id for claim in pqverify.list_claims())
+    slips = re.findall(r'<a id="erratum-(.*)">', REPORT)
+    assert sorted(slips) == sorted([*catalogue.errata, *catalogue.remarks])
+
+
+def test_every_claim_that_can_be_checked_has_a_mutant_and_rests_on_real_claims():
+    catalogue, _ = Selection.of([]).open()
+    for claim in catalogue.claims.values():
+        assert claim.mutants or not claim.search, claim.id
+        assert set(claim.rests_on) <= catalogue.claims.keys(), claim.id
+    for slip in [*(each.remark for each in catalogue.errata.values()), *catalogue.remarks.values()]:
+        assert slip.of in catalogue.claims, slip.id
