@@ -106,6 +106,7 @@ CONTRACTS = {
     for contract in (
         Contract("tds", _WITH_TEST, _hypothesis_or_none, _TDS),
         Contract("agnostic-tds", _WITH_TEST, _hypothesis_or_none, _TDS, agnostic=True),
+        Contract("tds-queries", (*_WITH_TEST, "query"), _hypothesis_or_none, _TDS),
         Contract("pq", _WITH_TEST, _pair, _PQ),
         Contract("agnostic-pq", _WITH_TEST, _pair, _PQ, agnostic=True),
         Contract("rpu", _WITH_QUERIES, _pair, (RELIABILITY, REJECTION), sees_test=False),

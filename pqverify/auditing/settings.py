@@ -22,8 +22,9 @@ class AuditSettings:
     Parameters
     ----------
     contract
-        tds, agnostic-tds, pq, agnostic-pq, rpu, pq-queries or pac; or one of the density
-        contracts. With a table, pq by default.
+        tds, agnostic-tds, tds-queries, pq, agnostic-pq, rpu, pq-queries or pac; or
+        density-estimator, intermediate-estimator, weak-estimator or uniform-estimator. With a
+        table, pq by default.
     concepts
         thresholds, intervals, boxes, halfspaces, homogeneous-halfspaces, conjunctions,
         parities, or FILE.py:NAME of your own ConceptClass.
@@ -63,7 +64,8 @@ class AuditSettings:
     min_slice
         The least share of the table's rows that a test slice holds.
     family
-        FILE.py:NAME of your family of distributions, for the density contracts.
+        For pac and the estimators: thresholds, intervals, all-subsets, noisy-cube, ternary,
+        finite-sets, or FILE.py:NAME of your own family of distributions.
     budget
         The most learner calls for search and confirmation.
     shrink_budget

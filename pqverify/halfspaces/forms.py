@@ -30,18 +30,18 @@ def learn_halfspace_tds(
     X: ArrayLike,
     y: ArrayLike,
     X_test: ArrayLike,
-    rng: Rng | int | None = None,
-    *,
+    rng: Rng | int | None,
     query: Classifier,
+    *,
     epsilon: float = 0.05,
     delta: float = 0.05,
     **options: Any,
 ) -> Classifier | None:
     """A hypothesis with test error at most `epsilon`, or None to reject the test distribution.
 
-    With `query` bound, this is a `tds` learner. It can err only where `learn_halfspace` does not
-    select, so it accepts if so few test rows are left out that their mass is below `epsilon`.
-    All queries come before the test rows are used.
+    This is a `tds-queries` learner, and with `query` bound a `tds` one. It can err only where
+    `learn_halfspace` does not select, so it accepts if so few test rows are left out that their
+    mass is below `epsilon`. All queries come before the test rows are used.
 
     Parameters
     ----------

@@ -18,7 +18,7 @@ from pqverify.reporting.claim_sections import (
 from pqverify.reporting.pictures.algorithms import illustrations
 from pqverify.reporting.saved import Result, shown_safely
 
-_ERRATA_ON_FIRST_SCREEN = 3
+_ERRATA_ON_FIRST_SCREEN = 2
 
 
 def _counted(count: int, noun: str) -> str:

@@ -21,7 +21,9 @@ def guesser(contract, abstains):
 
         pair = hypothesis, lambda Z: everything(Z) ^ abstains
         shapes = {"pq-queries": lambda X_test: pair, "pac": hypothesis}
-        return (None if abstains else hypothesis) if "tds" in contract else shapes.get(contract, pair)
+        return (
+            (None if abstains else hypothesis) if "tds" in contract else shapes.get(contract, pair)
+        )
 
     return learner
 

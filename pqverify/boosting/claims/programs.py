@@ -89,6 +89,8 @@ def tds_boost(
     "last-level-as-printed",
     of="tds-boost",
     source="arXiv:2605.07005, Algorithm 2",
+    gist="It samples from last-level nodes that may hold no mass, and then never ends. Skipping "
+    "that level repairs it.",
     printed=r"Level $T$ skips the test for rare nodes, and goes on to sample each node's "
     r"conditional distributions. That needs every node of level $T$ to have some mass.",
     repair=r"Build only the levels $t < T$. With no shift the root accepts, nothing reaches level "
@@ -193,6 +195,8 @@ class _SteeringSite(WorstSite):
     "martingale-tail-as-printed",
     of="martingale-tail",
     source="arXiv:2605.07005, Lemma 10",
+    gist="With the printed Balance, the walk need not separate training from test mass. It does "
+    "once Balance is repaired.",
     printed=r"With Algorithm 3 as printed and $T$ large enough, at most $\epsilon/2$ of the even "
     r"mixture of the two sides reaches a node of level $T$ that is labelled for the other side.",
     repair=r"Repair Algorithm 3. As printed, estimates that miss a rate of $1/2$ by a hair decide "

@@ -76,6 +76,8 @@ def ternary_defeats_proper(
     of="ternary-bessel",
     kind="proof-gap",
     source=f"{PAPER}, proof of Proposition 4.6",
+    gist="The proof covers only learners that answer within the class. Another argument covers "
+    "the rest, so the result stands.",
     printed="Once two indices are consistent with the sample, any learner has constant error "
     "with probability at least 1/2, since it names the wrong one that often. The check takes "
     "1/100 for the constant.",

@@ -126,6 +126,7 @@ def forster_subspace(
     "forster-subspace-as-printed",
     of="forster-subspace",
     source="arXiv:2605.07005, Corollary 27",
+    gist="A strict inequality should be a weak one, which is all that the paper uses.",
     printed=r"Some subspace $V$ has $|S \cap V| > |S| \dim(V)/n$.",
     repair=r"Read $\ge$. When the whole space is the answer, the two sides are equal.",
     consequence="None: Lemma 18 uses only the weak inequality.",
