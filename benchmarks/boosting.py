@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from benchmarks.tables import print_target
 from pqverify import make_scenario
 from pqverify.auditing.evidence import audit_evidence
 from pqverify.boosting import tdsboost
@@ -201,7 +202,8 @@ def main():
     }
     print(f"\nThe {1 - DELTA:.0%} rejection bound missed in {missed} of {len(runs)} runs.\n")
     for target, met in targets.items():
-        print(f"- {'met' if met else 'MISSED'}: {target}")
+        wanted, _, measured = target.partition(": ")
+        print_target(wanted, measured or "above", met)
 
 
 if __name__ == "__main__":

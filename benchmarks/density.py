@@ -11,6 +11,7 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 from threadpoolctl import threadpool_limits
 
+from benchmarks.tables import print_target
 from pqverify import LimitError, density
 from pqverify.auditing.entrants import Entrant
 from pqverify.auditing.evidence import arena_evidence
@@ -250,10 +251,11 @@ def main():
         ratio = distance_table(quick, rng)
         toolkit_table(rng)
         audits_met = audit_table(1 if quick else 5)
-    words = {True: "met", False: "missed"}
-    speed = "not run with --quick" if quick else f"{words[ratio >= TARGET_RATIO]} ({ratio:.1f}x)"
-    print(f"\n- 2,000 hypotheses on 20,000 points, {TARGET_RATIO}x faster than pdist: {speed}")
-    print(f"- two faults caught on each contract, and no accusation: {words[audits_met]}")
+    print()
+    if not quick:
+        target = f"2,000 hypotheses on 20,000 points, {TARGET_RATIO} times faster than pdist"
+        print_target(target, f"{ratio:.1f} times", ratio >= TARGET_RATIO)
+    print_target("two faults caught on each contract, and no accusation", "above", audits_met)
 
 
 if __name__ == "__main__":

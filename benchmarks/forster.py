@@ -15,6 +15,7 @@ from pyriemann.geometry.covariance import covariance_mest
 from statsmodels.robust.covariance import cov_tyler
 from threadpoolctl import threadpool_limits
 
+from benchmarks.tables import print_target
 from pqverify.halfspaces import forster, isotropy_error
 
 SIZES = [(200, 5), (5_000, 20), (100_000, 50)]
@@ -94,10 +95,6 @@ def copies_used(X):
     return peak / X.nbytes
 
 
-def report(target, figure, met):
-    print(f"- {target}: {figure}, {'met' if met else 'missed'}")
-
-
 def main(quick):
     rng, ratios = np.random.default_rng(0), {}
     print("| Input | Size | Tolerance | forster, ms | statsmodels, ms | pyriemann, ms ", end="")
@@ -111,15 +108,15 @@ def main(quick):
                 print(f"| {name} | {size:,} x {dim} | {tolerance:g} | {row} |", flush=True)
     print('\n"Over" means that the peers were stopped short of the tolerance.\n')
     mean = statistics.geometric_mean(r for (_, _, tol), r in ratios.items() if tol == 1e-8)
-    report("At least 4 times faster at 1e-8, geometric mean", f"{mean:.1f}", mean >= 4)
+    print_target("At least 4 times faster at 1e-8, geometric mean", f"{mean:.1f}", mean >= 4)
     least = min(r for (_, size, _), r in ratios.items() if size > SIZES[0][0])
-    report("Never under 0.8 times on the larger sizes", f"{least:.2f}", least >= 0.8)
+    print_target("Never under 0.8 times on the larger sizes", f"{least:.2f}", least >= 0.8)
     X = gaussian(100_000 if quick else 1_000_000, 50, rng)
     plain = copies_used(X)
     X[: len(X) * 9 // 10, 25:] = 0
     heavy = copies_used(X)
     figure = f"{plain:.2f} copies, and {heavy:.2f} with a heavy subspace"
-    report(f"At most 3 copies of X at {len(X):,} x 50", figure, max(plain, heavy) <= 3)
+    print_target(f"At most 3 copies of X at {len(X):,} x 50", figure, max(plain, heavy) <= 3)
 
 
 if __name__ == "__main__":

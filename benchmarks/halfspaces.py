@@ -5,8 +5,9 @@ import argparse
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.forster import report, seconds
+from benchmarks.forster import seconds
 from benchmarks.halfspace_families import EPSILON, FAMILIES, every_margin, gaussian, slab, trial
+from benchmarks.tables import print_target
 from pqverify.halfspaces import forster, learn_halfspace, printed_queries
 from pqverify.halfspaces.peeling import round_limit
 
@@ -36,9 +37,9 @@ def families(seeds):
         )
     print(f"\n2,000 rows and {seeds} seeds, each with an exact and with a float64 oracle.\n")
     wrong, checked = sum(t.wrong for t in everything), sum(t.checked for t in everything)
-    report("No wrong selected point", f"{wrong} of {checked:,}", not wrong)
+    print_target("No wrong selected point", f"{wrong} of {checked:,}", not wrong)
     worst = max(t.rejection for t in everything)
-    report(f"Fresh rejection at most {EPSILON}", f"{worst:.4f}", worst <= EPSILON)
+    print_target(f"Fresh rejection at most {EPSILON}", f"{worst:.4f}", worst <= EPSILON)
 
 
 def learned_from(problem, rng, **options):
@@ -60,7 +61,9 @@ def queries(rng, dim=20):
         ratios.append(one_round / ours)
         print(f"| {name} | {ours:,} | {provable:,} | {one_round:,} | {ratios[-1]:,.0f} |")
     print()
-    report("At least 10,000 times fewer queries", f"{min(ratios):,.0f}", min(ratios) >= 10_000)
+    print_target(
+        "At least 10,000 times fewer queries", f"{min(ratios):,.0f}", min(ratios) >= 10_000
+    )
 
 
 def times(rng, size, dim):
@@ -80,7 +83,7 @@ def times(rng, size, dim):
         )
     print()
     target = f"At most {MOST_TRANSFORMS} Forster transforms of the lifted rows"
-    report(target, f"{max(ratios):.1f}", max(ratios) <= MOST_TRANSFORMS)
+    print_target(target, f"{max(ratios):.1f}", max(ratios) <= MOST_TRANSFORMS)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pqverify.auditing.arena import Case
 from pqverify.auditing.runs import Task
 
-_MOST_AHEAD = 160
+_SURELY_DUE, _MOST_AHEAD = 64, 512
 
 
 class _Entry(NamedTuple):
@@ -41,8 +41,10 @@ class Agenda:
         return entry.task
 
     def upcoming(self, count: int) -> Iterator[Task]:
+        """Likely ones among the next `count` tasks; those not yet added will take about half."""
         yield from self.urgent
-        for position in range(min(count - len(self.urgent), _MOST_AHEAD)):
+        likely = min(count - len(self.urgent), max(_SURELY_DUE, count // 2), _MOST_AHEAD)
+        for position in range(likely):
             self._settle(position)
             yield self._entries[position].task
 

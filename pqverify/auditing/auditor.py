@@ -81,7 +81,8 @@ class Audit:
         shrunk = Suspect(case, original.allowed, level=self._settings.alpha / 2)
         left = shrinker.budget - shrinker.calls - 1
         most = min(left, 6 * original.evidence.runs + 10 * _RUNS_SHOWN)
-        for run in shrinker.counted(case, self._runs.repeated("shrunk", case, "confirm", most)):
+        runs = self._runs.repeated("shrunk", case, "confirm", most, likely=_RUNS_SHOWN)
+        for run in shrinker.counted(case, runs):
             shrunk.record(run, as_evidence=True)
             if shrunk.confirmed:
                 self._culprit = dataclasses.replace(shrunk)

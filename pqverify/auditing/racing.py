@@ -87,7 +87,7 @@ class Race:
         self.worst = Suspect(likeliest.case if likeliest else self.nearest[1], self._allowed)
         self._admit(self.worst)
         most = min(self._left, self._settings.budget // _RESERVE_SHARE + 1)
-        for run in self._runs.repeated("worst", self.worst.case, "confirm", most):
+        for run in self._runs.repeated("worst", self.worst.case, "confirm", most, likely=most):
             self._count(Task("", self.worst.case, "confirm"), run, self.worst)
             if self._over:
                 return

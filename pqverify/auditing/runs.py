@@ -1,5 +1,6 @@
 """Getting runs done in any order, and handing them back in the order asked for."""
 
+import functools
 import random
 import time
 from collections.abc import Callable, Iterable
@@ -12,6 +13,8 @@ from pqverify.auditing import guard
 from pqverify.auditing.arena import Arena, Case, Fault, Purpose, Run
 from pqverify.engine.pools import Lost, Pool
 from pqverify.engine.seeds import derive_seed
+
+_MOST_AHEAD = 128
 
 
 class Task(NamedTuple):
@@ -108,11 +111,17 @@ class Runs:
         del self._unused[task.name]
         return run
 
-    def repeated(self, name: str, case: Case, purpose: Purpose, most: int) -> Iterable[Run]:
-        """Up to `most` fresh runs of one case. Workers stay about as far ahead as it has come."""
-        for index in range(most):
-            ahead = range(index + 1, min(most, 2 * index + 2, index + 64))
-            yield self.result(
-                Task(f"{name}/{index}", case, purpose),
-                lambda ahead=ahead: (Task(f"{name}/{later}", case, purpose) for later in ahead),  # type: ignore[misc]
-            )
+    def repeated(
+        self, name: str, case: Case, purpose: Purpose, most: int, likely: int = 1
+    ) -> Iterable[Run]:
+        """Up to `most` fresh runs of one case, of which about `likely` will be wanted.
+
+        Past those, workers stay about as far ahead as it has come.
+        """
+
+        def tasks(start: int, stop: int) -> Iterable[Task]:
+            return (Task(f"{name}/{index}", case, purpose) for index in range(start, stop))
+
+        for done, task in enumerate(tasks(0, most), 1):
+            stop = min(most, max(likely, 2 * done), done + _MOST_AHEAD)
+            yield self.result(task, functools.partial(tasks, done, stop))

@@ -1,6 +1,7 @@
 """Every setting of an audit. The command line builds its flags and their help from this."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,9 @@ from pqverify.engine.errors import (
 
 MOST_SAMPLES = 10_000_000
 MOST_BUDGET = 10_000_000
+# The settings that may hold the user's own code or data, which a saved result never brings back.
+OWN_SETTINGS = ("contract", "concepts", "marginal", "assume", "scenarios", "family", "data")
+_FOR_TABLES = ("label", "min_slice", "ignore", "text", "decimal", "encoding")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +67,14 @@ class AuditSettings:
         The column of that table that holds the labels.
     min_slice
         The least share of the table's rows that a test slice holds.
+    ignore
+        A column of the table to leave out, such as an id. Repeat it for more.
+    text
+        A column to read as categories, even if it looks like numbers. Repeat it for more.
+    decimal
+        The table's decimal mark, where the file leaves it open.
+    encoding
+        The table's encoding, if it is not UTF-8, UTF-16 or Windows-1252.
     family
         For pac and the estimators: thresholds, intervals, all-subsets, noisy-cube, ternary,
         finite-sets, or FILE.py:NAME of your own family of distributions.
@@ -99,6 +111,10 @@ class AuditSettings:
     data: Any = None
     label: str | None = None
     min_slice: float | None = None
+    ignore: list[str] | None = None
+    text: list[str] | None = None
+    decimal: str | None = None
+    encoding: str | None = None
     family: Any = None
     budget: int = 2000
     shrink_budget: int | None = None
@@ -118,6 +134,8 @@ class AuditSettings:
             require_count(name, value, most=MOST_SAMPLES)
         for name, value in self._given("test_size", "shrink_budget"):
             require_count(name, value, least=0, most=MOST_SAMPLES)
+        for name, _ in self._given(*_FOR_TABLES) if self.data is None else ():
+            raise InputError(f"--{name.replace('_', '-')} is for a table; give --data too")
         require_count("budget", self.budget, most=MOST_BUDGET)
         require_count("seed", self.seed, least=0, most=2**63 - 1)
 
@@ -131,3 +149,9 @@ class AuditSettings:
 
     def but(self, **changes: Any) -> "AuditSettings":
         return dataclasses.replace(self, **changes)
+
+
+def own_settings(saved: Mapping[str, Any]) -> list[str]:
+    """Those of a saved audit that a replay must be given again. Its case is already drawn."""
+    needed = (name for name in OWN_SETTINGS if name in saved and name != "scenarios")
+    return [name for name in needed if name == "data" or ":" in str(saved[name])]

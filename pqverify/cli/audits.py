@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import pqverify
-from pqverify.auditing.settings import AuditSettings
+from pqverify.auditing.settings import AuditSettings, own_settings
 from pqverify.engine.errors import InputError
 
 
@@ -75,7 +75,10 @@ def audit(
     if result.ending == "interrupted":
         print("Run it again to resume." if state else "With --state FILE, an audit can be resumed.")
     elif result.counterexample and json:
-        print(f"Try a fix with: pqverify replay {shlex.join([str(json), learner])}")
+        words = ["pqverify", "replay", str(json), learner]
+        for name in own_settings(result.settings):
+            words += [f"--{name}", result.settings[name]]
+        print(f"Try a fix with: {shlex.join(words)}")
     elif result.counterexample and not regression_test:
         print("Keep it with --json FILE, to replay it, or --regression-test FILE.py, for pytest.")
     return result.exit_code

@@ -7,14 +7,12 @@ from typing import Any
 
 from pqverify.auditing.arena import Arena
 from pqverify.auditing.entrants import Entrant
-from pqverify.auditing.settings import AuditSettings
+from pqverify.auditing.settings import OWN_SETTINGS, AuditSettings
 from pqverify.auditing.shift_arena import ShiftArena
 from pqverify.commands.loading import Reference, Source, resolved
 from pqverify.engine.errors import InputError, unknown_name
 from pqverify.engine.witnesses import plain
 
-# The settings that may hold the user's own code or data, which a saved result never brings back.
-OWN_SETTINGS = ("contract", "concepts", "marginal", "assume", "scenarios", "family", "data")
 _FIELDS = {field.name: field for field in dataclasses.fields(AuditSettings)}
 
 
@@ -57,8 +55,6 @@ def arena_for(entrant: Entrant, settings: AuditSettings) -> Arena:
         from pqverify.commands import table_audit
 
         return table_audit.arena_for(entrant, settings)
-    if settings.label is not None or settings.min_slice is not None:
-        raise InputError("--label and --min-slice are for an audit on a table; give --data too")
     if settings.family is not None or str(settings.contract).endswith("estimator"):
         from pqverify.density.auditing.family_arena import FamilyArena
 

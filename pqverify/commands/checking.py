@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import loky
-
 from pqverify.commands.catalogue import Catalogue, Selection, Target
 from pqverify.commands.files import require_writable, save_result, versions
-from pqverify.commands.workers import MOST_JOBS, open_pool
+from pqverify.commands.workers import MOST_JOBS, cores, open_pool
 from pqverify.engine.claims import Claim
 from pqverify.engine.errors import InputError, require_count, require_positive
 from pqverify.engine.judging import Effort, judge_claim, judge_combined, judge_erratum
@@ -111,7 +109,7 @@ def check(
         mutants=mutants,
         seed=seed,
         effort=effort,
-        jobs=loky.cpu_count() if jobs is None else jobs,
+        jobs=cores() if jobs is None else jobs,
         scheduler=scheduler,
         progress=progress,
     )

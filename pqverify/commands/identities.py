@@ -13,8 +13,8 @@ from typing import Any
 import cloudpickle
 
 from pqverify.auditing.entrants import Entrant
-from pqverify.auditing.settings import AuditSettings
-from pqverify.commands.arenas import OWN_SETTINGS, saved_settings
+from pqverify.auditing.settings import OWN_SETTINGS, AuditSettings
+from pqverify.commands.arenas import saved_settings
 from pqverify.commands.files import versions
 from pqverify.commands.loading import Reference, Source
 from pqverify.engine.errors import InputError

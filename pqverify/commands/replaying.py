@@ -8,8 +8,8 @@ from pqverify.auditing.auditor import require_enough_budget
 from pqverify.auditing.replaying import replay_case
 from pqverify.auditing.results import AuditResult
 from pqverify.auditing.runs import RefereeSetup, Runs
+from pqverify.auditing.settings import own_settings
 from pqverify.commands.arenas import (
-    OWN_SETTINGS,
     arena_for,
     entrant_of,
     input_files,
@@ -46,11 +46,9 @@ def replay(
         saved result is never allowed to load anything.
     """
     saved, case = _saved_case(result)
-    for name in OWN_SETTINGS:
-        own = ":" in str(saved.get(name)) or (name == "data" and name in saved)
-        if name == "scenarios":  # The case is already drawn.
-            saved.pop(name, None)
-        elif own and settings.get(name) is None:
+    saved.pop("scenarios", None)
+    for name in own_settings(saved):
+        if settings.get(name) is None:
             raise InputError(f"the audit used your own {name}, {saved[name]}; give --{name} again")
     entrant = entrant_of(learner, {**saved.pop("params", {}), **(params or {})})
     stated = settings_from(saved | settings)

@@ -11,8 +11,9 @@ from pqverify.commands.tables.reading import read_sheet
 
 def arena_for(entrant: Entrant, settings: AuditSettings) -> Arena:
     label = settings.required("label")
-    sheet = read_sheet(settings.data, [label])
-    columns = Columns(sheet)
+    sheet = read_sheet(settings.data, [label], settings.encoding)
+    columns = Columns(sheet, settings.decimal)
     labels = columns.labels(label)
-    table = Table.of(columns.features([label]), labels)
+    features = columns.features([label, *(settings.ignore or ())], settings.text or ())
+    table = Table.of(features, labels)
     return TableArena(entrant, settings, table, tuple(sheet.notes))

@@ -12,6 +12,13 @@ from pqverify.engine.processes import ProcessPool
 MOST_JOBS = 256
 
 
+def cores() -> int:
+    """Those that this process may use: a container's quota counts."""
+    from joblib import cpu_count
+
+    return min(int(cpu_count()), MOST_JOBS)
+
+
 @contextlib.contextmanager
 def open_pool(
     setup: Setup, *, jobs: int, scheduler: str | None, timeout: float | None = None

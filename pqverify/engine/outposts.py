@@ -3,7 +3,6 @@ learner that hangs or crashes is told apart from a lost machine, and harms no on
 """
 
 import functools
-import multiprocessing
 import threading
 import time
 from dataclasses import dataclass, field
@@ -75,7 +74,6 @@ def run(token: str, setup: bytes | None, timeout: float | None, task: bytes) -> 
         pool = outpost.idle.pop() if outpost.idle else None
     answers: list[Any] = []
     try:
-        multiprocessing.current_process().daemon = False  # Or it may start no process.
         pool = pool or ProcessPool(
             functools.partial(_set_up, outpost.setup), jobs=1, timeout=timeout
         )

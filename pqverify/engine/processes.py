@@ -7,22 +7,21 @@ one future costs. So each worker has a pipe, with a few tasks queued in it.
 import contextlib
 import os
 import signal
+import subprocess
+import sys
 import tempfile
 import time
 from collections import deque
 from collections.abc import Hashable
 from multiprocessing import connection
-from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import psutil
-from loky.backend.context import get_context
 
 from pqverify.engine.errors import InputError
 from pqverify.engine.pools import Cause, Lost, Setup, shipped
 from pqverify.engine.stopwatch import CELL_BYTES, seconds_running
-from pqverify.engine.worker import kill_group, serve
 
 _WARM_UP_SECONDS = 15.0
 _LOADING_SECONDS = 120.0
@@ -41,21 +40,26 @@ _THREAD_LIMITS = (
 
 class _Worker:
     def __init__(self, setup: bytes) -> None:
-        context = get_context("loky")
-        task_reader, self.tasks = context.Pipe(duplex=False)
-        self.results, result_writer = context.Pipe(duplex=False)
-        descriptor, name = tempfile.mkstemp(prefix="pqverify-")
-        os.truncate(descriptor, CELL_BYTES)
-        self.crash_log, self.log_path = os.fdopen(descriptor, "rb"), Path(name)
+        task_reader, self.tasks = connection.Pipe(duplex=False)
+        self.results, result_writer = connection.Pipe(duplex=False)
+        self.crash_log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self.crash_log.write(bytes(CELL_BYTES))
+        shared = [each.fileno() for each in (task_reader, result_writer, self.crash_log)]
+        script = f"from pqverify.engine.worker import serve; serve(*{shared}, {os.getpid()})"
         # One thread whatever the number of jobs, since sums round differently on more.
-        self.process = context.Process(
-            target=serve,
-            args=(task_reader, result_writer, self.log_path, os.getpid()),
-            env=dict.fromkeys(_THREAD_LIMITS, "1"),
-        )
-        self.process.start()
-        task_reader.close()
-        result_writer.close()
+        environment = os.environ | dict.fromkeys(_THREAD_LIMITS, "1")
+        environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+        with task_reader, result_writer:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-c", script],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=shared,
+                env=environment,
+                # Ctrl-C then reaches us alone, and one signal ends all that the worker starts.
+                start_new_session=True,
+            )
         self.pending: deque[tuple[Hashable, bytes]] = deque()
         self.ready = self.warm = False
         with contextlib.suppress(BrokenPipeError):
@@ -74,17 +78,14 @@ class _Worker:
         """End the process and its children, and give the traceback that it left."""
         if interrupt:
             self.process.terminate()
-        if patience:
-            self.process.join(patience)
-        kill_group(self.process.pid)
-        if self.process.is_alive():  # It was too young to have made its group.
-            os.kill(self.process.pid, signal.SIGKILL)
-        self.process.join()
-        self.tasks.close()
-        self.results.close()
-        self.log_path.unlink(missing_ok=True)
-        with self.crash_log:
-            return self.crash_log.read()[CELL_BYTES:].decode(errors="replace")
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(patience)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        with self.tasks, self.results, self.crash_log:
+            self.crash_log.seek(CELL_BYTES)
+            return self.crash_log.read().decode(errors="replace")
 
 
 class ProcessPool:
@@ -161,7 +162,7 @@ class ProcessPool:
         for worker in self._workers:
             if self._overdue(worker) and not worker.results.poll():
                 return self._replace(worker, "timeout")
-            if not worker.process.is_alive() and not worker.results.poll():
+            if worker.process.poll() is not None and not worker.results.poll():
                 return self._replace(worker, "crash")
         return []
 
@@ -174,7 +175,7 @@ class ProcessPool:
         elif cause == "memory":
             message = "it took over half of this machine's memory"
         else:
-            code = worker.process.exitcode
+            code = worker.process.returncode
             ending = signal.strsignal(-code) if code < 0 else f"exit status {code}"
             message = f"the process died ({ending})"
         if not worker.ready:

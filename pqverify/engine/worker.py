@@ -10,24 +10,16 @@ import threading
 import time
 import traceback
 from multiprocessing.connection import Connection
-from pathlib import Path
-
-import cloudpickle
 
 from pqverify.engine.errors import InputError, PQVerifyError
 from pqverify.engine.pools import Setup
 from pqverify.engine.stopwatch import stopwatch
 
 
-def kill_group(leader: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, signal.SIGKILL)
-
-
 def _die_with(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.25)
-    kill_group(os.getpid())
+    os.killpg(0, signal.SIGKILL)
 
 
 def _portable(error: BaseException) -> Exception:
@@ -37,19 +29,23 @@ def _portable(error: BaseException) -> Exception:
     return RuntimeError("".join(traceback.format_exception(error)))
 
 
-def serve(tasks: Connection, results: Connection, crash_log: Path, parent: int) -> None:
+def _load(setup: bytes) -> Setup:
+    try:
+        loaded: Setup = pickle.loads(setup)
+    except Exception as error:
+        raise InputError(f"a worker process cannot load the job: {error!r}") from error
+    return loaded
+
+
+def serve(task_pipe: int, result_pipe: int, crash_log: int, parent: int) -> None:
     """Answer the setup, then each task, with (seconds, seconds in user code, result, error)."""
-    os.setsid()  # Ctrl-C now reaches the parent alone, and one signal ends all that we start.
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    for descriptor in (0, 1, 2):  # What a learner prints must not mix with the result.
-        os.dup2(nowhere, descriptor)
-    with crash_log.open("a+b") as log, contextlib.suppress(EOFError, BrokenPipeError):
-        crash_log.unlink()  # The parent has it open too, and a kill must leave nothing behind.
-        stopwatch.share(log.fileno())
-        faulthandler.enable(log, all_threads=False)
-        # This needs no GIL, so it also shows a hang inside compiled code.
-        faulthandler.register(signal.SIGTERM, log, all_threads=False, chain=True)
+    tasks, results = Connection(task_pipe, writable=False), Connection(result_pipe, readable=False)
+    stopwatch.share(crash_log)
+    faulthandler.enable(crash_log, all_threads=False)
+    # This needs no GIL, so it also shows a hang inside compiled code.
+    faulthandler.register(signal.SIGTERM, crash_log, all_threads=False, chain=True)
+    with contextlib.suppress(EOFError, BrokenPipeError):
         try:
             with stopwatch:
                 work = _load(tasks.recv_bytes())()
@@ -61,16 +57,9 @@ def serve(tasks: Connection, results: Connection, crash_log: Path, parent: int) 
             task = tasks.recv_bytes()
             started, stopwatch.seconds, result, failure = time.perf_counter(), 0.0, None, None
             try:
-                result = work(cloudpickle.loads(task))
+                result = work(pickle.loads(task))
             except Exception as error:
                 failure = _portable(error)
             answer = (time.perf_counter() - started, stopwatch.seconds, result, failure)
             results.send_bytes(pickle.dumps(answer))
-
-
-def _load(setup: bytes) -> Setup:
-    try:
-        loaded: Setup = cloudpickle.loads(setup)
-    except Exception as error:
-        raise InputError(f"a worker process cannot load the job: {error!r}") from error
-    return loaded
+    os.killpg(0, signal.SIGKILL)  # The parent is gone, so end all that the user's code started.

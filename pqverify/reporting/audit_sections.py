@@ -31,7 +31,8 @@ def _command(result: AuditResult) -> doc.Line | None:
         return None
     words = ["pqverify", "audit", result.learner]
     for name, value in settings.items():
-        words += [f"--{name.replace('_', '-')}", str(value)] * (value != _DEFAULTS.get(name))
+        for each in value if isinstance(value, list) else [value]:
+            words += [f"--{name.replace('_', '-')}", str(each)] * (each != _DEFAULTS.get(name))
     for name, value in params.items():
         words += ["--param", f"{name}={value!r}"]
     sweep = [str(point.train_size) for point in result.sweep]

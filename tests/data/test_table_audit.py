@@ -1,3 +1,4 @@
+import inspect
 import itertools
 import json
 
@@ -225,3 +226,16 @@ def test_a_damaged_or_too_small_slice_is_not_replayed(damage):
     arena = arena_for(Entrant.of(by_dose), AuditSettings(data=patients(), **PROMISE))
     with pytest.raises(InputError, match="saved slice"):
         arena.restored(arena.saved(Shift()) | damage)
+
+
+def test_the_command_takes_the_reading_options_and_says_how_to_replay(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame, odd = with_exception(patients())
+    frame.assign(leak=odd * 1).to_csv("rows.csv", sep=";", decimal=",", index=False)
+    (tmp_path / "mine.py").write_text(f"import numpy as np\n{inspect.getsource(by_dose)}")
+    flags = ["--data", "rows.csv", "--label", "ill", "--epsilon", 0.2, "--delta", 0.05]
+    done = cli("audit", "mine.py:by_dose", *flags, "--ignore", "leak", "--json", "found.json")
+    assert (
+        "leak" not in json.loads((tmp_path / "found.json").read_text())["counterexample"]["columns"]
+    )
+    assert cli(*done.stdout.split("Try a fix with: pqverify")[1].split()).returncode == 1

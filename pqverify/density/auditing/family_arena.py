@@ -33,7 +33,7 @@ _DRAWING_SHARE = 0.5
 _CLAUSE_BY_FOCUS = ("accuracy", "membership", "pair")
 _FOR_SHIFTS_ONLY = (
     "concepts", "dim", "test_size", "error_limit", "rejection_limit", "marginal", "margin",
-    "radius", "assume", "scenarios", "factor", "label", "min_slice",
+    "radius", "assume", "scenarios", "factor",
 )  # fmt: skip
 
 
