@@ -4,8 +4,8 @@ import contextlib
 import queue
 import secrets
 import time
-from collections import Counter
-from collections.abc import Hashable
+from collections import Counter, deque
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import cloudpickle
@@ -38,6 +38,7 @@ class ClusterPool:
         self._address, self._client = address, _connect(address)
         self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._running: dict[Any, tuple[Hashable, bytes, str, float]] = {}
+        self._waiting: deque[tuple[Hashable, bytes]] = deque()
         self._threads: dict[str, int] = {}
         self._briefed: set[str] = set()
         self._depth, self._mishaps, self._counted = 1, 0, 0.0
@@ -47,15 +48,21 @@ class ClusterPool:
             self._client.close()
             raise
 
+    @property
+    def _slots(self) -> int:
+        return self._depth * sum(self._threads.values())
+
     def has_room(self) -> bool:
-        return len(self._running) < self._depth * sum(self._threads.values())
+        return len(self._running) + len(self._waiting) < self._slots
 
     def submit(self, key: Hashable, task: Any) -> None:
-        self._send(key, cloudpickle.dumps(task))
+        self._waiting.append((key, cloudpickle.dumps(task)))
+        self._dispatch()
 
     def collect(self) -> list[tuple[Hashable, Any]]:
         if time.monotonic() - self._counted > _CENSUS_SECONDS:
             self._count_workers(_NEXT_WORKER_SECONDS)
+        self._dispatch()
         try:
             future = self._finished.get(timeout=_POLL_SECONDS)
         except queue.Empty:
@@ -70,7 +77,7 @@ class ClusterPool:
             if self._mishaps > _MOST_MISHAPS:
                 raise InputError(f"the cluster keeps failing to run a task: {error!r}") from error
             self._briefed.clear()
-            self._send(key, task)
+            self._waiting.appendleft((key, task))
             return []
         self._briefed.add(worker)
         self._depth = _QUICK_DEPTH if time.monotonic() - sent < _QUICK_SECONDS else 1
@@ -82,6 +89,10 @@ class ClusterPool:
             self._client.cancel(list(self._running))
             self._client.run(outposts.dismiss, self._job.token, on_error="ignore")
         self._client.close()
+
+    def _dispatch(self) -> None:
+        while self._waiting and len(self._running) < self._slots:
+            self._send(*self._waiting.popleft())
 
     def _send(self, key: Hashable, task: bytes) -> None:
         """To the least busy worker: Dask cannot know that our tasks may take minutes."""
@@ -105,7 +116,7 @@ class ClusterPool:
         self._threads, self._counted = threads, time.monotonic()
 
     @contextlib.contextmanager
-    def _reaching_the_scheduler(self) -> Any:
+    def _reaching_the_scheduler(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
