@@ -6,6 +6,7 @@ made after its admission. The test is anytime-valid, so the race may pause and r
 
 import itertools
 from collections import Counter
+from collections.abc import Iterator
 
 from pqverify.auditing.agenda import Agenda
 from pqverify.auditing.arena import Arena, Case, Purpose, Run
@@ -24,6 +25,7 @@ _SEARCH_PESSIMISM = 6.0
 # From this many runs for each call of the search, a suspect gets them all.
 _SPRINT_PACE = 4.0
 _NEAR_MISS, _NEAR_MISS_RUNS, _NEAR_MISS_WAIT = 0.6, 6, 3
+_FORESIGHT_LAG = 12
 _RESERVE_SHARE = 20
 _MOST_EMPTY = 500
 
@@ -72,7 +74,7 @@ class Race:
         reserve = min(self._settings.budget // _RESERVE_SHARE, spare)
         while not self._over and (self._left > reserve or self._sprinter):
             task = self._agenda.pop()
-            run = self._runs.result(task, lambda: self._agenda.upcoming(self._left - reserve - 1))
+            run = self._runs.result(task, lambda: self._likely_next(self._left - reserve - 1))
             self._empty = 0 if run.called else self._empty + 1
             if self._empty > _MOST_EMPTY:
                 raise InputError("no scenario that the auditor can build meets the assumptions")
@@ -91,6 +93,22 @@ class Race:
             self._count(Task("", self.worst.case, "confirm"), run, self.worst)
             if self._over:
                 return
+
+    def _likely_next(self, count: int) -> Iterator[Task]:
+        """While follow-ups hardly wait, they are started as soon as they can be foreseen."""
+        for task in self._agenda.upcoming(count):
+            yield from self._with_foreseen(task) if self._lag < _FORESIGHT_LAG else [task]
+
+    def _with_foreseen(self, task: Task) -> Iterator[Task]:
+        yield task
+        if run := self._runs.finished_early(task):
+            for _, follow_up in self._follow_ups(task, run):
+                yield from self._with_foreseen(follow_up)
+
+    def _follow_ups(self, task: Task, run: Run) -> Iterator[tuple[float, Task]]:
+        responses = self._arena.responses(task.case, run) if run.hint is not None else ()
+        for position, (wait, case) in enumerate(responses):
+            yield wait, Task(f"{task.name}.{position}", case, "search")
 
     def _count(self, task: Task, run: Run, suspect: Suspect | None) -> None:
         self._left -= 1
@@ -113,9 +131,9 @@ class Race:
             self._favourite = self._prospects.best(self._next_level, self._left)
         elif run.nearness > _NEAR_MISS and self.cases[task.case] < _NEAR_MISS_RUNS:
             self._agenda.add(task._replace(name=f"{task.name}.again"), _NEAR_MISS_WAIT + self._lag)
-        if run.hint is not None and (newly_suspect or self.cases[task.case] == 1):
-            for position, (wait, case) in enumerate(self._arena.responses(task.case, run)):
-                self._agenda.add(Task(f"{task.name}.{position}", case, "search"), wait + self._lag)
+        if newly_suspect or self.cases[task.case] == 1:
+            for wait, follow_up in self._follow_ups(task, run):
+                self._agenda.add(follow_up, wait + self._lag)
         explored = task.name.startswith("search")
         self._explored += explored
         if self._favourite and not self._over:

@@ -76,6 +76,10 @@ class Runs:
     def speculative(self) -> int:
         return sum(run is None or run.called for run in self._unused.values())
 
+    def finished_early(self, task: Task) -> Run | None:
+        """Only for guessing what to start next: whether it is there depends on timing."""
+        return self._unused.get(task.name)
+
     def result(self, task: Task, upcoming: Callable[[], Iterable[Task]] = tuple) -> Run:
         """The task's run. Idle workers meanwhile start on the tasks that are likely to follow."""
         run = self._journal.recall(self._chapter + task.name) if self._journal else None

@@ -238,9 +238,7 @@ def test_the_tds_form_rejects_only_what_it_cannot_label():
     problem = gaussian(300, np.random.default_rng(0))
 
     def tds(X_test):
-        return learn_halfspace_tds(
-            problem.X, problem.exact(problem.X), X_test, query=problem.float64
-        )
+        return learn_halfspace_tds(problem.X, problem.exact(problem.X), X_test, 0, problem.float64)
 
     near = problem.at_margins(np.resize([1e-12, -1e-12], 300)).X
     for X_test in (problem.X, problem.X * 1e6 + 3, near):
