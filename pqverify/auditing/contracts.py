@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
 from pqverify.auditing import guard
-from pqverify.auditing.entrants import fitted_clone, is_estimator
+from pqverify.auditing.entrants import fitted_clone, is_estimator, selector_of
 from pqverify.auditing.predictors import Oracle, Predictor
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
 from pqverify.scenarios.scenario import Scenario
@@ -76,7 +76,7 @@ class Contract:
             X_test = inputs.X_test if self.sees_test else None
             model = guard.call(fitted_clone, learner, inputs.X, inputs.y, X_test, inputs.rng)
             may_abstain = any(clause.event is abstentions for clause in self.clauses)
-            return Predictor(model.predict, getattr(model, "select", None) if may_abstain else None)
+            return Predictor(model.predict, selector_of(model) if may_abstain else None)
         returned = guard.call(learner, *(getattr(inputs, name) for name in self.arguments))
         inputs.query.closed = True
         return self.finish(returned, inputs)

@@ -78,8 +78,30 @@ def fresh_clone(estimator: Any, rng: Rng | None = None) -> Any:
     return copy
 
 
+def _ends_in_selector(model: Any) -> bool:
+    return bool(getattr(model, "steps", ())) and hasattr(model[-1], "select")
+
+
+def _at_last_step(pipeline: Any, X: Any) -> Any:
+    return pipeline[:-1].transform(X) if len(pipeline) > 1 else X
+
+
 def fitted_clone(estimator: Any, X: Any, y: Any, X_test: Any, rng: Rng) -> Any:
     model = fresh_clone(estimator, rng)
-    wants_test = X_test is not None and "X_test" in inspect.signature(model.fit).parameters
-    model.fit(X, y, **({"X_test": X_test} if wants_test else {}))
+    if not _ends_in_selector(model):
+        wants_test = X_test is not None and "X_test" in inspect.signature(model.fit).parameters
+        model.fit(X, y, **({"X_test": X_test} if wants_test else {}))
+        return model
+    # A pipeline does not transform `X_test` for its last step unless told to, so we do.
+    front, (name, last) = model[:-1], model.steps[-1]
+    X = front.fit_transform(X, y) if len(front) else X
+    model.steps = [*front.steps, (name, last)]
+    X_test = None if X_test is None else _at_last_step(model, X_test)
+    model.steps[-1] = (name, fitted_clone(last, X, y, X_test, rng))
     return model
+
+
+def selector_of(model: Any) -> Callable[..., Any] | None:
+    if _ends_in_selector(model):
+        return lambda X: model[-1].select(_at_last_step(model, X))
+    return getattr(model, "select", None)

@@ -20,6 +20,7 @@ from pqverify.scenarios.worlds import World
 
 _MARGINAL_ROWS = 512
 _CHECKED_ROWS = 64
+_REJECTION = Predictor(lambda X: np.ones(len(X)), lambda X: np.zeros(len(X), dtype=bool))
 _NOTHING_PROBED = ("", "")
 
 
@@ -40,8 +41,10 @@ class Match:
         try:
             predictor = self.promise.contract.learn(learner, inputs)
             run = self._rejected() if predictor is None else self._judged(predictor, purpose)
-            if predictor and purpose == "exhibit":
-                return run._replace(hint=exhibit(predictor, self.scenario, self.promise.setting))
+            if purpose == "exhibit":
+                return run._replace(
+                    hint=exhibit(predictor or _REJECTION, self.scenario, self.promise.setting)
+                )
             if predictor and probing:
                 return run._replace(hint=self._probed(predictor))
             return run._replace(hint=_NOTHING_PROBED) if run.clause and purpose == "search" else run

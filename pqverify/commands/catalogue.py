@@ -106,5 +106,6 @@ class Selection:
             if name not in catalogue.subjects and name not in SUBJECTS:
                 raise unknown_name("claim or subject", name, [*catalogue.subjects, *SUBJECTS])
             chosen += [id for id, subject in catalogue.subjects.items() if name in (id, subject)]
+        chosen += [catalogue.remarks[name].of for name in self.names if name in catalogue.remarks]
         slips = [*(each.remark for each in catalogue.errata.values()), *catalogue.remarks.values()]
         return catalogue, catalogue.with_parts(chosen + [s.id for s in slips if s.of in chosen])

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from pqverify.commands.catalogue import Catalogue, Selection, Target
 from pqverify.commands.files import require_writable, save_result, versions
 from pqverify.commands.workers import MOST_JOBS, cores, open_pool
@@ -143,6 +145,7 @@ def check_selected(
         if scheduler or (min(jobs, len(searched) // 2) > 1 and not selection.objects):
             pool = stack.enter_context(open_pool(setup, jobs=jobs, scheduler=scheduler))
         else:
+            stack.enter_context(threadpool_limits(1))  # As in a worker, or sums would round anew.
             pool = InlinePool(setup)
         for id, judged in _judged(pool, searched):
             results[id] = judged

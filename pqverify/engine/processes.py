@@ -42,14 +42,15 @@ class _Worker:
     def __init__(self, setup: bytes) -> None:
         task_reader, self.tasks = connection.Pipe(duplex=False)
         self.results, result_writer = connection.Pipe(duplex=False)
+        lifeline, self._lifeline = connection.Pipe(duplex=False)
         self.crash_log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self.crash_log.write(bytes(CELL_BYTES))
-        shared = [each.fileno() for each in (task_reader, result_writer, self.crash_log)]
-        script = f"from pqverify.engine.worker import serve; serve(*{shared}, {os.getpid()})"
+        shared = [each.fileno() for each in (task_reader, result_writer, self.crash_log, lifeline)]
+        script = f"from pqverify.engine.worker import serve; serve(*{shared})"
         # One thread whatever the number of jobs, since sums round differently on more.
         environment = os.environ | dict.fromkeys(_THREAD_LIMITS, "1")
         environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
-        with task_reader, result_writer:
+        with task_reader, result_writer, lifeline:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-c", script],
                 stdin=subprocess.DEVNULL,
@@ -83,7 +84,7 @@ class _Worker:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
-        with self.tasks, self.results, self.crash_log:
+        with self.tasks, self.results, self._lifeline, self.crash_log:
             self.crash_log.seek(CELL_BYTES)
             return self.crash_log.read().decode(errors="replace")
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import fcntl
 import os
 import pickle
 import signal
@@ -16,9 +17,13 @@ from pqverify.engine.pools import Setup
 from pqverify.engine.stopwatch import stopwatch
 
 
-def _die_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.25)
+def _die_with(lifeline: int) -> None:
+    """End our process group when the parent's end of this pipe closes, however it died."""
+    if hasattr(fcntl, "F_SETSIG"):  # The kernel acts even while compiled code holds the GIL.
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    os.read(lifeline, 1)
     os.killpg(0, signal.SIGKILL)
 
 
@@ -37,9 +42,9 @@ def _load(setup: bytes) -> Setup:
     return loaded
 
 
-def serve(task_pipe: int, result_pipe: int, crash_log: int, parent: int) -> None:
+def serve(task_pipe: int, result_pipe: int, crash_log: int, lifeline: int) -> None:
     """Answer the setup, then each task, with (seconds, seconds in user code, result, error)."""
-    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+    threading.Thread(target=_die_with, args=(lifeline,), daemon=True).start()
     tasks, results = Connection(task_pipe, writable=False), Connection(result_pipe, readable=False)
     stopwatch.share(crash_log)
     faulthandler.enable(crash_log, all_threads=False)
@@ -62,4 +67,3 @@ def serve(task_pipe: int, result_pipe: int, crash_log: int, parent: int) -> None
                 failure = _portable(error)
             answer = (time.perf_counter() - started, stopwatch.seconds, result, failure)
             results.send_bytes(pickle.dumps(answer))
-    os.killpg(0, signal.SIGKILL)  # The parent is gone, so end all that the user's code started.

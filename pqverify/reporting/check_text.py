@@ -30,7 +30,7 @@ def summary(result: CheckResult) -> str:
     verdicts = ", ".join(
         f"{counts[each]} {each.value}" for each in reversed(Verdict) if counts[each]
     )
-    sentences = [f"Claims: {verdicts or 'none'}."]
+    sentences = [f"Claims: {verdicts}."] if verdicts else []
     if mutants := [mutant.refuted for claim in result.claims for mutant in claim.mutants]:
         sentences.append(f"Mutants refuted: {sum(mutants)} of {len(mutants)}.")
     if errata := [erratum.refuted for erratum in result.errata]:

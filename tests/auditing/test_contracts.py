@@ -3,6 +3,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from pqverify import ConceptClass, InputError
 from pqverify.learners.faulty_example import midpoint_threshold
@@ -146,9 +148,15 @@ class Selective(BaseEstimator):
 
 
 def test_an_estimator_is_cloned_and_reseeded_for_each_run(audit_here):
+    Selective.seeds.clear()
     assert audit_here(Selective(), budget=100).verdict == "no-violation-found"
     assert len(set(Selective.seeds)) == 100
     assert audit_here(Selective(selects_everything=True)).clause == "accuracy"
+
+
+@pytest.mark.parametrize("front", [[], [FunctionTransformer(lambda X: 4 * X)]])
+def test_a_pipeline_abstains_as_its_last_step_does(audit_here, front):
+    assert audit_here(make_pipeline(*front, Selective()), budget=60).verdict == "no-violation-found"
 
 
 def test_assumptions_that_nothing_meets_are_no_pass(audit_here):

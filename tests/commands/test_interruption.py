@@ -1,5 +1,8 @@
+import contextlib
 import json
 import signal
+import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -7,6 +10,16 @@ import pytest
 
 from pqverify import InputError
 from pqverify.commands.files import replacing
+
+
+def has_ended(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for _ in range(200):
+            if process.status() == psutil.STATUS_ZOMBIE:
+                return True
+            time.sleep(0.05)
+        return False
+    return True
 
 
 def saved(name):
@@ -24,14 +37,23 @@ def test_a_stopped_audit_resumes_and_ends_as_the_unbroken_one(
     output = process.communicate()[0]
     if blow == signal.SIGINT:
         assert (process.returncode, "Tried" in output, "resume" in output) == (130, True, True)
-    psutil.wait_procs([worker], timeout=3)
-    assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
+    assert has_ended(worker)
     with Path("state").open("a") as state:
         state.write('["a line cut sh')
     cli(*audit, "--state", "state", "--json", "resumed.json")
     assert len(callers()) < 165
     cli(*audit, "--json", "unbroken.json")
     assert saved("resumed.json") == saved("unbroken.json")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere this needs the GIL")
+def test_a_worker_stuck_in_compiled_code_dies_with_the_command(kit, promise, spawn, callers):
+    kit.write_text(f"{kit.read_text()}\ndef stuck(*inputs): slow(*inputs), sum(range(10**15))")
+    process = spawn("pqverify", "audit", "mine.py:stuck", *promise)
+    worker = psutil.Process(callers(1)[0])
+    time.sleep(0.2)
+    process.kill()
+    assert has_ended(worker)
 
 
 def test_resuming_a_changed_audit_is_refused(cli, kit, promise):

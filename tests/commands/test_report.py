@@ -8,6 +8,8 @@ from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
@@ -107,6 +109,23 @@ def test_each_counterexample_has_a_picture_and_statements_are_typeset(folder):
         picture = ElementTree.parse(folder / f"figures/audit-{number}.svg").getroot()
         assert "learner: wrong" in "".join(picture.itertext())
     assert "mfrac" in Page((folder / "report.html").read_text()).tags
+
+
+def test_rejections_slices_and_families_have_pictures_too(tmp_path):
+    rows = pd.DataFrame({"x": range(200), "y": [1, -1] * 100})
+    limits = {"epsilon": 0.1, "delta": 0.05, "train_size": 50}
+    results = [
+        pqverify.audit(lambda *inputs: None, contract="tds", concepts="intervals", **limits),
+        pqverify.audit(careless, data=rows, label="y", **limits),
+        pqverify.audit(
+            lambda family, xs, rng: np.full(64, 1 / 64),
+            contract="density-estimator",
+            family="thresholds",
+            **limits,
+        ),
+    ]
+    pqverify.report(*results, out=tmp_path)
+    assert len(list(tmp_path.glob("figures/audit-*.svg"))) == 3
 
 
 def test_the_json_makes_the_same_report_again(folder, tmp_path):

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pqverify.auditing import guard
 from pqverify.auditing.contracts import Contract, Inputs, abstentions
-from pqverify.auditing.entrants import fitted_clone, fresh_clone, is_estimator
+from pqverify.auditing.entrants import fitted_clone, is_estimator, selector_of
 from pqverify.auditing.predictors import Oracle
 from pqverify.auditing.tables.names import find_columns, label_key, matches
 from pqverify.auditing.tables.table import Table
@@ -36,28 +36,6 @@ def _is_fitted(model: Any) -> bool:
     return True
 
 
-def _ends_in_selector(model: Any) -> bool:
-    return len(getattr(model, "steps", ())) > 1 and hasattr(model[-1], "select")
-
-
-def _trained(estimator: Any, X: Any, y: Any, X_test: Any, rng: Rng) -> Any:
-    """A pipeline does not transform `X_test` for its last step unless told to, so we do."""
-    if not _ends_in_selector(estimator):
-        return fitted_clone(estimator, X, y, X_test, rng)
-    model = fresh_clone(estimator, rng)
-    front = model[:-1]
-    X = front.fit_transform(X, y)
-    last = fitted_clone(model[-1], X, y, None if X_test is None else front.transform(X_test), rng)
-    model.steps = [*front.steps, (model.steps[-1][0], last)]
-    return model
-
-
-def _selector_of(model: Any) -> Callable[..., Any] | None:
-    if _ends_in_selector(model):
-        return lambda X: model[-1].select(model[:-1].transform(X))
-    return getattr(model, "select", None)
-
-
 class TableLearner:
     """Refuses, before any run, a learner that the table cannot be put to."""
 
@@ -80,7 +58,7 @@ class TableLearner:
             shown = self._form(X_test) if self._contract.sees_test else None
             y = self._table.classes[codes[train]]
             return self._answers_of(
-                guard.call(_trained, self._learner, self._form(X), y, shown, rng)
+                guard.call(fitted_clone, self._learner, self._form(X), y, shown, rng)
             )
         unused = Oracle(lambda rows: codes[:0], X.shape[1])
         inputs = Inputs(X, signs(codes[train] == 1), X_test, unused, rng)
@@ -89,7 +67,7 @@ class TableLearner:
 
     def _answers_of(self, model: Any) -> Answers:
         may_abstain = any(clause.event is abstentions for clause in self._contract.clauses)
-        selector = _selector_of(model) if may_abstain else None
+        selector = selector_of(model) if may_abstain else None
 
         def answers(points: Floats) -> Integers:
             X = self._form(points)

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from pqverify.auditing.results import AuditResult
 from pqverify.engine.errors import InputError
 from pqverify.reporting import document as doc
-from pqverify.reporting.pictures.canvas import INK, MUTED, TEST, TRAIN, WRONG, canvas
+from pqverify.reporting.pictures.canvas import INK, MUTED, TEST, TRAIN, WRONG, Canvas, canvas
 
 _MOST_DRAWN = 400
 _LOOKS: dict[str, dict[str, Any]] = {
@@ -120,41 +120,64 @@ def _in_the_plane(axes: Axes, case: _Case, grid: _Grid) -> None:
     axes.set(xlabel="x1", ylabel="x2")
 
 
-def _by_outcome(axes: Axes, case: _Case) -> None:
-    agreement = np.array(case.answers) * np.array(case.labels)
-    for row, (_, masses, _) in enumerate(case.sides()):
-        shares = [masses @ (agreement == value) for value in (1, 0, -1)]
-        for look, share, end in zip(_LOOKS.values(), shares, np.cumsum(shares), strict=True):
-            axes.barh(row, share, 0.6, end - share, **look)
-    axes.set_yticks([0, 1], ["train", "test"])
-    axes.set(xlabel="probability", xlim=(0, 1), ylim=(1.6, -0.6))
+def _by_outcome(axes: Axes, shares: dict[str, list[float]]) -> None:
+    """For each distribution, the mass that is right, abstained on and wrong."""
+    for row, masses in enumerate(shares.values()):
+        for look, mass, end in zip(_LOOKS.values(), masses, np.cumsum(masses), strict=True):
+            axes.barh(row, mass, 0.6, end - mass, **look)
+    axes.set_yticks(range(len(shares)), list(shares))
+    axes.set(xlabel="probability", xlim=(0, 1), ylim=(len(shares) - 0.4, -0.6))
 
 
-def _drawn(name: str, case: _Case) -> str:
+def _legend(drawing: Canvas) -> None:
+    regions = [Patch(label=f"learner: {outcome}", **look) for outcome, look in _LOOKS.items()]
+    handles = [*drawing.figure.axes[0].get_legend_handles_labels()[0], *regions]
+    drawing.figure.legend(handles=handles, loc="outside upper center", ncols=3)
+
+
+def _of_a_scenario(name: str, saved: dict[str, Any]) -> doc.Figure:
+    case = msgspec.convert(saved, _Case)
     dim = len(case.grid.low) if case.grid else 0
     with canvas(name, 5.2, {1: 2.5, 2: 4.0}.get(dim, 1.7)) as drawing:
         axes = drawing.figure.subplots()
         if case.grid:
             (_on_a_line if dim == 1 else _in_the_plane)(axes, case, case.grid)
         else:
-            _by_outcome(axes, case)
-        regions = [Patch(label=f"learner: {outcome}", **look) for outcome, look in _LOOKS.items()]
-        handles = [*axes.get_legend_handles_labels()[0], *regions]
-        drawing.figure.legend(handles=handles, loc="outside upper center", ncols=3)
-    return drawing.svg
+            outcomes = np.array(case.answers) * np.array(case.labels) == np.c_[[1, 0, -1]]
+            _by_outcome(axes, {side: list(outcomes @ masses) for side, masses, _ in case.sides()})
+        _legend(drawing)
+    caption = "The counterexample, and what the learner answered in one failing run."
+    return doc.Figure(name, drawing.svg, caption)
+
+
+def _of_a_slice(name: str, saved: dict[str, Any]) -> doc.Figure:
+    selected, wrong = float(saved["selected"]), float(saved["selected_and_wrong"])
+    with canvas(name, 5.2, 1.3) as drawing:
+        _by_outcome(drawing.figure.subplots(), {"test": [selected - wrong, 1 - selected, wrong]})
+        _legend(drawing)
+    return doc.Figure(
+        name, drawing.svg, "What the learner answered on the slice in one failing run."
+    )
+
+
+def _of_a_family(name: str, saved: dict[str, Any]) -> doc.Figure:
+    masses = np.array(saved["weights"], dtype=float) / sum(saved["weights"])
+    with canvas(name, 5.2, 1.7) as drawing:
+        axes, rows = drawing.figure.subplots(), _heaviest(masses)
+        axes.stem(rows, masses[rows], basefmt=" ")
+        axes.set(xlabel="point", ylabel="probability", xlim=(-0.5, len(masses) - 0.5), ylim=0)
+        axes.locator_params("x", integer=True)
+    return doc.Figure(name, drawing.svg, "The distribution on which it fails.")
+
+
+# Each kind of counterexample, by a key that only it has.
+_PICTURES = {"answers": _of_a_scenario, "selected": _of_a_slice, "weights": _of_a_family}
 
 
 def counterexample_picture(name: str, result: AuditResult) -> list[doc.Figure]:
-    """None for a case that is not labelled points, as those of the estimator contracts are not."""
+    """None if no failing run was kept, as when shrinking had no budget."""
     saved = {**(result.counterexample or {}), **(result.exhibit or {})}
-    if not saved.keys() >= {"labels", "train_weights", "test_weights", "answers"}:
-        return []
     try:
-        svg = _drawn(name, msgspec.convert(saved, _Case))
-    except (msgspec.ValidationError, ValueError, TypeError, IndexError, OverflowError) as error:
+        return [draw(name, saved) for key, draw in _PICTURES.items() if saved.get(key) is not None]
+    except (msgspec.ValidationError, ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"the counterexample for {result.learner} is damaged: {error}") from error
-    return [
-        doc.Figure(
-            name, svg, "The counterexample, and what the learner answered in one failing run."
-        )
-    ]
