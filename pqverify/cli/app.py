@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import cyclopts
 
 from pqverify.cli import audits, claims, prediction, reports
-from pqverify.engine.errors import PQVerifyError
+from pqverify.engine.errors import PQVerifyError, UnsavedError
 
 app = cyclopts.App(
     name="pqverify",
@@ -24,6 +24,8 @@ def run(arguments: Sequence[str]) -> int:
     try:
         return int(app(arguments, exit_on_error=False, print_error=False) or 0)
     except (PQVerifyError, cyclopts.CycloptsError) as error:
+        if isinstance(error, UnsavedError):
+            print(error.result)
         print(f"pqverify: {' '.join(str(error).split())}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

@@ -18,7 +18,7 @@ from pqverify.commands.arenas import (
     saved_settings,
     settings_from,
 )
-from pqverify.commands.files import require_writable, save_result, versions, write_whole
+from pqverify.commands.files import require_writable, save_result, saving, versions, write_whole
 from pqverify.commands.identities import identity_of, references_of
 from pqverify.commands.states import open_state
 from pqverify.commands.workers import open_pool
@@ -101,7 +101,8 @@ def audit(
     save_result(result, json)
     if regression_test and (result.counterexample or result.misbehaviour):
         code = regression.regression_test(result, references, Path(regression_test).parent)
-        write_whole(regression_test, code.encode())
+        with saving(result):
+            write_whole(regression_test, code.encode())
     return result
 
 

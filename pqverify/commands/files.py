@@ -8,7 +8,7 @@ from importlib import metadata
 from pathlib import Path
 from platform import python_version
 
-from pqverify.engine.errors import InputError, LimitError
+from pqverify.engine.errors import InputError, LimitError, UnsavedError
 from pqverify.reporting.saved import Result, decoded, encoded
 
 MOST_RESULT_BYTES = 256 * 2**20
@@ -65,9 +65,20 @@ def write_whole(path: str | Path, content: bytes) -> None:
         draft.write_bytes(content)
 
 
+@contextlib.contextmanager
+def saving(result: Result) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        unsaved = UnsavedError(str(error))
+        unsaved.result = result
+        raise unsaved from error
+
+
 def save_result(result: Result, path: str | Path | None) -> None:
     if path is not None:
-        write_whole(path, encoded(result))
+        with saving(result):
+            write_whole(path, encoded(result))
 
 
 def read_results(path: str | Path) -> list[Result]:

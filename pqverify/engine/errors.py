@@ -21,6 +21,12 @@ class LimitError(InputError):
     """The job is past a stated limit, or costs more than its budget allows."""
 
 
+class UnsavedError(InputError):
+    """The work was done, but could not be written. Its `result` is not lost."""
+
+    result: object = None
+
+
 @contextlib.contextmanager
 def blaming(what: str) -> Iterator[None]:
     """An exception from the user's code, other than the learner's, is bad input."""

@@ -80,3 +80,10 @@ def test_a_full_disk_leaves_the_old_file_and_no_other(tmp_path):
     with pytest.raises(InputError, match="No space left"):
         fill_the_disk()
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("result", "old")]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="no device that is always full")
+def test_a_result_that_cannot_be_saved_is_still_shown(cli, kit, promise):
+    done = cli("audit", "mine.py:careless", *promise, "--json", "/dev/full")
+    assert (done.returncode, "No space left" in done.stderr) == (2, True)
+    assert "Counterexample" in done.stdout
