@@ -83,8 +83,11 @@ class ShiftArena:
             return f"{case.shift}, aimed at its mistakes"
         return "training mass where it was weak" if case.focus else case.shift
 
-    def shrink(self, case: Plan | Drawn, trier: Trier) -> None:
-        if isinstance(case, Drawn):  # Editing atoms could leave the user's family.
+    def shrink(self, case: Plan | Drawn | Scenario, trier: Trier) -> None:
+        if self._settings.scenarios is None:
+            case = self._with_simplest_recipe(case, trier) if isinstance(case, Plan) else case
+            Simplifier(self._scenario(case), self._promise.setting, trier).run()
+        elif isinstance(case, Drawn):  # Editing atoms could leave the user's family.
             original = self.saved(case)
             shrink_drawn(
                 self._settings.scenarios,
@@ -92,20 +95,21 @@ class ShiftArena:
                 lambda scenario: self.saved(scenario) == original,
                 lambda scenario: trier.fails(self._admitted(scenario)),
             )
-            return
-        simplest = [case]
+
+    def _with_simplest_recipe(self, original: Plan, trier: Trier) -> Plan:
+        simplest = [original]
 
         def fails(recipe: Recipe) -> bool:
             if trier.spent > _RECIPE_SHARE:
                 return False
-            plan = self._replanned(case, recipe, trier.hint)
+            plan = self._replanned(original, recipe, trier.hint)
             if failed := plan is not None and trier.fails(plan):
                 simplest.append(plan)
             return failed
 
         strategy = recipes(noisy=self._promise.setting.noisy)
-        shrink_drawn(strategy, case.origin, case.recipe.__eq__, fails)
-        Simplifier(self._scenario(simplest[-1]), self._promise.setting, trier).run()
+        shrink_drawn(strategy, original.origin, original.recipe.__eq__, fails)
+        return simplest[-1]
 
     def saved(self, case: Plan | Drawn | Scenario) -> dict[str, Any]:
         scenario = self._scenario(case).merged()

@@ -76,6 +76,16 @@ def test_a_violation_outranks_a_crash(audit_here):
     assert (found.verdict, found.misbehaviour[0].kind) == ("violated", "exception")
 
 
+def test_a_crash_that_only_shrinking_meets_is_reported_too(audit_here):
+    def needs_variety(X, y, X_test, rng):
+        if len(np.unique(X)) == len(np.unique(X_test)) == 1 and X[0] != X_test[0]:
+            raise ValueError("one point")
+        return careless(X, y, X_test, rng)
+
+    found = audit_here(needs_variety)
+    assert (found.verdict, found.misbehaviour[0].message) == ("violated", "ValueError: one point")
+
+
 @pytest.mark.parametrize(
     ("kind", "disaster"),
     [
