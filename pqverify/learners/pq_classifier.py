@@ -31,6 +31,7 @@ METHODS: dict[str, Callable[[Evidence], Score]] = {
 # The score is learnt from samples of this size, so its cost does not grow with the table.
 SAMPLE_ROWS = 5000
 _BATCH_ROWS = 50_000
+_ROUNDING = 1e-9
 
 
 class FewRowsWarning(UserWarning):
@@ -138,7 +139,11 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             (self._score.harmless, self._score.budget_share) if self._score else (0, 1)
         )
         calibration = calibrate(scores, rate * share, confidence, harmless)
-        self.threshold_, self.rejection_bound_ = calibration.threshold, calibration.bound
+        # The threshold is some row's score, and its copies must pass however their batch rounds.
+        self.threshold_, self.rejection_bound_ = (
+            calibration.threshold + _ROUNDING,
+            calibration.bound,
+        )
         self.shortage_ = self._shortage(len(y)) if len(y) < self.rows_needed_ else None
         if self.shortage_:
             warnings.warn(self.shortage_, FewRowsWarning, stacklevel=2)

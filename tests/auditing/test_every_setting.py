@@ -14,8 +14,11 @@ from pqverify.scenarios.classes import CONCEPT_CLASSES
 from tests.learner_kit import everything, signs
 
 
-def guesser(contract, abstains):
+def guesser(contract, abstains, crashes):
     def learner(X, y, *rest):
+        if crashes and len(np.unique(X, axis=0)) == crashes:
+            raise ValueError("unlucky")
+
         def hypothesis(Z):
             return signs(everything(Z)) * -y[0]
 
@@ -47,11 +50,15 @@ def promises(draw):
 
 
 @settings(max_examples=80)
-@given(promise=promises(), abstains=st.booleans())
-def test_a_guesser_is_caught(audit_here, promise, abstains):
-    learner = guesser(promise["contract"], abstains)
+@given(promise=promises(), abstains=st.booleans(), crashes=st.sampled_from([0, 2, 3]))
+def test_a_guesser_is_caught(audit_here, promise, abstains, crashes):
+    learner = guesser(promise["contract"], abstains, crashes)
     found = audit_here(learner, **promise, shrink_budget=150)
-    assert (found.verdict, found.misbehaviour) == ("violated", ())
+    if found.misbehaviour:
+        assert [each.message for each in found.misbehaviour] == ["ValueError: unlucky"]
+        if found.verdict == "broken":
+            return
+    assert found.verdict == "violated"
     arena = ShiftArena(Entrant.of(learner), AuditSettings(**promise))
     scenario = arena.restored(json.loads(json.dumps(found.counterexample)))
     assert arena.saved(scenario) == found.counterexample

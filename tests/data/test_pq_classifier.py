@@ -206,3 +206,10 @@ def test_one_class_and_equal_rows_give_finite_scores(method):
 def test_bad_input_is_named(options, y, message):
     with pytest.raises(InputError, match=message):
         PQClassifier(**options).fit([[0], [1]], y)
+
+
+def test_rounding_cannot_reject_the_repeated_row_that_set_the_threshold():
+    rng = np.random.default_rng(0)
+    atoms = rng.normal(size=(3, 2))
+    model = PQClassifier(random_state=0).fit(atoms.repeat(100, axis=0), rng.integers(2, size=300))
+    assert 1e-12 < model.threshold_ - model.abstention_score(atoms).max() < 1e-6
