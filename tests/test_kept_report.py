@@ -1,10 +1,12 @@
 import re
+import textwrap
 from pathlib import Path
 
 import pqverify
 from pqverify.commands.catalogue import Selection
 
-REPORT = (Path(__file__).parents[1] / "reports/report.md").read_text()
+ROOT = Path(__file__).parents[1]
+REPORT = (ROOT / "reports/report.md").read_text()
 
 
 def test_it_has_exactly_the_claims_and_errata_of_today():
@@ -14,6 +16,11 @@ def test_it_has_exactly_the_claims_and_errata_of_today():
     assert sorted(claims) == sorted(claim.id for claim in pqverify.list_claims())
     slips = re.findall(r'<a id="erratum-(.*)">', REPORT)
     assert sorted(slips) == sorted([*catalogue.errata, *catalogue.remarks])
+
+
+def test_the_readme_shows_the_counterexample_that_its_picture_does():
+    scenario = re.search(r"```text\n(Concept:.*?)```", REPORT, flags=re.DOTALL)[1]
+    assert textwrap.indent(scenario, "  ") in (ROOT / "README.md").read_text()
 
 
 def test_every_claim_that_can_be_checked_has_a_mutant_and_rests_on_real_claims():

@@ -1,7 +1,7 @@
 """Learners with known ground truth, and the plain-Hypothesis auditor to compare with.
 
 ``manifest.json`` gives each learner's module, its claim and, if it has one, its fault.
-The "new" set was written without sight of the auditor, as a held-out test of it.
+The "new" set was written without sight of the auditor.
 
 The arguments for the correct learners hold for every distribution, at the sample
 sizes in the manifest (m train, n test), provided that labels are exact. A

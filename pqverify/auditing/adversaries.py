@@ -72,7 +72,7 @@ class Adversary:
                     continue
                 shifts = rng.choice(_BLIND, 3).tolist() if self._shifts_matter else []
                 for shift in [*shifts, "equal"]:
-                    yield from [Plan(recipe, origin, shift)] * (2 if shifts else 5)
+                    yield from [Plan(recipe, origin, shift)] * 2
 
     def responses(self, plan: Plan, wrong: str, abstained: str) -> Iterator[tuple[float, Plan]]:
         if plan.targets:
@@ -88,6 +88,7 @@ class Adversary:
             focus = abstained if clause.event is abstentions else wrong
             if clause.side == "train" and focus:
                 yield 1, plan._replace(shift="equal", focus=focus)
+                yield 5, plan._replace(shift="dust-in-train", targets=focus, probing=False)
 
     def sharpened(self, plan: Plan, broken: str) -> Iterator[tuple[float, Plan]]:
         """A fault of sample size shows most with no heavy atoms, or with the least shift."""
@@ -97,7 +98,7 @@ class Adversary:
                 support="vast", shape="uniform", weights="even", frame="unit"
             )
             sharper = Plan(recipe, plan.origin)
-        elif plan.targets:
+        elif plan.targets and clause.side != "train":
             sharper = plan._replace(shift="deep-atom", variant=0, probing=False)
         else:
             return

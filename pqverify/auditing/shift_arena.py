@@ -175,7 +175,7 @@ class ShiftArena:
         if plan.focus:
             wrong, abstained = hint(scout) or ("", "")
             scout = scout._replace(focus=abstained or wrong)
-        targets = (hint(scout) or [""])[0] if plan.targets else ""
+        targets = next(filter(None, hint(scout) or ()), "") if plan.targets else ""
         if bool(plan.focus) != bool(scout.focus) or bool(plan.targets) != bool(targets):
             return None
         return plan._replace(recipe=recipe, focus=scout.focus, targets=targets, probing=False)

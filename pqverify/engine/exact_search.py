@@ -78,9 +78,10 @@ class _Attack:
             return
         if self.steer and not identity:
             hypothesis.target(-slack, label=str(position))
-        # An identity has no slack to speak of, so any inequality is the better exhibit.
-        if (identity, slack) < self.closest and math.isfinite(float(comparison.slack)):
-            self.closest, self.slack = (identity, slack), float(comparison.slack) + 0.0
+        # An identity, or 0 against 0, has no slack to speak of, so any other is a better exhibit.
+        empty = identity or comparison.observed == comparison.bound == 0
+        if (empty, slack) < self.closest and math.isfinite(float(comparison.slack)):
+            self.closest, self.slack = (empty, slack), float(comparison.slack) + 0.0
             self.tightest = Witness(plain(case), described(comparison))
 
 

@@ -94,18 +94,18 @@ def _claim_card(claim: ClaimResult, result: CheckResult, checks: Checks) -> doc.
     facts: list[tuple[str, doc.Line | None]] = [
         ("Source", claim.source),
         ("Witness", _witness(claim.witness)),
-        ("Why not checked", claim.reason and doc.Maths(claim.reason)),
+        ("Why not checked", claim.reason and doc.prose(claim.reason)),
         ("Method", claim.method if searched else None),
         ("Cases", f"{claim.cases:,}" if searched else None),
         ("Tightest", tightest and [f"Slack {slack_text(claim)}. ", *doc.spans_of(tightest)]),
         ("Mutants", mutants),
         ("Rests on", doc.joined([checks.link(id) for id in claim.rests_on])),
-        ("Caveat", claim.caveat and doc.Maths(claim.caveat)),
+        ("Caveat", claim.caveat and doc.prose(claim.caveat)),
         ("Reproduce", _command(claim, result) if searched else None),
     ]
     return doc.Section(
         [claim.id, " ", doc.Badge(claim.verdict)],
-        [doc.Paragraph(doc.Maths(claim.statement)), doc.Facts(facts)],
+        [doc.Paragraph(doc.prose(claim.statement)), doc.Facts(facts)],
         link_to(claim).anchor,
         "bad" if claim.surviving_mutants else doc.STATUSES[claim.verdict][1],
     )
@@ -134,11 +134,11 @@ def _slip_cards(slips: list[Remark], checks: Checks) -> Iterator[doc.Section]:
             [" ", doc.Badge("refuted" if run.refuted else "survived")] if run else []
         )
         facts: list[tuple[str, doc.Line | None]] = [
-            ("In short", slip.gist and doc.Maths(slip.gist)),
-            ("As printed", doc.Maths(slip.printed)),
+            ("In short", slip.gist and doc.prose(slip.gist)),
+            ("As printed", doc.prose(slip.printed)),
             ("Witness", (_witness(run.witness) or f"None. {run.reason or ''}") if run else None),
-            ("Repair", doc.Maths(slip.repair)),
-            ("Consequence", doc.Maths(slip.consequence)),
+            ("Repair", doc.prose(slip.repair)),
+            ("Consequence", doc.prose(slip.consequence)),
             ("Checked by", checks.link(slip.of)),
         ]
         anchor = doc.anchor_for("erratum", slip.id)

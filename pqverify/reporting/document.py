@@ -1,5 +1,6 @@
 """A report before it has a format. Plain strings are always text, whoever wrote them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -100,6 +101,12 @@ Block: TypeAlias = Paragraph | Items | Facts | Table | Listing | Figure | Sectio
 
 def spans_of(line: Line) -> Sequence[Span]:
     return [line] if isinstance(line, Span) else line
+
+
+def prose(text: str) -> list[Span]:
+    """A claim's own words, with names between backticks and LaTeX between dollar signs."""
+    parts = enumerate(re.split("`([^`$]+)`", text))
+    return [Mono(part) if position % 2 else Maths(part) for position, part in parts]
 
 
 def joined(spans: Sequence[Span], separator: str = ", ") -> list[Span]:

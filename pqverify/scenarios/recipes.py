@@ -37,7 +37,7 @@ FEATURES: dict[str, dict[str, float]] = {
         "moat": 1,
         "remote": 1,
     },
-    "support": {"few": 1.5, "tiny": 0.7, "dozens": 1, "many": 6, "vast": 0.5},
+    "support": {"few": 1.5, "tiny": 0.7, "dozens": 1, "many": 6, "vast": 1.5},
     "shape": {
         "lattice": 1.5,
         "uniform": 2,

@@ -1,5 +1,6 @@
 """Test distributions that put mass on target points in ways that are hard to notice."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from fractions import Fraction
@@ -90,12 +91,22 @@ def any_atom(world: World, targets: Mask, rng: Rng) -> Scenario:
 
 
 def heavy_atom(world: World, targets: Mask, rng: Rng) -> Scenario:
-    return _evenly(world, _few(targets, rng, 1), _over_allowance(world, rng.choice([2, 5, 1000])))
+    share = rng.choice([0.2, 0.5, 1, 1 - rng.random() ** 2, 1 - rng.random() ** 2])
+    times = max(2, share / float(world.allowance))
+    return _evenly(world, _few(targets, rng, 1), _over_allowance(world, times))
 
 
 def dust(world: World, targets: Mask, rng: Rng) -> Scenario:
     """A little over epsilon on many points, none of which stands out."""
     return _evenly(world, _few(targets, rng), _over_allowance(world, rng.choice([1.1, 1.4, 2.5])))
+
+
+def dust_in_train(world: World, targets: Mask, rng: Rng) -> Scenario | None:
+    """No shift: the dust is in training too, where a learner may take it for outliers."""
+    if world.setting.marginal:
+        return None
+    dusty = dust(world, targets, rng)
+    return dataclasses.replace(dusty, train_weights=dusty.test_weights)
 
 
 def spray(world: World, targets: Mask, rng: Rng) -> Scenario | None:
@@ -182,6 +193,7 @@ SHIFTS: dict[str, Shift] = {
     "any-atom": any_atom,
     "heavy-atom": heavy_atom,
     "dust": dust,
+    "dust-in-train": dust_in_train,
     "spray": spray,
     "decoys": decoys,
     "camouflage": camouflage,

@@ -122,7 +122,12 @@ def _draw_cloud(recipe: Recipe, setting: Setting, size: int, rng: Rng) -> Cloud:
     discrete = setting.family.snap is not None
     points = draw_cloud(recipe.shape, recipe.frame, size, setting.dim, rng, discrete=discrete)
     points = setting.snapped(_fitted_to_assumptions(points, setting))
-    concept = setting.family.concept_for(points, rng)
+    if recipe.weights in ("heavy-atom", "borderline") and rng.random() < 0.3:
+        points[0] = 0  # The heavy point, where code often has a special case.
+    # Cutting between the points keeps the boundary off any lattice that they are on.
+    between = not discrete and recipe.layout != "boundary" and rng.random() < 0.3
+    cut = points + (np.roll(points, 1, axis=0) - points) / 8 if between else points
+    concept = setting.family.concept_for(cut, rng)
     if discrete and (concept(points) > 0).mean() < 0.1:
         points[::2] = concept.edge(points, rng)[0][::2]
     return Cloud(points, concept, setting)

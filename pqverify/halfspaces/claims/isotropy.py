@@ -1,3 +1,4 @@
+import math
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -70,12 +71,13 @@ def radial_isotropy(
 @st.composite
 def _spikes(draw: st.DrawFn) -> Case:
     """A few points on e1, and many that lean only a little towards it: the worst case."""
-    dim, lean, length = draw(st.integers(2, 3)), draw(st.integers(0, 2)), draw(st.integers(3, 7))
+    dim, lean = draw(st.integers(2, 3)), draw(st.integers(1, 3))
+    length = math.isqrt((4 * dim - 1) * lean**2) + draw(st.integers(0, 2))  # Around the cut.
     axes = np.eye(dim, dtype=int)
     leaning = [
         (length * axis + side * lean * axes[0]).tolist() for axis in axes[1:] for side in (1, -1)
     ]
-    points = [axes[0].tolist()] * draw(st.integers(1, 3)) + leaning * draw(st.integers(1, 4))
+    points = [axes[0].tolist()] * draw(st.integers(1, 2)) + leaning * draw(st.integers(1, 5))
     others = draw(st.just([]) | st.lists(vectors(dim), max_size=4))
     return {"points": points + others, "w": draw(st.just(axes[0].tolist()) | vectors(dim))}
 
