@@ -46,6 +46,8 @@ def promise_of(settings: AuditSettings) -> Promise:
     contract = settings.required("contract")
     if not isinstance(contract, Contract):
         contract = look_up("contract", contract, CONTRACTS)
+    if settings.factor != AuditSettings.factor and not contract.agnostic:
+        raise InputError(f"--factor is for the agnostic contracts, not for {contract.name}")
     clauses = contract.clauses
     if settings.clause is not None:
         by_name = {clause.name: clause for clause in clauses}

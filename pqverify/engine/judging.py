@@ -15,6 +15,9 @@ from pqverify.engine.random_search import search_randomly
 from pqverify.engine.seeds import derive_seed
 from pqverify.engine.verdicts import ClaimResult, ErratumResult, Evidence, MutantResult, Verdict
 
+# With fewer, a claim with ordinary premises would be inconclusive by chance.
+_LEAST_EXAMPLES = 80
+
 
 @dataclass(frozen=True)
 class Effort:
@@ -37,7 +40,7 @@ def _own_search(body: Body, seed: int, alpha: float) -> Evidence:
 
 def _attack(search: Search, changes: Mapping[str, Any], name: str, effort: Effort) -> Evidence:
     body, seed = functools.partial(search.body, **changes), derive_seed(effort.seed, name)
-    examples = max(1, round(search.examples * effort.scale))
+    examples = max(round(search.examples * effort.scale), min(search.examples, _LEAST_EXAMPLES))
     if search.given is None:
         return _own_search(body, seed % 2**32, effort.alpha)
     if "rng" in search.parameters:
@@ -122,6 +125,8 @@ def judge_combined(claim: Claim, subject: str, parts: Sequence[ClaimResult]) -> 
 
 
 def judge_erratum(erratum: Erratum, effort: Effort) -> ErratumResult:
+    # Less effort must not make an erratum survive: its search ends at the witness anyway.
+    effort = dataclasses.replace(effort, scale=max(1.0, effort.scale))
     evidence = _attack(erratum.search, {}, erratum.remark.id, effort)
     return ErratumResult(
         **dataclasses.asdict(erratum.remark),

@@ -41,6 +41,7 @@ from pqverify.commands.files import read_results
         ("audit mine.py:careful {promise} --assume mine.py:signs", "your assumption raised"),
         ("audit mine.py:careful {promise} --scenarios mine.py:signs", "your strategy raised"),
         ("audit mine.py:careful {promise} --label y", "give --data"),
+        ("audit mine.py:careful {promise} --factor 3", "agnostic contracts"),
         ("replay mine.py mine.py:careful", "no pqverify result"),
         ("report missing.json", "cannot read"),
         ("adit", "audit"),
