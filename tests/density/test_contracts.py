@@ -197,3 +197,14 @@ def test_the_command_line_audits_saves_and_replays(tmp_path, monkeypatch, capsys
     assert exit_code(f"replay found.json {fixed} --family mine.py:coins") == 0
     assert exit_code("report found.json --out report") == 0
     assert "mine.py:fair" in next((tmp_path / "report").glob("*.html")).read_text()
+
+
+def test_answers_that_vary_with_the_batch_by_rounding_are_no_evidence():
+    def rounding(X, y, rng):
+        """Always -1, but in a batch of one a whole number gets +1, which any nudge undoes."""
+        return lambda Z: np.where((len(Z) == 1) & (Z[:, 0] % 1 == 0), 1, -1)
+
+    family = density.make_family([[1, 1, 1, 1]], [[1, 1, 1, 1]], points=[1, 2, 3, 4])
+    promise = {"epsilon": 0.1, "delta": 0.05, "train_size": 5, "budget": 40}
+    result = pqverify.audit(rounding, contract="pac", family=family, **promise)
+    assert result.verdict == "no-violation-found"

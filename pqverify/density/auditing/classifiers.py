@@ -35,9 +35,11 @@ def play_classifier(match: Match, learner: Any, xs: Integers, rng: Rng, leeway: 
     rows, truths, limit = points[support], labels[support], match.epsilon + ROUNDING
     answers = predictor(rows)
     run = match.verdict("accuracy", loss := float(masses @ (answers != truths)))
-    if not within_reach(loss / limit, leeway):
+    if not (
+        within_reach(loss / limit, leeway)
+        and require_independent_rows(predictor, rows, answers, match.rng, parts=4)
+    ):
         return run._replace(clause=None)
-    require_independent_rows(predictor, rows, answers, match.rng, parts=4)
     beyond_doubt = match.purpose != "confirm" or exceeds(
         lambda: float(masses @ (predictor(rows) != truths)) / limit, leeway
     )
