@@ -9,6 +9,7 @@ from pqverify.auditing import guard
 from pqverify.auditing.entrants import fitted_clone, is_estimator, selector_of
 from pqverify.auditing.predictors import Oracle, Predictor
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
+from pqverify.engine.errors import look_up
 from pqverify.scenarios.scenario import Scenario
 
 
@@ -71,12 +72,21 @@ class Contract:
     sees_test: bool = True
     agnostic: bool = False
 
+    @property
+    def may_abstain(self) -> bool:
+        return any(clause.event is abstentions for clause in self.clauses)
+
+    def audited(self, clause: str | None) -> tuple[Clause, ...]:
+        """The named clause, or all of them."""
+        if clause is None:
+            return self.clauses
+        return (look_up(f"clause of {self.name}", clause, {c.name: c for c in self.clauses}),)
+
     def learn(self, learner: Any, inputs: Inputs) -> Predictor | None:
         if is_estimator(learner):
             X_test = inputs.X_test if self.sees_test else None
             model = guard.call(fitted_clone, learner, inputs.X, inputs.y, X_test, inputs.rng)
-            may_abstain = any(clause.event is abstentions for clause in self.clauses)
-            return Predictor(model.predict, selector_of(model) if may_abstain else None)
+            return Predictor(model.predict, selector_of(model) if self.may_abstain else None)
         returned = guard.call(learner, *(getattr(inputs, name) for name in self.arguments))
         inputs.query.closed = True
         return self.finish(returned, inputs)

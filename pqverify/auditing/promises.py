@@ -48,10 +48,7 @@ def promise_of(settings: AuditSettings) -> Promise:
         contract = look_up("contract", contract, CONTRACTS)
     if settings.factor != AuditSettings.factor and not contract.agnostic:
         raise InputError(f"--factor is for the agnostic contracts, not for {contract.name}")
-    clauses = contract.clauses
-    if settings.clause is not None:
-        by_name = {clause.name: clause for clause in clauses}
-        clauses = (look_up(f"clause of {contract.name}", settings.clause, by_name),)
+    clauses = contract.audited(settings.clause)
     family = concept_class(settings.required("concepts"))
     setting = Setting(
         family,

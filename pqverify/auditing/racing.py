@@ -53,7 +53,10 @@ class Race:
         self.nearest: tuple[float, Case] | None = None
         self.culprit: Suspect | None = None
         self.worst: Suspect | None = None
-        self._left = settings.budget
+
+    @property
+    def _left(self) -> int:
+        return self._settings.budget - self.calls.total()
 
     @property
     def _over(self) -> bool:
@@ -62,7 +65,7 @@ class Race:
     @property
     def _lag(self) -> float:
         """Follow-ups wait this long, so that workers need not. Early on, calls matter more."""
-        return min(max(0, self._settings.budget - self._left - 32) / 8, 24)
+        return min(max(0, self.calls.total() - 32) / 8, 24)
 
     @property
     def _next_level(self) -> float:
@@ -111,7 +114,6 @@ class Race:
             yield wait, Task(f"{task.name}.{position}", case, "search")
 
     def _count(self, task: Task, run: Run, suspect: Suspect | None) -> None:
-        self._left -= 1
         self.calls[task.purpose] += 1
         self.tried[self._arena.adversary(task.case)] += 1
         self.cases[task.case] += 1

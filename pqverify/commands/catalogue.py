@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import pqverify
 from pqverify.commands.loading import Source
 from pqverify.engine.claims import Claim, Erratum
 from pqverify.engine.errors import InputError, unknown_name
@@ -15,11 +14,7 @@ from pqverify.engine.verdicts import Remark
 
 Target: TypeAlias = str | Path | Claim | Erratum
 
-SUBJECTS = tuple(
-    subject
-    for subject in ("probability", "boosting", "halfspaces", "density")
-    if (Path(pqverify.__file__).parent / subject / "claims").is_dir()
-)
+SUBJECTS = ("probability", "boosting", "halfspaces", "density")
 
 
 @dataclass

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pqverify.auditing import guard
-from pqverify.auditing.contracts import Contract, Inputs, abstentions
+from pqverify.auditing.contracts import Contract, Inputs
 from pqverify.auditing.entrants import fitted_clone, is_estimator, selector_of
 from pqverify.auditing.predictors import Oracle
 from pqverify.auditing.tables.names import find_columns, label_key, matches
@@ -66,8 +66,7 @@ class TableLearner:
         return predictor and (lambda points: np.array([0, 2, 1])[predictor(points)])
 
     def _answers_of(self, model: Any) -> Answers:
-        may_abstain = any(clause.event is abstentions for clause in self._contract.clauses)
-        selector = selector_of(model) if may_abstain else None
+        selector = selector_of(model) if self._contract.may_abstain else None
 
         def answers(points: Floats) -> Integers:
             X = self._form(points)

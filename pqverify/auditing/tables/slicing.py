@@ -16,6 +16,7 @@ from pqverify.auditing.tables.slices import (
 )
 from pqverify.auditing.tables.table import Table
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
+from pqverify.scenarios.concepts import rounded
 
 _MOST_BINS = 128
 _BEAM = 4
@@ -32,10 +33,10 @@ def _short_cuts(values: Floats) -> Floats:
     slack = 0 if few else len(values) // (2 * _MOST_BINS)
     ranks, short = ordered.searchsorted(cuts, side="right"), cuts.copy()
     for digits in range(9, 0, -1):
-        rounded = np.array([float(f"{cut:.{digits}g}") for cut in cuts])
-        near = np.abs(ordered.searchsorted(rounded, side="right") - ranks) <= slack
+        shorter = rounded(cuts, digits)
+        near = np.abs(ordered.searchsorted(shorter, side="right") - ranks) <= slack
         # A whole number is short enough, and rounding it further would move an exact cut.
-        short = np.where(near & ~(few & (cuts % 1 == 0)), rounded, short)
+        short = np.where(near & ~(few & (cuts % 1 == 0)), shorter, short)
     return np.unique(short[short < ordered[-1]])
 
 

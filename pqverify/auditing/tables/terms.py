@@ -12,7 +12,7 @@ from pqverify.auditing.promises import MOST_COORDINATES
 from pqverify.auditing.settings import AuditSettings
 from pqverify.auditing.tables.slices import MOST_CONDITIONS, Shift
 from pqverify.auditing.tables.table import Table
-from pqverify.engine.errors import InputError, look_up, require_count
+from pqverify.engine.errors import InputError, require_count
 from pqverify.engine.exactness import as_decimal
 
 DEFAULT_MIN_SLICE = 0.05
@@ -51,9 +51,7 @@ class Terms:
         if settings.dim not in (None, len(table.columns)):
             raise InputError(f"dim is {settings.dim}; the table has {len(table.columns)} features")
         contract = _contract_of(settings)
-        clauses = {clause.name: clause for clause in contract.clauses}
-        if settings.clause is not None:
-            clauses = {"": look_up(f"clause of {contract.name}", settings.clause, clauses)}
+        clauses = contract.audited(settings.clause)
         train_size = settings.train_size or min(len(table), DEFAULT_SIZE)
         test_size = train_size if settings.test_size is None else settings.test_size
         require_count("test_size", test_size, least=int(contract.sees_test))
@@ -62,7 +60,7 @@ class Terms:
         return cls(
             table,
             contract,
-            tuple(clauses.values()),
+            clauses,
             as_decimal(settings.error_limit or settings.epsilon),
             as_decimal(settings.rejection_limit or settings.epsilon),
             settings.delta,

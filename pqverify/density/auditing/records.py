@@ -1,10 +1,10 @@
 """A case as JSON data, and in plain words."""
 
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from pqverify.auditing.wording import mass_in_words
 from pqverify.density.auditing.cases import Case
 from pqverify.density.families import Family, make_family
 from pqverify.density.matrices import as_indices
@@ -52,17 +52,14 @@ def case_from_data(data: dict[str, Any], fixed: Family | None) -> Case:
 
 
 def _masses(noun: str, names: list[int], weights: list[int]) -> list[str]:
-    total, lines = sum(weights), []
+    total = sum(weights)
     heaviest = sorted(zip(weights, names, strict=True), key=lambda each: -each[0])
     if len(heaviest) > _MOST_LISTED and len(set(weights)) == 1:
         return [f"  1/{len(names)} on each of {len(names)} {noun}s from {names[0]} to {names[-1]}"]
     parts = [(weight, f"{noun} {name}") for weight, name in heaviest[:_MOST_LISTED]]
     if rest := heaviest[_MOST_LISTED:]:
         parts.append((sum(weight for weight, _ in rest), f"{len(rest)} more"))
-    for weight, place in parts:
-        mass = Fraction(weight, total)
-        lines.append(f"  {mass if mass.denominator <= 1000 else f'{float(mass):.3g}'} on {place}")
-    return lines
+    return [f"  {mass_in_words(weight, total)} on {place}" for weight, place in parts]
 
 
 def case_in_words(case: Case, family: Family, supervised: bool) -> list[str]:
