@@ -12,7 +12,7 @@ import pytest
 
 from pqverify import plugin
 from pqverify.auditing.results import AuditResult
-from pqverify.auditing.settings import AuditSettings
+from pqverify.auditing.settings import DEFAULT_BUDGET, EXTENSION, AuditSettings
 from pqverify.commands.auditing import audit
 from pqverify.commands.catalogue import Selection, Target
 from pqverify.commands.checking import check_selected
@@ -75,8 +75,10 @@ def assert_guarantee(learner: Any, **settings: Any) -> AuditResult:
     ...     )
     """
     __tracebackhide__ = True
-    budget = settings.get("budget", AuditSettings.budget)
-    settings["budget"] = max(math.ceil(budget * _effort()), min(budget, _LEAST_QUICK_BUDGET))
+    budget = settings.get("budget") or DEFAULT_BUDGET
+    scaled = max(math.ceil(budget * _effort()), min(budget, _LEAST_QUICK_BUDGET))
+    settings.setdefault("max_budget", scaled * (1 if settings.get("budget") else EXTENSION))
+    settings["budget"] = scaled
     if _option("seed") is not None:
         settings["seed"] = _option("seed")
     saved = _SavedCase()

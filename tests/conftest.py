@@ -1,10 +1,20 @@
+import inspect
 import subprocess
 import sys
+import time
+from types import SimpleNamespace
 
 import hypothesis
 import pytest
 
+from pqverify.auditing.auditor import Audit
+from pqverify.auditing.entrants import Entrant
+from pqverify.auditing.runs import RefereeSetup, Runs
+from pqverify.auditing.settings import AuditSettings
+from pqverify.auditing.shift_arena import ShiftArena
 from pqverify.cli.app import run
+from pqverify.engine.pools import InlinePool
+from tests import learner_kit
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -46,3 +56,68 @@ def spawn(tmp_path):
         process.kill()
         process.stdout.close()
         process.wait()
+
+
+@pytest.fixture
+def audit_here():
+    """The real audit, without the cost of starting a process."""
+
+    def audit(learner, **changes):
+        usual = {"contract": "pq", "concepts": "thresholds", "epsilon": 0.1, "delta": 0.05}
+        settings = AuditSettings(**usual | {"train_size": 100, "budget": 400} | changes)
+        arena = ShiftArena(Entrant.of(learner), settings)
+        runs = Runs(InlinePool(RefereeSetup(arena, settings.seed)))
+        return SimpleNamespace(**{"clause": None} | Audit(arena, runs, settings).run())
+
+    return audit
+
+
+SLOW = """
+
+def slow(X, y, X_test, rng):
+    import os, time
+    with open({log!r}, "a") as log:
+        print(os.getpid(), file=log)
+    time.sleep(0.01)
+    return careful(X, y, X_test, rng)
+"""
+
+
+@pytest.fixture
+def kit(tmp_path, monkeypatch):
+    """The kit as a user's file in the working folder. Its `slow` learner logs each call."""
+    monkeypatch.chdir(tmp_path)
+    path = tmp_path / "mine.py"
+    path.write_text(inspect.getsource(learner_kit) + SLOW.format(log=str(tmp_path / "calls")))
+    return path
+
+
+@pytest.fixture
+def promise():
+    return [
+        "--contract",
+        "pq",
+        "--concepts",
+        "thresholds",
+        "--epsilon",
+        "0.1",
+        "--delta",
+        "0.05",
+        "--train-size",
+        "47",
+    ]
+
+
+@pytest.fixture
+def callers(tmp_path):
+    """Waits for at least `count` calls of `slow`, and gives the process id of each."""
+
+    def wait(count=0):
+        log, deadline = tmp_path / "calls", time.monotonic() + 120
+        log.touch()
+        while len(pids := log.read_text().split()) < count:
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        return list(map(int, pids))
+
+    return wait

@@ -2,6 +2,14 @@
 
 import numpy as np
 
+PROMISE = {
+    "contract": "pq",
+    "concepts": "thresholds",
+    "epsilon": 0.1,
+    "delta": 0.05,
+    "train_size": 100,
+}
+
 
 def signs(mask):
     return np.where(mask, 1, -1)

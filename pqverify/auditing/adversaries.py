@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pqverify.auditing.contracts import abstentions
 from pqverify.auditing.plans import Plan, both
 from pqverify.auditing.promises import Promise
 from pqverify.engine.seeds import derive_rng
@@ -85,7 +84,7 @@ class Adversary:
         if plan.focus or self.promise.setting.marginal:
             return
         for clause in self.promise.contract.clauses:
-            focus = abstained if clause.event is abstentions else wrong
+            focus = abstained if clause.is_rejection else wrong
             if clause.side == "train" and focus:
                 yield 1, plan._replace(shift="equal", focus=focus)
                 yield 5, plan._replace(shift="dust-in-train", targets=focus, probing=False)

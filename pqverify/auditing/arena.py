@@ -16,6 +16,7 @@ class Fault(NamedTuple):
     kind: str
     message: str
     traceback: str = ""
+    seed: str | None = None
 
 
 class Run(NamedTuple):
@@ -31,9 +32,12 @@ class Run(NamedTuple):
     hint: Any = None
     fault: Fault | None = None
     called: bool = True
+    undecided: bool = False
+    losses: dict[str, float] | None = None
+    note: str | None = None
 
 
-Referee: TypeAlias = Callable[[Case, Rng, Purpose], Run]
+Referee: TypeAlias = Callable[[Case, Rng, Purpose, float | None], Run]
 """Makes one run, in a worker. It calls the user's code through `guard.call`."""
 
 
@@ -59,6 +63,21 @@ class Arena(Protocol):
 
     leeway: float
     """The chance that a confirm run is called a failure wrongly; 0 if losses are exact."""
+
+    unaudited: list[str]
+    """The clauses that are left out."""
+
+    alpha_share: float = 1.0
+    """The share of alpha that is for the test of the runs."""
+
+    def with_exhibit(self, case: Case, exhibit: Any) -> Case:
+        return case
+
+    def redacted(self, message: str) -> str:
+        return message
+
+    def unchecked(self) -> list[str]:
+        return []
 
     def referee(self) -> Referee:
         """Called once in each worker, on a pickled copy. Load the learner here."""

@@ -3,10 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from pqverify.auditing import guard
-from pqverify.auditing.entrants import fitted_clone, is_estimator, selector_of
+from pqverify.auditing.entrants import (
+    NO_SELECTOR,
+    fitted_clone,
+    is_estimator,
+    labels_of,
+    selector_of,
+)
 from pqverify.auditing.predictors import Oracle, Predictor
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
 from pqverify.engine.errors import look_up
@@ -44,6 +53,15 @@ class Clause:
     event: Callable[[Integers, Integers], Mask] | None = None
     side: Literal["train", "test", "anywhere"] = "test"
 
+    @cached_property
+    def is_rejection(self) -> bool:
+        """Whether it counts abstentions, and so has the rejection limit."""
+        return (
+            self.event is not None
+            and bool(self.event(*np.array([[0, 0], [1, -1]])).all())
+            and not self.event(*np.array([[-1, 1], [1, -1]])).any()
+        )
+
     def loss(self, scenario: Scenario, event: Mask) -> Fraction:
         return (scenario.train if self.side == "train" else scenario.test).mass(event)
 
@@ -74,7 +92,7 @@ class Contract:
 
     @property
     def may_abstain(self) -> bool:
-        return any(clause.event is abstentions for clause in self.clauses)
+        return any(clause.is_rejection for clause in self.clauses)
 
     def audited(self, clause: str | None) -> tuple[Clause, ...]:
         """The named clause, or all of them."""
@@ -86,7 +104,9 @@ class Contract:
         if is_estimator(learner):
             X_test = inputs.X_test if self.sees_test else None
             model = guard.call(fitted_clone, learner, inputs.X, inputs.y, X_test, inputs.rng)
-            return Predictor(model.predict, selector_of(model) if self.may_abstain else None)
+            if not (self.may_abstain and (selector := selector_of(model))):
+                return Predictor(model.predict, note=NO_SELECTOR if self.may_abstain else None)
+            return Predictor(lambda X: labels_of(model, X), selector)
         returned = guard.call(learner, *(getattr(inputs, name) for name in self.arguments))
         inputs.query.closed = True
         return self.finish(returned, inputs)

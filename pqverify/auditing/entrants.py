@@ -2,12 +2,21 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from pqverify.engine.arrays import Rng
 from pqverify.engine.errors import InputError, unknown_name
+
+NO_SELECTOR = "No selector was found in the estimator, so it is taken to answer every row."
+
+
+def _sklearn_config() -> dict[str, Any]:
+    return dict(sys.modules["sklearn"].get_config()) if "sklearn" in sys.modules else {}
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,7 @@ class Entrant:
     name: str
     load: Callable[[], Any]
     params: Mapping[str, Any] = field(default_factory=dict)
+    sklearn_config: dict[str, Any] = field(default_factory=_sklearn_config)
 
     @classmethod
     def of(cls, learner: Any, params: Mapping[str, Any] | None = None) -> "Entrant":
@@ -34,6 +44,8 @@ def configured(entrant: Entrant, arguments: tuple[str, ...], **offered: float) -
     A function must then take the positional `arguments`.
     """
     learner = entrant.load()
+    if sklearn := sys.modules.get("sklearn"):  # A worker must behave as the caller's process does.
+        sklearn.set_config(**entrant.sklearn_config)
     if is_estimator(learner):
         return _configured_estimator(learner, entrant.params, offered)
     if not callable(learner):
@@ -78,8 +90,13 @@ def fresh_clone(estimator: Any, rng: Rng | None = None) -> Any:
     return copy
 
 
-def _ends_in_selector(model: Any) -> bool:
-    return bool(getattr(model, "steps", ())) and hasattr(model[-1], "select")
+def _wants_test_rows(model: Any) -> bool:
+    last = model[-1] if getattr(model, "steps", ()) else model
+    return (
+        _wants_test_rows(last)
+        if last is not model
+        else "X_test" in inspect.signature(model.fit).parameters
+    )
 
 
 def _at_last_step(pipeline: Any, X: Any) -> Any:
@@ -87,21 +104,45 @@ def _at_last_step(pipeline: Any, X: Any) -> Any:
 
 
 def fitted_clone(estimator: Any, X: Any, y: Any, X_test: Any, rng: Rng) -> Any:
+    """Whichever part of the estimator takes `X_test` gets it, however it is wrapped."""
     model = fresh_clone(estimator, rng)
-    if not _ends_in_selector(model):
-        wants_test = X_test is not None and "X_test" in inspect.signature(model.fit).parameters
-        model.fit(X, y, **({"X_test": X_test} if wants_test else {}))
-        return model
-    # A pipeline does not transform `X_test` for its last step unless told to, so we do.
-    front, (name, last) = model[:-1], model.steps[-1]
-    X = front.fit_transform(X, y) if len(front) else X
-    model.steps = [*front.steps, (name, last)]
-    X_test = None if X_test is None else _at_last_step(model, X_test)
-    model.steps[-1] = (name, fitted_clone(last, X, y, X_test, rng))
+    if X_test is None or not _wants_test_rows(model):
+        model.fit(X, y)
+        if X_test is not None and _wants_test_rows(
+            best := getattr(model, "best_estimator_", model)
+        ):
+            model.best_estimator_ = fitted_clone(best, X, y, X_test, rng)
+    elif getattr(model, "steps", ()):  # A pipeline would pass `X_test` on untransformed.
+        front, (name, last) = model[:-1], model.steps[-1]
+        X = front.fit_transform(X, y) if len(front) else X
+        model.steps = [*front.steps, (name, last)]
+        model.steps[-1] = (name, fitted_clone(last, X, y, _at_last_step(model, X_test), rng))
+    else:
+        model.fit(X, y, X_test=X_test)
     return model
 
 
 def selector_of(model: Any) -> Callable[..., Any] | None:
-    if _ends_in_selector(model):
-        return lambda X: model[-1].select(_at_last_step(model, X))
-    return getattr(model, "select", None)
+    """Its `select`, or scikit-fallback's fallbacks; also inside a pipeline or a grid search."""
+    if hasattr(model, "select"):
+        return model.select  # type: ignore[no-any-return]
+    if (mode := getattr(model, "fallback_mode", None)) == "store":
+        return lambda X: ~model.predict(X).get_dense_fallback_mask().astype(bool)
+    if mode == "return":
+        return lambda X: model.predict(X) != model.fallback_label_
+    if getattr(model, "steps", ()):
+        last = selector_of(model[-1])
+        return last and (lambda X: last(_at_last_step(model, X)))
+    return selector_of(model.best_estimator_) if hasattr(model, "best_estimator_") else None
+
+
+def labels_of(model: Any, X: Any) -> Any:
+    """Its predictions, with +1 where scikit-fallback has put the label that marks a fallback."""
+    labels = np.asarray(model.predict(X))
+    if (
+        hasattr(model, "select")
+        or np.isin(labels, (-1, 1)).all()
+        or not (select := selector_of(model))
+    ):
+        return labels
+    return np.where(select(X), labels, 1)

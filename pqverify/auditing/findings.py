@@ -33,6 +33,7 @@ def verdict_fields(arena: Arena, culprit: Suspect | None, incidents: Incidents) 
             runs=incidents.counts[kind],
             scenario=tuple(arena.described(case)),
             input=arena.saved(case),
+            seed=fault.seed,
         )
         for kind, (case, fault) in incidents.examples.items()
     )
@@ -47,5 +48,7 @@ def verdict_fields(arena: Arena, culprit: Suspect | None, incidents: Incidents) 
         "clause": culprit.clause,
         "failure": arena.failure(culprit.clause, culprit.case),
         "counterexample": arena.saved(culprit.case),
-        "finding": _measurement(arena, culprit, level=culprit.level, lower_bound=bound),
+        "finding": _measurement(
+            arena, culprit, level=culprit.level / arena.alpha_share, lower_bound=bound
+        ),
     }

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from pqverify.auditing import guard
+from pqverify.auditing.batches import Ask
 from pqverify.engine.arrays import Classifier, Floats, Integers
+from pqverify.engine.errors import InputError
 
 
 @dataclass(frozen=True)
 class Predictor:
     hypothesis: Callable[..., Any]
     selector: Callable[..., Any] | None = None
+    note: str | None = None
 
     def __post_init__(self) -> None:
         guard.require_callable(self.hypothesis, "hypothesis")
@@ -22,6 +25,13 @@ class Predictor:
         """-1 or +1 a row, or 0 where it abstains."""
         labels = guard.labels_from(self.hypothesis, X)
         return labels if self.selector is None else labels * guard.selection_from(self.selector, X)
+
+    def on(self, X: Floats) -> Ask:
+        def ask(positions: Integers, nudge: Floats | float) -> Integers:
+            rows = X[positions]
+            return self(rows + nudge * np.abs(rows).max(axis=1)[:, None] if np.any(nudge) else rows)
+
+        return ask
 
     @classmethod
     def from_pair(cls, returned: Any) -> "Predictor":
@@ -38,7 +48,7 @@ class Oracle:
     def __init__(self, concept: Classifier, dim: int) -> None:
         self._concept, self._dim = concept, dim
         self.closed = False
-        self.misuse: guard.Misbehaved | None = None
+        self.misuse: Exception | None = None
 
     def __call__(self, X: Any) -> Integers:
         rows = np.asarray(X, dtype=float)
@@ -51,4 +61,8 @@ class Oracle:
             self.misuse = guard.Misbehaved("bad-query", "it queried a row with NaN or infinity")
         if self.misuse:
             raise self.misuse
-        return self._concept(rows)
+        try:
+            return self._concept(rows)
+        except InputError as error:  # The concept class is at fault, and not the learner.
+            self.misuse = error
+            raise

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from fractions import Fraction
 
-from pqverify.auditing.contracts import CONTRACTS, Clause, Contract, abstentions
+from pqverify.auditing.contracts import CONTRACTS, Clause, Contract
 from pqverify.auditing.settings import AuditSettings
 from pqverify.engine.errors import InputError, LimitError, look_up
 from pqverify.engine.exactness import as_decimal
@@ -23,14 +23,14 @@ class Promise:
     test_size: int
 
     def limit(self, clause: Clause, scenario: Scenario) -> Fraction:
-        if clause.event is abstentions:
+        if clause.is_rejection:
             return self.rejection_limit
         if not self.contract.agnostic:
             return self.setting.epsilon
         return self.setting.epsilon + self.setting.factor * scenario.joint_error
 
     def wording(self, clause: Clause) -> str:
-        if clause.event is abstentions:
+        if clause.is_rejection:
             return clause.wording.format(f"{float(self.rejection_limit):g}")
         noise = f"{float(self.setting.factor):g} x lambda + " if self.contract.agnostic else ""
         return clause.wording.format(f"{noise}{float(self.setting.epsilon):g}")
@@ -48,6 +48,10 @@ def promise_of(settings: AuditSettings) -> Promise:
         contract = look_up("contract", contract, CONTRACTS)
     if settings.factor != AuditSettings.factor and not contract.agnostic:
         raise InputError(f"--factor is for the agnostic contracts, not for {contract.name}")
+    if contract.agnostic and settings.marginal is not None:
+        raise InputError(
+            f"{contract.name} cannot be audited under a stated marginal: no label would be flipped"
+        )
     clauses = contract.audited(settings.clause)
     family = concept_class(settings.required("concepts"))
     setting = Setting(

@@ -5,6 +5,7 @@ made after its admission. The test is anytime-valid, so the race may pause and r
 """
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -16,7 +17,7 @@ from pqverify.auditing.runs import Runs, Task
 from pqverify.auditing.settings import AuditSettings
 from pqverify.auditing.suspects import Suspect
 from pqverify.engine.errors import InputError
-from pqverify.engine.sequential import runs_to_refute, suspect_level
+from pqverify.engine.sequential import DOUBT_LEVEL, runs_to_refute, suspect_level
 
 # Each admission makes later confirmations dearer, so only the first few are free.
 _FREE_ADMISSIONS, _ADMISSION_GUILT = 3, 0.25
@@ -53,10 +54,13 @@ class Race:
         self.nearest: tuple[float, Case] | None = None
         self.culprit: Suspect | None = None
         self.worst: Suspect | None = None
+        self.pooled = Suspect(None, self._allowed, level=1e-6)
+        self.losses: dict[str, float] = {}
+        self.notes: set[str] = set()
 
     @property
     def _left(self) -> int:
-        return self._settings.budget - self.calls.total()
+        return self._settings.calls - self.calls.total()
 
     @property
     def _over(self) -> bool:
@@ -69,12 +73,12 @@ class Race:
 
     @property
     def _next_level(self) -> float:
-        return suspect_level(self._settings.alpha, self._admitted + 1)
+        return suspect_level(self._settings.alpha * self._arena.alpha_share, self._admitted + 1)
 
     def search(self) -> None:
         """Leaves a few calls for `measure_worst`, unless a suspect is about to be confirmed."""
-        spare = self._settings.budget - least_budget(self._allowed, self._settings.alpha)
-        reserve = min(self._settings.budget // _RESERVE_SHARE, spare)
+        spare = self._settings.calls - least_budget(self._allowed, self._settings.alpha)
+        reserve = min(self._settings.calls // _RESERVE_SHARE, spare)
         while not self._over and (self._left > reserve or self._sprinter):
             task = self._agenda.pop()
             run = self._runs.result(task, lambda: self._likely_next(self._left - reserve - 1))
@@ -86,16 +90,22 @@ class Race:
 
     def measure_worst(self) -> None:
         """Spend the last calls on the worst scenario seen, afresh, for an upper bound."""
-        if self._over or self.nearest is None:
+        if self.culprit or self.incidents.too_many or self.nearest is None:
             return
         likeliest = max(self.suspects.values(), key=lambda each: each.suspicion, default=None)
-        self.worst = Suspect(likeliest.case if likeliest else self.nearest[1], self._allowed)
-        self._admit(self.worst)
-        most = min(self._left, self._settings.budget // _RESERVE_SHARE + 1)
-        for run in self._runs.repeated("worst", self.worst.case, "confirm", most, likely=most):
-            self._count(Task("", self.worst.case, "confirm"), run, self.worst)
-            if self._over:
+        self.worst = worst = likeliest or Suspect(self.nearest[1], self._allowed)
+        if worst.level is None:
+            self._admit(worst)
+        most = self._settings.max_calls - self.calls.total()
+        runs = iter(
+            self._runs.repeated("worst", worst.case, "confirm", most, self._left, worst.share)
+        )
+        while most and not (self.culprit or self.incidents.too_many):
+            winning = worst.runs_needed <= 2 * most or worst.log_wealth > -math.log(DOUBT_LEVEL)
+            if self._left <= 0 and not winning:
                 return
+            self._count(Task("", worst.case, "confirm"), next(runs), worst)
+            most -= 1
 
     def _likely_next(self, count: int) -> Iterator[Task]:
         """While follow-ups hardly wait, they are started as soon as they can be foreseen."""
@@ -120,6 +130,11 @@ class Race:
         self.incidents.record(task.case, run)
         if not run.fault and (self.nearest is None or run.nearness > self.nearest[0]):
             self.nearest = (run.nearness, task.case)
+        for clause, loss in (run.losses or {}).items():
+            self.losses[clause] = max(loss, self.losses.get(clause, 0))
+        self.notes.update(filter(None, [run.note]))
+        if task.purpose == "confirm":
+            self.pooled.record(run, as_evidence=True)
         if suspect:
             suspect.record(run, as_evidence=task.purpose == "confirm")
             self.culprit = suspect if suspect.confirmed else None
@@ -165,8 +180,8 @@ class Race:
             self._agenda.urgent.clear()  # Those were planned as mere search.
             self._admit(suspect)
         purpose: Purpose = "confirm" if suspect.level else "search"
-        return Task(f"suspect/{next(self._reruns)}", suspect.case, purpose)
+        return Task(f"suspect/{next(self._reruns)}", suspect.case, purpose, suspect.share)
 
     def _admit(self, suspect: Suspect) -> None:
-        suspect.level = self._next_level
+        suspect.level, suspect.share = self._next_level, suspect_level(1, self._admitted + 1)
         self._admitted += 1

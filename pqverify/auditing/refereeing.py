@@ -37,7 +37,8 @@ class Match:
     def play(self, learner: Any, purpose: Purpose, probing: bool) -> Run:
         query = Oracle(self.scenario.concept, self.promise.setting.dim)
         # The learner gets a stream of its own, so it cannot foresee or steer the judging.
-        inputs = Inputs(*self._samples(), query, np.random.default_rng(self.rng.integers(2**63)))
+        own_rng = np.random.default_rng(self.rng.integers(2**63))
+        inputs = Inputs(*self._samples(), query, own_rng)
         try:
             predictor = self.promise.contract.learn(learner, inputs)
             run = self._rejected() if predictor is None else self._judged(predictor, purpose)
@@ -88,8 +89,12 @@ class Match:
     def _judged(self, predictor: Predictor, purpose: Purpose) -> Run:
         view, nearness = self._finite_view(), 0.0
         answers = predictor(view.points)
-        for clause in self.promise.clauses:
+        losses: dict[str, float] = {}
+        for clause in self.promise.contract.clauses:
             if clause.event is None or not (event := clause.event(answers, view.labels)).any():
+                continue
+            losses[clause.name] = float(clause.loss(view, event))
+            if clause not in self.promise.clauses:
                 continue
             event &= clause.weighted(view)
             if clause.side == "anywhere":
@@ -101,9 +106,9 @@ class Match:
                     purpose != "confirm" or self._surely(clause, predictor, view, event, limit)
                 )
             if broken and self._rows_are_independent(predictor, view.points[event], view.points):
-                return Run(clause.name, ratio)
+                return Run(clause.name, ratio, losses=losses, note=predictor.note)
             nearness = max(nearness, ratio)
-        return Run(None, nearness)
+        return Run(None, nearness, losses=losses, note=predictor.note)
 
     def _surely(
         self, clause: Clause, predictor: Predictor, view: Scenario, event: Mask, limit: Fraction
@@ -131,11 +136,13 @@ class Match:
     def _rows_are_independent(self, predictor: Predictor, lost: Floats, rest: Floats) -> bool:
         others = self.world.probes[::4] if self.world else rest[:0]
         rows = np.vstack([lost[:_CHECKED_ROWS], rest[:_CHECKED_ROWS], others])
-        return require_independent_rows(predictor, rows, predictor(rows), self.rng, parts=4)
+        return require_independent_rows(predictor.on(rows), rows.shape, self.rng)
 
     def _probed(self, predictor: Predictor) -> list[str]:
         """The probes at which it is selected and wrong, and those at which it abstains."""
         assert self.world is not None
         answers = predictor(self.world.probes)
-        require_independent_rows(predictor, self.world.probes, answers, self.rng, parts=1)
+        require_independent_rows(
+            predictor.on(self.world.probes), self.world.probes.shape, self.rng, answers
+        )
         return [marks_of(answers == -self.world.probe_labels), marks_of(answers == 0)]

@@ -45,6 +45,7 @@ class Misbehaviour:
     runs: int
     scenario: tuple[str, ...]
     input: dict[str, Any]
+    seed: str | None = None
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,15 @@ class AuditResult(Displayed):
     worst: Measurement | None = None
     suspects: tuple[Measurement, ...] = ()
     sweep: tuple[SweepPoint, ...] = ()
+    unchecked: tuple[str, ...] = ()
+
+    @property
+    def saved_case(self) -> dict[str, Any]:
+        """What `replay` needs. A crash comes with the seed of the run that had it."""
+        if self.counterexample:
+            return {"settings": self.settings, "counterexample": self.counterexample}
+        fault = self.misbehaviour[0]
+        return {"settings": self.settings, "counterexample": fault.input, "seed": fault.seed}
 
     @property
     def exit_code(self) -> int:

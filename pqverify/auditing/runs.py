@@ -2,6 +2,7 @@
 
 import functools
 import random
+import re
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 
 from pqverify.auditing import guard
 from pqverify.auditing.arena import Arena, Case, Fault, Purpose, Run
+from pqverify.engine.paths import without_local_paths
 from pqverify.engine.pools import Lost, Pool
 from pqverify.engine.seeds import derive_seed
 
@@ -23,6 +25,8 @@ class Task(NamedTuple):
     name: str
     case: Case
     purpose: Purpose
+    share: float | None = None
+    seed: str | None = None
 
 
 class OutOfTime(BaseException):
@@ -38,14 +42,23 @@ class RefereeSetup:
         referee = self.arena.referee()
 
         def work(task: Task) -> Run:
-            seed = derive_seed(self.seed, task.name)
+            seed = derive_seed(task.seed or f"{self.seed}/{task.name}")
             # A learner that uses the global generators must get fresh, repeatable draws too.
             np.random.seed(seed >> 96)
             random.seed(seed >> 64)
             try:
-                return referee(task.case, np.random.default_rng(seed), task.purpose)
+                return referee(task.case, np.random.default_rng(seed), task.purpose, task.share)
             except guard.Misbehaved as error:
-                return Run(fault=error.fault)
+                kind, message, trace, _ = error.fault
+                if kind == "exception":  # Libraries quote the cells that they stumble on.
+                    message = self.arena.redacted(message)
+                    trace = (
+                        trace
+                        if message == error.fault.message
+                        else "".join(re.findall(r"^(?:Traceback|  File).*\n", trace, re.M))
+                        + message
+                    )
+                return Run(fault=Fault(kind, message, trace))
 
         return work
 
@@ -67,8 +80,10 @@ class Runs:
         on_run: Callable[[str], None] | None = None,
         journal: Journal | None = None,
         chapter: str = "",
+        seed: int = 0,
     ) -> None:
         self._pool, self._journal, self._on_run, self._chapter = pool, journal, on_run, chapter
+        self._seed = seed
         self._unused: dict[Any, Run | None] = {}
         self.deadline = float("inf")
 
@@ -85,6 +100,17 @@ class Runs:
         run = self._journal.recall(self._chapter + task.name) if self._journal else None
         if run is None:
             run = self._awaited(task, upcoming)
+            if run.fault and run.fault.kind == "crash":
+                # Something else may have killed the process. The rerun is never evidence.
+                again = self._awaited(task, tuple)
+                run = again if again.fault or task.purpose != "confirm" else Run()
+            if fault := run.fault:
+                message, trace = map(without_local_paths, (fault.message, fault.traceback))
+                run = run._replace(
+                    fault=Fault(
+                        fault.kind, message, trace, task.seed or f"{self._seed}/{task.name}"
+                    )
+                )
             if self._journal:
                 self._journal.note(self._chapter + task.name, run)
         if self._on_run and run.called:
@@ -116,7 +142,13 @@ class Runs:
         return run
 
     def repeated(
-        self, name: str, case: Case, purpose: Purpose, most: int, likely: int = 1
+        self,
+        name: str,
+        case: Case,
+        purpose: Purpose,
+        most: int,
+        likely: int = 1,
+        share: float | None = None,
     ) -> Iterable[Run]:
         """Up to `most` fresh runs of one case, of which about `likely` will be wanted.
 
@@ -124,7 +156,7 @@ class Runs:
         """
 
         def tasks(start: int, stop: int) -> Iterable[Task]:
-            return (Task(f"{name}/{index}", case, purpose) for index in range(start, stop))
+            return (Task(f"{name}/{index}", case, purpose, share) for index in range(start, stop))
 
         for done, task in enumerate(tasks(0, most), 1):
             stop = min(most, max(likely, 2 * done), done + _MOST_AHEAD)

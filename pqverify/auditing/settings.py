@@ -14,6 +14,7 @@ from pqverify.engine.errors import (
 
 MOST_SAMPLES = 10_000_000
 MOST_BUDGET = 10_000_000
+DEFAULT_BUDGET, EXTENSION = 2000, 10
 # The settings that may hold the user's own code or data, which a saved result never brings back.
 OWN_SETTINGS = ("contract", "concepts", "marginal", "assume", "scenarios", "family", "data")
 _FOR_TABLES = ("label", "min_slice", "ignore", "text", "decimal", "encoding")
@@ -79,7 +80,10 @@ class AuditSettings:
         For pac and the estimators: thresholds, intervals, all-subsets, noisy-cube, ternary,
         finite-sets, or FILE.py:NAME of your own family of distributions.
     budget
-        The most learner calls for search and confirmation.
+        The most learner calls for search and confirmation; 2,000 by default.
+    max_budget
+        The most calls, if a candidate is about to be confirmed when the budget ends. By default
+        20,000, or the budget if one is given.
     shrink_budget
         The most learner calls for shrinking; as many as the budget by default.
     alpha
@@ -116,7 +120,8 @@ class AuditSettings:
     decimal: str | None = None
     encoding: str | None = None
     family: Any = None
-    budget: int = 2000
+    budget: int | None = None
+    max_budget: int | None = None
     shrink_budget: int | None = None
     alpha: float = 1e-6
     timeout: float = 120.0
@@ -136,8 +141,17 @@ class AuditSettings:
             require_count(name, value, least=0, most=MOST_SAMPLES)
         for name, _ in self._given(*_FOR_TABLES) if self.data is None else ():
             raise InputError(f"--{name.replace('_', '-')} is for a table; give --data too")
-        require_count("budget", self.budget, most=MOST_BUDGET)
+        for name, value in self._given("budget", "max_budget"):
+            require_count(name, value, most=MOST_BUDGET)
         require_count("seed", self.seed, least=0, most=2**63 - 1)
+
+    @property
+    def calls(self) -> int:
+        return self.budget or DEFAULT_BUDGET
+
+    @property
+    def max_calls(self) -> int:
+        return max(self.calls, self.max_budget or self.budget or EXTENSION * DEFAULT_BUDGET)
 
     def _given(self, *names: str) -> list[tuple[str, Any]]:
         return [(name, getattr(self, name)) for name in names if getattr(self, name) is not None]

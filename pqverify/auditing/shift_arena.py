@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pqverify.auditing.adversaries import Adversary
-from pqverify.auditing.arena import Purpose, Referee, Run, Trier
+from pqverify.auditing.arena import Arena, Purpose, Referee, Run, Trier
 from pqverify.auditing.bounding import LEEWAY_SHARE
 from pqverify.auditing.entrants import Entrant, configured
 from pqverify.auditing.plans import Builder, Plan
@@ -35,10 +35,13 @@ class Drawn:
     origin: int
 
 
-class ShiftArena:
+class ShiftArena(Arena):
     def __init__(self, entrant: Entrant, settings: AuditSettings) -> None:
         self._entrant, self._settings, self._promise = entrant, settings, promise_of(settings)
         self.promise = promise_in_words(self._promise, settings)
+        self.unaudited = [
+            c.name for c in self._promise.contract.clauses if c not in self._promise.clauses
+        ]
         self.leeway = settings.delta * LEEWAY_SHARE
 
     def referee(self) -> Referee:
@@ -51,7 +54,9 @@ class ShiftArena:
         )
         builder = Builder(promise.setting)
 
-        def referee(case: Plan | Drawn | Scenario, rng: Rng, purpose: Purpose) -> Run:
+        def referee(
+            case: Plan | Drawn | Scenario, rng: Rng, purpose: Purpose, share: float | None
+        ) -> Run:
             planned = isinstance(case, Plan)
             scenario, world = builder.build(case) if planned else (self._scenario(case), None)
             if scenario is None:

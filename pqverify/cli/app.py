@@ -28,6 +28,9 @@ def run(arguments: Sequence[str]) -> int:
             print(error.result)
         print(f"pqverify: {' '.join(str(error).split())}", file=sys.stderr)
         return 2
+    except OSError as error:
+        print(f"pqverify: the system refused: {error}", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 130
     except Exception:  # Python's own exit code for this is 1, which here means a finding.

@@ -77,7 +77,7 @@ def audit(
     elif result.counterexample and json:
         words = ["pqverify", "replay", str(json), learner]
         for name in own_settings(result.settings):
-            words += [f"--{name}", result.settings[name]]
+            words += [f"--{name}", str(getattr(settings, name))]
         print(f"Try a fix with: {shlex.join(words)}")
     elif result.counterexample and not regression_test:
         print("Keep it with --json FILE, to replay it, or --regression-test FILE.py, for pytest.")

@@ -24,6 +24,7 @@ def check(
     mutants: bool = False,
     seed: int = 0,
     effort: float = 1.0,
+    timeout: float = 60.0,
     jobs: int | None = None,
     scheduler: str | None = None,
     json: Path | None = None,
@@ -40,6 +41,8 @@ def check(
         One seed gives one result, with any number of workers.
     effort
         Multiplies the number of cases drawn for each claim.
+    timeout
+        The seconds that one case, or one proof, may take.
     jobs
         The number of worker processes; by default, one a core.
     scheduler
@@ -52,6 +55,7 @@ def check(
         mutants=mutants,
         seed=seed,
         effort=effort,
+        timeout=timeout,
         jobs=jobs,
         scheduler=scheduler,
         json=json,

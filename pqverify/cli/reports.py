@@ -39,5 +39,5 @@ def report(
     )
     for result in () if results else written.results:
         print(result, end="\n\n")
-    print("Wrote", ", ".join(map(str, written.files)))
+    print("Wrote", ", ".join(map(str, written.files)) or "nothing")
     return int(written.exit_code)

@@ -11,6 +11,7 @@ from pqverify.auditing.settings import OWN_SETTINGS, AuditSettings
 from pqverify.auditing.shift_arena import ShiftArena
 from pqverify.commands.loading import Reference, Source, resolved
 from pqverify.engine.errors import InputError, unknown_name
+from pqverify.engine.paths import without_local_paths
 from pqverify.engine.witnesses import plain
 
 _FIELDS = {field.name: field for field in dataclasses.fields(AuditSettings)}
@@ -31,13 +32,16 @@ def saved_settings(settings: AuditSettings, entrant: Entrant) -> dict[str, Any]:
     for name in OWN_SETTINGS:
         if not isinstance(value := saved[name], str | Path | None):
             saved[name] = f"python:{getattr(value, '__name__', type(value).__name__)}"
+        elif value is not None:
+            saved[name] = without_local_paths(str(value))
+    saved |= {"budget": settings.calls, "max_budget": settings.max_calls}
     saved["params"] = dict(entrant.params) or None
     return {name: plain(value) for name, value in saved.items() if value is not None}
 
 
 def entrant_of(learner: Any, params: Mapping[str, Any] | None) -> Entrant:
     if isinstance(learner, str):
-        return Entrant(learner, Reference.parse(learner), params or {})
+        return Entrant(without_local_paths(learner), Reference.parse(learner), params or {})
     return Entrant.of(learner, params)
 
 

@@ -18,15 +18,18 @@ from pqverify.commands.arenas import (
     saved_settings,
     settings_from,
 )
-from pqverify.commands.files import require_writable, save_result, saving, versions, write_whole
+from pqverify.commands.files import is_result, require_writable, save_result, saving, write_whole
 from pqverify.commands.identities import identity_of, references_of
 from pqverify.commands.states import open_state
 from pqverify.commands.workers import open_pool
+from pqverify.engine.arrays import usual_float_errors
 from pqverify.engine.errors import InputError
+from pqverify.engine.pools import versions
 from pqverify.reporting import regression
 from pqverify.reporting.progress import progress_bar
 
 
+@usual_float_errors
 def audit(
     learner: Any,
     *,
@@ -76,8 +79,10 @@ def audit(
     outputs = [each for each in (json, state, regression_test) if each is not None]
     if len({Path(each).resolve() for each in outputs}) < len(outputs):
         raise InputError("json, state and regression_test must be different files")
-    for output in outputs:
-        require_writable(output, input_files(entrant, stated))
+    inputs = input_files(entrant, stated)
+    require_writable(json, is_result, inputs)
+    require_writable(regression_test, regression.is_regression_test, inputs)
+    require_writable(state, lambda path: True, inputs)  # Opening it checks what it holds.
     references = references_of(learner, stated) if regression_test else {}
     rounds = _rounds(stated, sweep)
     arenas = [arena_for(entrant, each) for each in rounds]
@@ -89,17 +94,22 @@ def audit(
             setup = RefereeSetup(arena, each.seed)
             with (
                 open_pool(setup, jobs=jobs, scheduler=scheduler, timeout=each.timeout) as pool,
-                progress_bar("Auditing", each.budget, shown=progress) as advance,
+                progress_bar("Auditing", each.calls, shown=progress) as advance,
             ):
-                runs = Runs(pool, advance, journal, chapter=f"{len(results)}/")
+                runs = Runs(pool, advance, journal, chapter=f"{len(results)}/", seed=each.seed)
+                found = result_of(entrant, each, arena.promise, Audit(arena, runs, each).run())
                 results.append(
-                    result_of(entrant, each, arena.promise, Audit(arena, runs, each).run())
+                    dataclasses.replace(found, versions=versions() | pool.other_versions)
                 )
             if results[-1].ending == "interrupted":
                 break
     result = _with_sweep(results, stated) if sweep else results[0]
     save_result(result, json)
-    if regression_test and (result.counterexample or result.misbehaviour):
+    if (
+        regression_test
+        and result.exit_code != 130
+        and (result.counterexample or result.misbehaviour)
+    ):
         code = regression.regression_test(result, references, Path(regression_test).parent)
         with saving(result):
             write_whole(regression_test, code.encode())

@@ -4,23 +4,35 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from threadpoolctl import threadpool_limits
 
 from pqverify.commands.catalogue import Catalogue, Selection, Target
-from pqverify.commands.files import require_writable, save_result, versions
+from pqverify.commands.files import is_result, require_writable, save_result
 from pqverify.commands.workers import MOST_JOBS, cores, open_pool
-from pqverify.engine.claims import Claim
-from pqverify.engine.errors import InputError, require_count, require_positive
-from pqverify.engine.judging import Effort, judge_claim, judge_combined, judge_erratum
-from pqverify.engine.pools import InlinePool, Lost, Pool
-from pqverify.engine.verdicts import CheckResult, ClaimResult, ErratumResult
+from pqverify.engine.arrays import usual_float_errors
+from pqverify.engine.claims import Claim, Erratum
+from pqverify.engine.errors import require_count, require_positive
+from pqverify.engine.judging import (
+    Effort,
+    gather_evidence,
+    judge_claim,
+    judge_combined,
+    judge_erratum,
+)
+from pqverify.engine.paths import without_local_paths
+from pqverify.engine.pools import InlinePool, Lost, Pool, versions
+from pqverify.engine.verdicts import CheckResult, Evidence
 from pqverify.reporting.progress import progress_bar
 
 ALPHA = 1e-6
 # Alpha is split at least this many ways, so a claim's result is the same alone as among others.
 _LEAST_SHARES = 512
+TIMEOUT = 60.0
+
+_Job: TypeAlias = tuple[str, int | None]
+"""The id of a claim or erratum, and the position of a mutant or None."""
 
 
 @dataclass(frozen=True)
@@ -50,34 +62,30 @@ class _JudgeSetup:
     selection: Selection
     effort: Effort
 
-    def __call__(self) -> Callable[[str], ClaimResult | ErratumResult]:
+    def __call__(self) -> Callable[[_Job], Evidence]:
         catalogue, _ = self.selection.open()
-
-        def judge(id: str) -> ClaimResult | ErratumResult:
-            if id in catalogue.errata:
-                return judge_erratum(catalogue.errata[id], self.effort)
-            return judge_claim(catalogue.claims[id], catalogue.subjects[id], self.effort)
-
-        return judge
+        targets: dict[str, Claim | Erratum] = {**catalogue.claims, **catalogue.errata}
+        return lambda job: gather_evidence(targets[job[0]], job[1], self.effort)
 
 
-def _judged(pool: Pool, ids: list[str]) -> Iterator[tuple[Any, Any]]:
-    waiting, unanswered = ids[::-1], len(ids)
+def _gathered(pool: Pool, jobs: list[_Job]) -> Iterator[tuple[Any, Evidence]]:
+    waiting, unanswered = jobs[::-1], len(jobs)
     while unanswered:
         while waiting and pool.has_room():
             pool.submit(waiting[-1], waiting.pop())
-        for id, result in pool.collect():
-            if isinstance(result, Lost):
-                raise InputError(f"while {id} was being checked, {result.message}")
+        for job, found in pool.collect():
             unanswered -= 1
-            yield id, result
+            lost = isinstance(found, Lost)
+            yield job, Evidence("none", 0, doubt=found.message) if lost else found
 
 
+@usual_float_errors
 def check(
     *targets: Target,
     mutants: bool = False,
     seed: int = 0,
     effort: float = 1.0,
+    timeout: float = TIMEOUT,
     jobs: int | None = None,
     scheduler: str | None = None,
     json: str | Path | None = None,
@@ -93,6 +101,8 @@ def check(
         Also require that each claim's search refutes its mutants.
     effort
         Multiplies the number of cases drawn for each claim.
+    timeout
+        The seconds that one case, or one proof, may take.
     jobs, scheduler
         The number of worker processes (by default, one a core), or the address of a Dask cluster.
     json
@@ -104,13 +114,14 @@ def check(
     'proved'
     """
     selection = Selection.of(targets)
-    require_writable(json, [source.path for source in selection.sources])
+    require_writable(json, is_result, [source.path for source in selection.sources])
     result = check_selected(
         selection,
         *selection.open(),
         mutants=mutants,
         seed=seed,
         effort=effort,
+        timeout=timeout,
         jobs=cores() if jobs is None else jobs,
         scheduler=scheduler,
         progress=progress,
@@ -127,6 +138,7 @@ def check_selected(
     mutants: bool,
     seed: int,
     effort: float,
+    timeout: float = TIMEOUT,
     jobs: int = 1,
     scheduler: str | None = None,
     progress: bool = False,
@@ -135,21 +147,37 @@ def check_selected(
     require_positive("effort", effort)
     require_count("jobs", jobs, most=MOST_JOBS)
     claims = [catalogue.claims[id] for id in ids if id in catalogue.claims]
-    searched = [claim.id for claim in claims if not claim.parts]
-    searched += [id for id in ids if id in catalogue.errata]
-    shares = max(_LEAST_SHARES, len(searched) + sum(len(claim.mutants) for claim in claims))
-    setup = _JudgeSetup(selection, Effort(seed, ALPHA / shares, mutants, effort))
-    results: dict[str, Any] = {}
+    require_positive("timeout", timeout)
+    searches: list[_Job] = [(claim.id, None) for claim in claims if claim.search]
+    searches += [(id, None) for id in ids if id in catalogue.errata]
+    of_mutants = [(claim.id, each) for claim in claims for each in range(len(claim.mutants))]
+    shares = max(_LEAST_SHARES, len(searches) + len(of_mutants))
+    searches += of_mutants if mutants else []
+    setup = _JudgeSetup(selection, Effort(seed, ALPHA / shares, effort))
+    found: dict[_Job, Evidence] = {}
+    other_versions: dict[str, str] = {}
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
-        advance = stack.enter_context(progress_bar("Checking", len(searched), shown=progress))
-        if scheduler or (min(jobs, len(searched) // 2) > 1 and not selection.objects):
-            pool = stack.enter_context(open_pool(setup, jobs=jobs, scheduler=scheduler))
+        advance = stack.enter_context(progress_bar("Checking", len(searches), shown=progress))
+        jobs = max(1, min(jobs, len(searches) // 2))
+        # A user's claim may hang or crash, so it never runs in this process.
+        if scheduler or jobs > 1 or selection.sources or selection.objects:
+            opened = open_pool(setup, jobs=jobs, scheduler=scheduler, timeout=timeout)
+            pool = stack.enter_context(opened)
         else:
             stack.enter_context(threadpool_limits(1))  # As in a worker, or sums would round anew.
             pool = InlinePool(setup)
-        for id, judged in _judged(pool, searched):
-            results[id] = judged
-            advance(id)
+        other_versions = pool.other_versions
+        for job, evidence in _gathered(pool, searches):
+            found[job] = evidence
+            advance(job[0])
+    unfinished = {id for id, mutant in searches if (id, mutant) not in found}
+    results: dict[str, Any] = {}
+    for id in (id for id in ids if id not in unfinished):
+        if id in catalogue.errata:
+            results[id] = judge_erratum(catalogue.errata[id], found[id, None])
+        elif (claim := catalogue.claims.get(id)) and not claim.parts:
+            others = [found[id, each] for each in range(len(claim.mutants) * mutants)]
+            results[id] = judge_claim(claim, catalogue.subjects[id], found.get((id, None)), others)
     for claim in claims:
         if claim.parts and results.keys() >= set(claim.parts):
             parts = [results[part] for part in claim.parts]
@@ -157,14 +185,16 @@ def check_selected(
     return CheckResult(
         seed=seed,
         settings={
-            "files": {each.path.name: each.typed for each in selection.sources},
+            "files": {
+                each.path.name: without_local_paths(each.typed) for each in selection.sources
+            },
             "mutants": mutants,
             "effort": effort,
             "alpha": ALPHA,
         },
-        versions=versions(),
+        versions=versions() | other_versions,
         claims=tuple(results[claim.id] for claim in claims if claim.id in results),
         errata=tuple(results[id] for id in ids if id in catalogue.errata and id in results),
         remarks=tuple(catalogue.remarks[id] for id in ids if id in catalogue.remarks),
-        interrupted=not results.keys() >= set(searched),
+        interrupted=bool(unfinished),
     )

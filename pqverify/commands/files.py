@@ -3,20 +3,13 @@
 import contextlib
 import os
 import secrets
-from collections.abc import Iterable, Iterator
-from importlib import metadata
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from platform import python_version
 
 from pqverify.engine.errors import InputError, LimitError, UnsavedError
 from pqverify.reporting.saved import Result, decoded, encoded
 
 MOST_RESULT_BYTES = 256 * 2**20
-_RECORDED = ("pqverify", "hypothesis", "numpy", "scipy", "sympy", "scikit-learn")
-
-
-def versions() -> dict[str, str]:
-    return {"python": python_version()} | {name: metadata.version(name) for name in _RECORDED}
 
 
 @contextlib.contextmanager
@@ -31,8 +24,19 @@ def _beside(path: Path) -> Iterator[Path]:
             draft.unlink()
 
 
-def require_writable(path: str | Path | None, inputs: Iterable[str | Path] = ()) -> None:
-    """Find out before the work that an output cannot be written, or would replace an input."""
+def is_result(path: Path) -> bool:
+    with contextlib.suppress(InputError):
+        return path.is_file() and isinstance(read_results(path), list)
+    return False
+
+
+def require_writable(
+    path: str | Path | None, is_ours: Callable[[Path], bool], inputs: Iterable[str | Path] = ()
+) -> None:
+    """Find out before the work that an output cannot be written, or would replace a user's file.
+
+    `is_ours` says whether an existing file is one that pqverify wrote.
+    """
     if path is None:
         return
     path = Path(path)
@@ -42,6 +46,11 @@ def require_writable(path: str | Path | None, inputs: Iterable[str | Path] = ())
         raise InputError(f"cannot write {path}: it is one of the inputs")
     if not path.exists() or path.is_file():
         with _beside(path) as draft:
+            if path.is_file() and path.stat().st_size and not is_ours(path):
+                raise InputError(
+                    f"cannot write {path}: it exists, and is not what pqverify would have written "
+                    "there. Choose another name, or delete it"
+                )
             draft.write_bytes(bytes(4096))
 
 
@@ -76,7 +85,8 @@ def saving(result: Result) -> Iterator[None]:
 
 
 def save_result(result: Result, path: str | Path | None) -> None:
-    if path is not None:
+    """An interrupted result never replaces an earlier one."""
+    if path is not None and not (result.exit_code == 130 and is_result(Path(path))):
         with saving(result):
             write_whole(path, encoded(result))
 

@@ -15,9 +15,9 @@ import cloudpickle
 from pqverify.auditing.entrants import Entrant
 from pqverify.auditing.settings import OWN_SETTINGS, AuditSettings
 from pqverify.commands.arenas import saved_settings
-from pqverify.commands.files import versions
 from pqverify.commands.loading import Reference, Source
 from pqverify.engine.errors import InputError
+from pqverify.engine.pools import versions
 
 # cloudpickle gives each class that it carries a random name.
 _RANDOM_NAME = re.compile(rb"\x8c [0-9a-f]{32}")

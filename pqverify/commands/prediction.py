@@ -8,22 +8,30 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import RegressorMixin
+from sklearn.frozen import FrozenEstimator
 
 from pqverify.auditing.entrants import configured, is_estimator
-from pqverify.auditing.tables.names import matches
+from pqverify.auditing.tables.fitted import best_reading, columns_for, is_fitted
+from pqverify.auditing.tables.names import label_key, matches
 from pqverify.commands.arenas import entrant_of
 from pqverify.commands.files import require_writable
 from pqverify.commands.loading import Source
 from pqverify.commands.tables.columns import Columns
 from pqverify.commands.tables.reading import read_sheet
-from pqverify.commands.tables.writing import require_known_format, write_table
-from pqverify.engine.arrays import Mask
+from pqverify.commands.tables.writing import is_predictions, require_known_format, write_table
+from pqverify.engine.arrays import Mask, usual_float_errors
 from pqverify.engine.errors import InputError, look_up, require_count, require_probability
 from pqverify.learners.pq_classifier import METHODS, FewRowsWarning, PQClassifier
 from pqverify.reporting.prediction_text import Mistakes, PredictionResult
 
+_READING_ROWS = 2000
+_FITTED_NOTE = (
+    "your model was already fitted, and is used as it is; the rejection bound holds if it was "
+    "not fitted to the training table's rows"
+)
 
+
+@usual_float_errors
 def predict(
     train: Any,
     test: Any,
@@ -66,7 +74,7 @@ def predict(
     if out is not None:
         require_known_format(out := Path(out))
         inputs = [each for each in (train, test, code_file) if isinstance(each, str | os.PathLike)]
-        require_writable(out, map(Path, inputs))
+        require_writable(out, is_predictions, map(Path, inputs))
     train_sheet = read_sheet(train, [label], encoding)
     train_columns = Columns(train_sheet, decimal)
     y, X = train_columns.labels(label), train_columns.features([label, *ignore], text)
@@ -76,8 +84,24 @@ def predict(
     if matches(y.name, [name for name in test_sheet.cells if name not in X]):
         truth = test_columns.labels_like(y.name, classes).to_numpy()
     notes = train_sheet.notes + test_sheet.notes
+    if is_fitted(estimator):
+        readings = [
+            [*each.other_readings(ours), ours]
+            for each, ours in ((train_sheet, X), (test_sheet, X_test))
+        ]
+        rows = slice(0, None, 1 + len(y) // _READING_ROWS)
+        best = best_reading(estimator, [each.iloc[rows] for each in readings[0]], y.iloc[rows])
+        # Where a file has only one reading, all agree on it.
+        X, X_test = (columns_for(estimator, each[min(best, len(each) - 1)]) for each in readings)
+        known = np.asarray(getattr(estimator, "classes_", classes)).tolist()
+        classes = [
+            known[found[0]] if (found := matches(c, known, label_key)) else c for c in classes
+        ]
+        y = y.map(dict(zip(y.unique().tolist(), classes, strict=True)))
+        estimator = FrozenEstimator(estimator)
+        notes.append(_FITTED_NOTE)
     del train_sheet, train_columns, test_sheet, test_columns  # Text takes more room than numbers.
-    if len(classes) == 1:
+    if len(classes) == 1 and not isinstance(estimator, FrozenEstimator):
         notes.append(f"every training row has the label {classes[0]!r}, so every prediction does")
     model = PQClassifier(estimator, rejection_rate=rejection_rate, method=method, random_state=seed)
     predictions, selected = _answers(model, X, y, X_test)
@@ -104,7 +128,7 @@ def _loaded(estimator: Any) -> tuple[Any, Path | None]:
         return None, None
     entrant = entrant_of(estimator, None)
     model = configured(entrant, ()) if is_estimator(entrant.load()) else None
-    if model is None or isinstance(model, RegressorMixin):
+    if model is None:
         raise InputError(f"{entrant.name} is no scikit-learn classifier")
     home = getattr(entrant.load, "home", None)
     return model, home.path if isinstance(home, Source) else None

@@ -8,7 +8,7 @@ from pqverify.auditing.auditor import require_enough_budget
 from pqverify.auditing.replaying import replay_case
 from pqverify.auditing.results import AuditResult
 from pqverify.auditing.runs import RefereeSetup, Runs
-from pqverify.auditing.settings import own_settings
+from pqverify.auditing.settings import DEFAULT_BUDGET, own_settings
 from pqverify.commands.arenas import (
     arena_for,
     entrant_of,
@@ -16,12 +16,14 @@ from pqverify.commands.arenas import (
     settings_from,
 )
 from pqverify.commands.auditing import result_of
-from pqverify.commands.files import read_results, require_writable, save_result
+from pqverify.commands.files import is_result, read_results, require_writable, save_result
 from pqverify.commands.workers import open_pool
+from pqverify.engine.arrays import usual_float_errors
 from pqverify.engine.errors import InputError
 from pqverify.reporting.progress import progress_bar
 
 
+@usual_float_errors
 def replay(
     result: str | Path | AuditResult | Mapping[str, Any],
     learner: Any,
@@ -45,7 +47,11 @@ def replay(
         These replace the saved ones. Code and tables of your own must be given again, since a
         saved result is never allowed to load anything.
     """
-    saved, case = _saved_case(result)
+    kept = _saved_case(result)
+    saved, case = dict(kept["settings"]), kept["counterexample"]
+    saved.pop("max_budget", None)
+    if saved.get("budget", 0) <= DEFAULT_BUDGET:
+        saved.pop("budget", None)
     saved.pop("scenarios", None)
     for name in own_settings(saved):
         if settings.get(name) is None:
@@ -53,28 +59,30 @@ def replay(
     entrant = entrant_of(learner, {**saved.pop("params", {}), **(params or {})})
     stated = settings_from(saved | settings)
     read = [result] if isinstance(result, str | Path) else []
-    require_writable(json, [*input_files(entrant, stated), *read])
+    require_writable(json, is_result, [*input_files(entrant, stated), *read])
     arena = arena_for(entrant, stated)
     require_enough_budget(arena, stated)
     restored, setup = arena.restored(case), RefereeSetup(arena, stated.seed)
     with (
         open_pool(setup, jobs=jobs, scheduler=None, timeout=stated.timeout) as pool,
-        progress_bar("Replaying", stated.budget, shown=progress) as advance,
+        progress_bar("Replaying", stated.calls, shown=progress) as advance,
     ):
-        found = replay_case(arena, restored, Runs(pool, advance), stated)
+        found = replay_case(
+            arena, restored, Runs(pool, advance, seed=stated.seed), stated, kept.get("seed")
+        )
     replayed = result_of(entrant, stated, arena.promise, found)
     save_result(replayed, json)
     return replayed
 
 
-def _saved_case(result: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+def _saved_case(result: Any) -> Mapping[str, Any]:
     if isinstance(result, Mapping):
-        return dict(result["settings"]), result["counterexample"]
+        return result
     name = str(result) if isinstance(result, str | Path) else "the result"
     audits = [result] if isinstance(result, AuditResult) else read_results(result)
     for each in audits:
         if isinstance(each, AuditResult) and (each.counterexample or each.misbehaviour):
             if not isinstance(each.settings.get("params", {}), dict):
                 raise InputError(f"{name} is damaged: its params are no mapping")
-            return dict(each.settings), each.counterexample or each.misbehaviour[0].input
+            return each.saved_case
     raise InputError(f"{name} holds no counterexample to replay")

@@ -7,7 +7,8 @@ from pathlib import Path
 from pqverify.auditing.results import AuditResult
 from pqverify.commands.auditing import audit
 from pqverify.commands.checking import check
-from pqverify.commands.files import read_results, require_writable, write_whole
+from pqverify.commands.files import is_result, read_results, require_writable, write_whole
+from pqverify.engine.arrays import usual_float_errors
 from pqverify.engine.errors import InputError, look_up
 from pqverify.engine.verdicts import CheckResult
 from pqverify.reporting.document import figures_in
@@ -29,6 +30,7 @@ class Report:
     exit_code: int
 
 
+@usual_float_errors
 def report(
     *results: str | Path | CheckResult | AuditResult,
     out: str | Path = "pqverify-report",
@@ -51,17 +53,33 @@ def report(
     files = tuple(Path(out) / look_up("format", name, _FILES) for name in formats)
     _make_folder(Path(out))
     for file in files:
-        require_writable(file, paths)
+        require_writable(file, is_result if file.suffix == ".json" else _is_report, paths)
     exit_code = 0
     if not results:
         found = [check(mutants=True, seed=seed, jobs=jobs, progress=progress)]
         if (exit_code := found[0].exit_code) != 130:
             found.append(_example_audit(seed, progress))
             exit_code = 130 if found[1].exit_code == 130 else exit_code
-    for name, content in _contents(found, formats).items():
-        _make_folder((Path(out) / name).parent)
-        write_whole(Path(out) / name, content)
+    if exit_code == 130 and any(file.exists() for file in files):
+        return Report(tuple(found), (), exit_code)  # The earlier report says more.
+    contents = {Path(out) / name: each for name, each in _contents(found, formats).items()}
+    for figure in (file for file in contents if file.suffix == ".svg"):
+        _make_folder(figure.parent)
+        require_writable(figure, _is_figure)
+    for file, content in contents.items():
+        write_whole(file, content)
     return Report(tuple(found), files, exit_code)
+
+
+def _is_report(path: Path) -> bool:
+    content = path.read_bytes()
+    return all(mark in content for mark in (b"Guarantee report", b'id="versions"', b", pqverify "))
+
+
+def _is_figure(path: Path) -> bool:
+    """Editors and plotting libraries name their groups or start with a prologue, and we do not."""
+    content = path.read_bytes()
+    return content.startswith(b"<svg xmlns:xlink") and b"<g id=" not in content
 
 
 def _make_folder(folder: Path) -> None:

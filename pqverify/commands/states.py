@@ -5,7 +5,6 @@ runs already known.
 """
 
 import contextlib
-import fcntl
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -71,7 +70,11 @@ class State:
 def open_state(path: Path, identity: Mapping[str, Any]) -> Iterator[State]:
     """Start the file or, if it holds the state of the same audit, go on from it."""
     try:
+        import fcntl
+
         file = path.open("a+b")
+    except ImportError:
+        raise InputError("a state file needs Linux or macOS: there is no fcntl module") from None
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
     with file:

@@ -15,5 +15,5 @@ def arena_for(entrant: Entrant, settings: AuditSettings) -> Arena:
     columns = Columns(sheet, settings.decimal)
     labels = columns.labels(label)
     features = columns.features([label, *(settings.ignore or ())], settings.text or ())
-    table = Table.of(features, labels)
+    table = Table(features, labels, sheet.other_readings(features))
     return TableArena(entrant, settings, table, tuple(sheet.notes))

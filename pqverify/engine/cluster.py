@@ -12,7 +12,7 @@ import cloudpickle
 
 from pqverify.engine import outposts
 from pqverify.engine.errors import InputError, PQVerifyError
-from pqverify.engine.pools import Setup, shipped
+from pqverify.engine.pools import Setup, shipped, versions
 
 _CONNECT_SECONDS = 4
 _FIRST_WORKER_SECONDS, _NEXT_WORKER_SECONDS = 10, 120
@@ -41,6 +41,7 @@ class ClusterPool:
         self._waiting: deque[tuple[Hashable, bytes]] = deque()
         self._threads: dict[str, int] = {}
         self._briefed: set[str] = set()
+        self.other_versions: dict[str, str] = {}
         self._depth, self._mishaps, self._counted = 1, 0, 0.0
         try:
             self._count_workers(_FIRST_WORKER_SECONDS)
@@ -66,6 +67,8 @@ class ClusterPool:
         try:
             future = self._finished.get(timeout=_POLL_SECONDS)
         except queue.Empty:
+            return []
+        if future not in self._running:
             return []
         key, task, worker, sent = self._running.pop(future)
         try:
@@ -113,7 +116,21 @@ class ClusterPool:
                 time.sleep(_POLL_SECONDS)
         if not threads:
             raise InputError(f"the Dask scheduler at {self._address} has no workers")
+        if joined := list(threads.keys() - self._threads.keys()):
+            self._compare_versions(joined)
         self._threads, self._counted = threads, time.monotonic()
+        # Dask holds a task for the worker that it was sent to, even if that one never returns.
+        for future, (key, task, worker, _) in list(self._running.items()):
+            if worker not in threads and not future.done():
+                del self._running[future]
+                future.cancel()
+                self._waiting.appendleft((key, task))
+
+    def _compare_versions(self, workers: list[str]) -> None:
+        ours = versions()
+        for theirs in self._client.run(versions, workers=workers, on_error="ignore").values():
+            for name in (name for name in theirs if theirs[name] != ours[name]):
+                self.other_versions[f"{name} on a Dask worker"] = theirs[name]
 
     @contextlib.contextmanager
     def _reaching_the_scheduler(self) -> Iterator[None]:

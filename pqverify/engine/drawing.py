@@ -4,7 +4,8 @@ Hypothesis is imported on use. Workers never draw, and it would double their sta
 """
 
 import contextlib
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -19,6 +20,20 @@ class _Found(Exception):
 
 class StopSearch(BaseException):
     """Ends a search at once. Hypothesis would replay and shrink an ordinary exception."""
+
+
+@contextlib.contextmanager
+def _no_files() -> Iterator[None]:
+    """Hypothesis caches tables of characters in the working folder, unless told of another."""
+    from hypothesis import configuration
+
+    usual = configuration.storage_directory(intent_to_write=False).path
+    with tempfile.TemporaryDirectory() as folder:
+        configuration.set_hypothesis_home_dir(folder)
+        try:
+            yield
+        finally:
+            configuration.set_hypothesis_home_dir(usual)
 
 
 def find_simplest(
@@ -51,7 +66,7 @@ def find_simplest(
             raise _Found
 
     endings = contextlib.suppress(_Found, StopSearch, Unsatisfiable, Flaky)
-    with without_mined_constants(), with_few_climbs(), endings:
+    with _no_files(), without_mined_constants(), with_few_climbs(), endings:
         probe()
     return found[-1] if found else None
 

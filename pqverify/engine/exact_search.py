@@ -2,98 +2,82 @@
 
 import dataclasses
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 
 import hypothesis
 
 from pqverify.engine.claims import Case, Domain, Search
 from pqverify.engine.drawing import find_simplest
-from pqverify.engine.exactness import decide, made_exact, normalised
+from pqverify.engine.exactness import Decision, settle, slacks
 from pqverify.engine.ledger import Ledger
-from pqverify.engine.outcomes import Comparison, Outcome, comparisons_of
+from pqverify.engine.outcomes import Outcome, comparisons_of
 from pqverify.engine.verdicts import Evidence, Witness
 from pqverify.engine.witnesses import described, plain
 
-# Rounding may hide a violation as easily as fake one, so near ties are rechecked too.
-_NEAR_TIE = 1e-9
-
-
-def _relative_slack(comparison: Comparison) -> float:
-    size = abs(float(comparison.observed)) + abs(float(comparison.bound))
-    slack = float(comparison.slack)
-    return math.copysign(1, slack) if math.isinf(slack) else slack / (size or 1)
+_ADVICE = "could not be rechecked exactly; return fractions or sympy values, or pass `recheck`"
 
 
 @dataclass
 class _Attack:
     body: Callable[..., Outcome]
-    steer: bool
+    enumerating: bool
     ledger: Ledger = dataclasses.field(default_factory=Ledger)
+    met: list[Case] = dataclasses.field(default_factory=list)
     witness: Witness | None = None
     tightest: Witness | None = None
-    slack: float | None = None
-    closest: tuple[bool, float] = (True, math.inf)
+    least: tuple[bool, Fraction | float] = (True, math.inf)
+    exact: bool = True
+    only_float_ties: bool = True
 
     def refuted_by(self, case: Case) -> bool:
         with self.ledger.attempt(case):
-            found = [normalised(each) for each in comparisons_of(self.body(**case))]
-            for position, comparison in enumerate(found):
-                holds, comparison = self._settle(comparison, case, position)
-                if not holds:
-                    self.witness = Witness(plain(case), described(comparison))
+            for position, comparison in enumerate(comparisons_of(self.body(**case))):
+                decision = settle(comparison, self.body, case, position, thorough=self.enumerating)
+                if decision.holds is False:
+                    self.witness = Witness(plain(case), described(decision.comparison))
                     return True
-                self._record(comparison, case, position)
+                self._record(decision, case, position)
+            self.met.append(case)
         return False
 
-    def _settle(self, comparison: Comparison, case: Case, position: int) -> tuple[bool, Comparison]:
-        """False only when exact arithmetic says so."""
-        if (holds := decide(comparison)) is not None:
-            return holds, comparison
-        slack = _relative_slack(comparison)
-        if slack > _NEAR_TIE:
-            return True, comparison
-        exact = self._rechecked(comparison, case, position)
-        if exact and (holds := decide(exact)) is not None:
-            return holds, exact
-        if not (slack > 0 if comparison.strict else slack >= 0):
-            self.ledger.doubt(
-                f"in floating point {described(comparison)}, at {plain(case)}, and that could "
-                "not be rechecked exactly; return fractions or sympy values, or pass `recheck`"
-            )
-        return True, comparison
-
-    def _rechecked(self, comparison: Comparison, case: Case, position: int) -> Comparison | None:
-        if comparison.recheck:
-            observed, bound = comparison.recheck()
-            return normalised(dataclasses.replace(comparison, observed=observed, bound=bound))
-        try:
-            return normalised(comparisons_of(self.body(**made_exact(case)))[position])
-        except (TypeError, AttributeError, IndexError):  # It cannot compute with fractions.
-            return None
-
-    def _record(self, comparison: Comparison, case: Case, position: int) -> None:
-        slack, identity = _relative_slack(comparison), comparison.relation == "=="
-        if math.isnan(slack):
+    def _record(self, decision: Decision, case: Case, position: int) -> None:
+        comparison, (slack, share) = decision.comparison, slacks(decision.comparison)
+        identity = comparison.relation == "=="
+        self.exact &= decision.exact
+        self.only_float_ties &= not (decision.exact or identity or slack)
+        if decision.holds is None:
+            finding = f"in floating point {described(comparison)}, at {plain(case)}"
+            self.ledger.doubt(f"{finding}, and that {_ADVICE}")
+        if math.isnan(share):
             return
-        if self.steer and not identity:
-            hypothesis.target(-slack, label=str(position))
-        # An identity, or 0 against 0, has no slack to speak of, so any other is a better exhibit.
-        empty = identity or comparison.observed == comparison.bound == 0
-        if (empty, slack) < self.closest and math.isfinite(float(comparison.slack)):
-            self.closest, self.slack = (empty, slack), float(comparison.slack) + 0.0
+        if not (self.enumerating or identity):
+            hypothesis.target(-share, label=str(position))
+        # An identity, or 0 against 0, has no slack to speak of, so any other is shown first.
+        empty = identity or bool(comparison.observed == comparison.bound == 0)
+        if (empty, slack) < self.least and abs(slack) < sys.float_info.max:
+            self.least = (empty, 0 if decision.holds and slack < 0 else slack)
             self.tightest = Witness(plain(case), described(comparison))
 
 
 def search_exactly(
     search: Search, body: Callable[..., Outcome], *, seed: int, examples: int
-) -> Evidence:
-    attack = _Attack(body, steer=not isinstance(search.given, Domain))
+) -> tuple[Evidence, list[Case]]:
+    """The evidence, and the cases that met the premises."""
+    attack = _Attack(body, enumerating=isinstance(search.given, Domain))
     if isinstance(search.given, Domain):
-        method = f"enumerated {search.given.description}"
         any(map(attack.refuted_by, search.given.cases()))
+        method = f"enumerated {search.given.description}"
+        method += ", partly in floats that could not be rechecked" * (not attack.exact)
     else:
         method = "Hypothesis, steered by slack; violations are decided exactly"
         find_simplest(search.strategy, attack.refuted_by, seed=seed, examples=examples)
-    doubt = attack.ledger.reason(exhaustive=not attack.steer)
-    return Evidence(method, attack.ledger.met, attack.witness, doubt, attack.slack, attack.tightest)
+    doubt = attack.ledger.reason(exhaustive=attack.enumerating)
+    if attack.only_float_ties:
+        doubt = doubt or f"every case was a tie in floating point, and {_ADVICE}"
+    slack = float(attack.least[1]) if attack.tightest else None
+    proves = attack.enumerating and attack.exact
+    found = (attack.witness, doubt, slack, attack.tightest, proves)
+    return Evidence(method, attack.ledger.met, *found), attack.met

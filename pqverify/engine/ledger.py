@@ -8,6 +8,7 @@ from hypothesis.errors import UnsatisfiedAssumption
 
 from pqverify.engine.claims import Case
 from pqverify.engine.outcomes import PremiseNotMet
+from pqverify.engine.stopwatch import stopwatch
 from pqverify.engine.witnesses import plain
 
 _ENOUGH_CASES = 20
@@ -25,10 +26,11 @@ class Ledger:
         """Count one case. A checker that raises has refuted nothing, and passed nothing."""
         self.tried += 1
         try:
-            yield
+            with stopwatch:
+                yield
         except (PremiseNotMet, UnsatisfiedAssumption):
             return
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self.doubt(f"the check raised {error!r} at {plain(case)}")
         else:
             self.met += 1
@@ -38,7 +40,7 @@ class Ledger:
 
     def reason(self, *, exhaustive: bool = False) -> str | None:
         """Why finding no witness would be inconclusive, if it would."""
-        needed = max(min(_ENOUGH_CASES, self.tried / 2), _LEAST_SHARE * self.tried)
+        needed = max(_ENOUGH_CASES * (self.tried >= 4 * _ENOUGH_CASES), _LEAST_SHARE * self.tried)
         if self.first_doubt or self.met >= (1 if exhaustive else max(1, needed)):
             return self.first_doubt
         return f"only {self.met} of {self.tried} cases met the premises"

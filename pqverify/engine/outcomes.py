@@ -1,8 +1,10 @@
 """What a claim's function may say about one case: premises, inequalities and random trials."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from operator import ge, gt, le, lt
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,15 +19,48 @@ class PremiseNotMet(Exception):
     """The case is outside what the claim speaks of."""
 
 
+symbolic_premises: ContextVar[list[Any]] = ContextVar("symbolic_premises")
+"""Collects the premises about symbols while the steps of a proof run."""
+
+
 def premise(condition: object) -> None:
-    """Set the case aside unless `condition` holds. Such cases never count as passes."""
-    # A proof that ignores an undecided symbolic premise only proves more.
-    if not getattr(condition, "free_symbols", None) and not condition:
+    """Set the case aside unless `condition` holds. Such cases never count as passes.
+
+    Parameters
+    ----------
+    condition
+        A bool, or a comparison such as `at_most(x, 5)`.
+    """
+    if isinstance(condition, Comparison):
+        condition = _RELATIONS[condition.relation](condition.observed, condition.bound)
+    if getattr(condition, "free_symbols", None):
+        symbolic_premises.get([]).append(condition)
+    elif not condition:
         raise PremiseNotMet
 
 
+def _equality(first: Any, second: Any) -> Any:
+    if not any(hasattr(side, "free_symbols") for side in (first, second)):
+        return first == second
+    import sympy
+
+    return sympy.Eq(first, second)
+
+
+_RELATIONS = {"<=": le, "<": lt, ">=": ge, ">": gt, "==": _equality}
+
+
+class _NoTruthValue:
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            "at_most(...) and its kin cannot stand in `and`, `or`, `if` or `assert`. To state "
+            "several, return a list: [at_most(x, 5), at_least(x, 0)]. To assume one, write "
+            "premise(at_most(x, 5))"
+        )
+
+
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(_NoTruthValue):
     """`observed` must stand in `relation` to `bound`.
 
     The sides are integers, fractions, sympy expressions or floats. Floats never refute: the
@@ -38,6 +73,14 @@ class Comparison:
     bound: Any
     name: str = ""
     recheck: Recheck | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("observed", "bound"):  # Python's numbers, unlike numpy's, never wrap round.
+            if isinstance(side := getattr(self, name), np.generic):
+                object.__setattr__(self, name, side.item())
+
+    def allows(self, slack: Any) -> bool:
+        return bool(slack > 0 if self.strict else slack >= 0)
 
     @property
     def slack(self) -> Any:
@@ -70,7 +113,7 @@ equal = _comparer("==")
 
 
 @dataclass(frozen=True)
-class Trials:
+class Trials(_NoTruthValue):
     """Independent random trials, each allowed to fail with probability `allowed`."""
 
     failed: tuple[bool, ...]

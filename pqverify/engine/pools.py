@@ -1,7 +1,13 @@
 """What every pool of workers offers, and the pool that has none."""
 
+import inspect
+import io
+import pkgutil
+import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from importlib import metadata
+from platform import python_version
 from typing import Any, Literal, Protocol, TypeAlias
 
 import cloudpickle
@@ -23,6 +29,9 @@ class Lost:
 
 
 class Pool(Protocol):
+    other_versions: dict[str, str]
+    """The libraries of which some worker has another version than this process."""
+
     def has_room(self) -> bool:
         """Whether a task submitted now would start soon."""
 
@@ -34,9 +43,20 @@ class Pool(Protocol):
     def close(self) -> None: ...
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        """A compiled function may name its module without the package, as some in `st.floats` do."""
+        if inspect.isbuiltin(value) and value.__module__ and value.__module__ not in sys.modules:
+            for name, module in list(sys.modules.items()):
+                if getattr(module, "__dict__", {}).get(value.__name__) is value:
+                    return pkgutil.resolve_name, (f"{name}:{value.__name__}",)
+        return super().reducer_override(value)
+
+
 def shipped(setup: Setup) -> bytes:
     try:
-        return bytes(cloudpickle.dumps(setup))
+        _Pickler(buffer := io.BytesIO()).dump(setup)
+        return buffer.getvalue()
     except Exception as error:
         raise InputError(f"the job cannot be sent to a worker process: {error}") from error
 
@@ -46,6 +66,7 @@ class InlinePool:
 
     def __init__(self, setup: Setup) -> None:
         self._work = setup()
+        self.other_versions: dict[str, str] = {}
         self._done: list[tuple[Hashable, Any]] = []
 
     def has_room(self) -> bool:
@@ -60,3 +81,9 @@ class InlinePool:
 
     def close(self) -> None:
         pass
+
+
+def versions() -> dict[str, str]:
+    """Those of Python and of the libraries that can change a result, in this process."""
+    libraries = ("pqverify", "hypothesis", "numpy", "scipy", "sympy", "scikit-learn")
+    return {"python": python_version()} | {name: metadata.version(name) for name in libraries}

@@ -5,6 +5,7 @@ one future costs. So each worker has a pipe, with a few tasks queued in it.
 """
 
 import contextlib
+import importlib.util
 import os
 import signal
 import subprocess
@@ -98,7 +99,22 @@ class ProcessPool:
         self._most_bytes = psutil.virtual_memory().total // 2
         self._inspected = time.monotonic()
         self._waiting: deque[tuple[Hashable, bytes]] = deque()
-        self._workers = [_Worker(self._setup) for _ in range(jobs)]
+        self._workers: list[_Worker] = []
+        self.other_versions: dict[str, str] = {}
+        if not importlib.util.find_spec("fcntl"):
+            raise InputError("workers need Linux or macOS: this system has no fcntl module")
+        for _ in range(jobs):
+            self._start_worker()
+
+    def _start_worker(self) -> None:
+        try:
+            self._workers.append(_Worker(self._setup))
+        except OSError as error:
+            self.close()
+            raise InputError(
+                f"cannot start a worker process: {error.strerror}. Use fewer jobs, or raise the "
+                "system's limit"
+            ) from error
 
     def has_room(self) -> bool:
         queued = len(self._waiting) + sum(len(worker.pending) for worker in self._workers)
@@ -181,7 +197,7 @@ class ProcessPool:
             message = f"the process died ({ending})"
         if not worker.ready:
             raise InputError(f"while the job was loading, {message}")
-        self._workers.append(_Worker(self._setup))
+        self._start_worker()
         if not worker.pending:
             return []
         key, _ = worker.pending.popleft()

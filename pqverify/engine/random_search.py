@@ -12,7 +12,7 @@ from pqverify.engine.drawing import StopSearch, find_simplest
 from pqverify.engine.ledger import Ledger
 from pqverify.engine.outcomes import Outcome, Trials, premise
 from pqverify.engine.seeds import derive_rng
-from pqverify.engine.sequential import Tally, runs_to_refute, suspect_level
+from pqverify.engine.sequential import Tally, runs_to_confirm, suspect_level
 from pqverify.engine.verdicts import Evidence, Witness
 from pqverify.engine.witnesses import plain
 
@@ -20,6 +20,7 @@ _SCREENING_SHARE = 50
 _SUSPICIOUS = 0.02
 _HOPELESS = math.log(0.05)
 _SHRINK_STEPS = 40
+_EXTENSION = 10
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ class _Attack:
     worst: _Sample | None = None
     refutation: _Sample | None = None
 
-    def sample(self, case: Case, stream: str, *, most: int, level: float) -> _Sample:
+    def sample(
+        self, case: Case, stream: str, *, most: int, level: float, go_on: bool = False
+    ) -> _Sample:
         """Run until the allowed rate is refuted at `level`, that is hopeless, or `most` ran."""
         tally, rng = Tally(), derive_rng(self.seed, stream)
         for calls in itertools.count(1):
@@ -68,14 +71,17 @@ class _Attack:
                 raise ValueError("the failure rate allowed must depend on the case alone")
             tally = tally.plus(sum(outcome.failed), len(outcome.failed))
             wealth = tally.log_wealth(min(allowed, 1))
-            if tally.runs >= most or not _HOPELESS < wealth < -math.log(level):
+            winning = go_on and wealth > 0 and tally.runs < _EXTENSION * most
+            if (tally.runs >= most and not winning) or not _HOPELESS < wealth < -math.log(level):
                 break
         return _Sample(case, tally, allowed, name)
 
     def confirm(self, case: Case) -> _Sample:
         self.suspects += 1
         level = suspect_level(self.alpha, self.suspects)
-        sample = self.sample(case, f"confirm {self.suspects}", most=self.trials, level=level)
+        sample = self.sample(
+            case, f"confirm {self.suspects}", most=self.trials, level=level, go_on=True
+        )
         if sample.tally.refutes(sample.allowed, level):
             self.refutation = sample
         return sample
@@ -94,7 +100,9 @@ class _Attack:
         screen = self.sample(case, f"screen {self.ledger.tried}", most=most, level=_SUSPICIOUS)
         # A case on which even unbroken failure could not be confirmed has tested nothing.
         level = suspect_level(self.alpha, self.suspects + 1)
-        premise(screen.allowed < 1 and runs_to_refute(screen.allowed, level) <= self.trials)
+        tenfold = min(1, 10 * screen.allowed)
+        needed = runs_to_confirm(tenfold, screen.allowed, -math.log(level))
+        premise(screen.allowed < 1 and needed <= _EXTENSION * self.trials)
         hypothesis.target(-screen.slack)
         if self.worst is None or screen.slack < self.worst.slack:
             self.worst = screen
@@ -135,6 +143,6 @@ def search_randomly(
         doubt += f" and could have been refuted in {search.trials} trials"
     if tightest is None:
         return Evidence(method, cases, doubt=doubt or ledger.first_doubt)
-    if tightest.tally.refutes(tightest.allowed, _SUSPICIOUS**2):
+    if tightest.tally.refutes(tightest.allowed, 1e-3):
         doubt = f"too few trials to confirm a suspect: {tightest.witness.finding}"
     return Evidence(method, cases, None, doubt, tightest.slack, tightest.witness)

@@ -19,6 +19,9 @@ _WEIGHTS = (1 - _ALL_IN_WEIGHT) * _STAKES**0.25 / (_STAKES**0.25).sum()
 _LOG_WEIGHTS, _LOG_KEPT = np.log(_WEIGHTS), np.log1p(-_STAKES)
 _BOUND_STEPS = 2**30
 
+DOUBT_LEVEL = 1e-3
+"""A promise that holds is left inconclusive with at most this probability."""
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -64,3 +67,11 @@ def runs_to_refute(rate: float, alpha: float) -> int:
 def suspect_level(alpha: float, position: int) -> float:
     """The level for the `position`-th suspect, from 1. All of them together spend alpha/2."""
     return alpha / (2 * position * (position + 1))
+
+
+def runs_to_confirm(seen: float, rate: float, log_wealth: float) -> float:
+    """About how many runs that fail at the rate `seen` gain so much evidence against `rate`."""
+    if seen <= rate or rate <= 0:
+        return math.inf if seen <= rate else 1
+    passing = (1 - seen) * math.log((1 - seen) / (1 - rate)) if seen < 1 else 0
+    return math.ceil((log_wealth + 2) / (seen * math.log(seen / rate) + passing))

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from pqverify.engine.displaying import Displayed
 
-RESULT_FORMAT = 1
+RESULT_FORMAT = 2
 
 SlipKind: TypeAlias = Literal["false-statement", "proof-gap", "typo", "unstated-assumption"]
 
@@ -39,6 +39,8 @@ class Evidence:
     doubt: str | None = None
     slack: float | None = None
     tightest: Witness | None = None
+    proves: bool = False
+    note: str | None = None
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pqverify.engine.arrays import Classifier, Rng, Selector
+from pqverify.engine.arrays import Classifier, Rng, Selector, usual_float_errors
 from pqverify.engine.errors import InputError, look_up, require_count, require_probability
 from pqverify.halfspaces.oracles import PRECISIONS, Oracle, as_labels
 from pqverify.halfspaces.peeling import MARGIN_LEARNERS, Peeling, Round
@@ -60,6 +60,7 @@ def _rows_to_spare(size: int, epsilon: float, delta: float) -> float:
     return max(0, min(expected / 2, expected - math.sqrt(2 * expected * math.log(6 / delta))))
 
 
+@usual_float_errors
 def learn_halfspace(
     X: ArrayLike,
     y: ArrayLike,
@@ -82,7 +83,8 @@ def learn_halfspace(
     X, y
         Training rows, and their labels, -1 or +1.
     query
-        Gives the label of each row of a matrix. It is asked about rows far from the data.
+        Gives the label of each row of a matrix; a 0, as `np.sign` gives on the boundary, means
+        +1. It is asked about rows far from the data.
     rng
         A generator or a seed.
     epsilon, delta
@@ -125,7 +127,10 @@ def learn_halfspace(
         look_up("margin learner", margin_learner, MARGIN_LEARNERS),
     )
     oracle = Oracle(query, rows.shape[1], look_up("precision", precision, PRECISIONS), max_queries)
-    peeling = Peeling(rows, as_labels("y", y, len(rows)), oracle, np.random.default_rng(rng))
+    labels = as_labels("y", y, len(rows))
+    if (labels >= 0).all() and (oracle(rows[labels == 0]) < 0).any():
+        raise InputError("y must be -1 or +1, not 0; map 0/1 labels with 2*y - 1")
+    peeling = Peeling(rows, oracle.signed(labels), oracle, np.random.default_rng(rng))
     spare = 0 if thorough else _rows_to_spare(len(rows), epsilon, delta)
     peeling.peel(learner, epsilon, delta, spare)
     if thorough or len(peeling.X) > spare or peeling.disputed():

@@ -35,7 +35,7 @@ def as_labels(name: str, values: Any, count: int) -> Integers:
         raise InputError(f"{name} must hold one label for each of {count} rows, not {labels.shape}")
     if labels.dtype.kind not in "iuf":
         raise InputError(f"{name} must be the numbers -1 and +1, not of type {labels.dtype}")
-    if not (valid := np.abs(labels) == 1).all():
+    if not (valid := (np.abs(labels) == 1) | (labels == 0)).all():
         raise InputError(f"{name} must be -1 or +1, not {labels[valid.argmin()]}")
     return labels.astype(np.int64)
 
@@ -49,14 +49,28 @@ class Oracle:
         self._query, self._max_queries = query, max_queries
         self.dim, self.precision = dim, precision
         self.slack = (dim + 4) * precision.roundoff
-        self.queries = 0
+        self.queries, self._gives_negatives = 0, False
 
     def __call__(self, points: Floats) -> Integers:
         if not len(points):
             return np.empty(0, dtype=np.int64)
         self.require_budget(len(points))
         self.queries += len(points)
+        return self.signed(self._answers(points))
+
+    def _answers(self, points: Floats) -> Integers:
         return as_labels("the oracle's answers", self._query(points.copy()), len(points))
+
+    def signed(self, labels: Integers) -> Integers:
+        """With +1 for the 0 that `np.sign` gives on the boundary. Labels 0 and 1 are refused."""
+        self._gives_negatives |= bool((labels < 0).any())
+        if not (self._gives_negatives or labels.all()):
+            axes = self.precision.reach * np.eye(self.dim)
+            self.queries += 2 * self.dim
+            if not (self._answers(np.vstack([axes, -axes])) < 0).any():
+                raise InputError("labels must be -1 or +1, not 0; map 0/1 labels with 2*y - 1")
+            self._gives_negatives = True
+        return np.where(labels == 0, 1, labels)
 
     def require_budget(self, queries: int) -> None:
         if self.queries + queries > self._max_queries:

@@ -8,7 +8,7 @@ from pqverify.engine.arrays import Floats, Mask, Rng, signs
 from pqverify.halfspaces.heights import Normal
 from pqverify.halfspaces.oracles import Oracle
 
-_PROBES = 48
+_PROBES, _TIE_ROUNDS = 48, 4
 _LATTICE_REACH = 15
 _SPARE_BITS = 6
 
@@ -56,19 +56,31 @@ class Probing:
         return np.vstack([self.normal.around(level, rows, least_step) for level in levels])
 
     def short_rows_level_with(self, X: Floats) -> Floats:
-        rows = self._some(X)
+        """Rows at the heights of `X`, near and far.
+
+        Weights such as 0.1 and 0.3 pass for short ones nearby, but round on far rows.
+        """
+        rows = np.vstack([self._some(X) for _ in range(_TIE_ROUNDS)])
+        steps = np.vstack([self._lattice_steps() for _ in range(_TIE_ROUNDS)])
         sizes = np.abs(np.ldexp(rows, self.normal.twos) * self.normal.used).max(axis=1)
-        probes = rows + np.ldexp(self._lattice_steps(), np.frexp(sizes)[1][:, None] - 4)
+        reach = 2 ** self.rng.uniform(0, self.short_bits * 2 / 3, (len(rows), 1))
+        probes = rows + np.ldexp(steps * np.floor(reach), np.frexp(sizes)[1][:, None] - 4)
         return np.compress(self.normal.sums_exactly(probes, self.short_bits), probes, axis=0)
 
     def _some(self, X: Floats) -> Floats:
         return X.take(self.rng.integers(len(X), size=_PROBES), axis=0)
 
     def _lattice_steps(self) -> Floats:
-        """Short rows of height 0."""
-        odd, pivot = self.normal.odd_parts.astype(float), self.normal.pivot
-        shape = (_PROBES, self.oracle.dim)
-        counts = self.rng.integers(-_LATTICE_REACH, _LATTICE_REACH + 1, shape) * self.columns
-        steps = counts * odd[pivot]
-        steps[:, pivot] -= counts @ odd
+        """Short rows of height 0.
+
+        Each is a sum of steps between random pairs of columns. Steps against one fixed column
+        would all be multiples of its weight, and 15 times 0.1 hides the rounding of 0.1.
+        """
+        odd, columns = self.normal.odd_parts.astype(float), np.flatnonzero(self.columns)
+        steps, rows = np.zeros((_PROBES, self.oracle.dim)), np.arange(_PROBES)
+        for column in columns:
+            partners = self.rng.choice(np.flatnonzero(self.normal.used), _PROBES)
+            counts = self.rng.integers(-_LATTICE_REACH, _LATTICE_REACH + 1, _PROBES)
+            steps[:, column] += counts * odd[partners]
+            steps[rows, partners] -= counts * odd[column]
         return np.asarray(np.ldexp(steps, -self.normal.twos))

@@ -76,20 +76,19 @@ def _height_rule(
     normal = Normal(weights)
     if not normal.used.any():
         return _bracketed(normal, columns, X[agreed], y[agreed])
-    probing, short = Probing(oracle, normal, columns, rng), np.zeros(len(X), dtype=bool)
-    exact = probing.parallel_to_the_last_bit()
-    if probing.parallel_on_short_numbers():
-        short = normal.sums_exactly(X, probing.short_bits)
-    # Scattered disagreement may only mean that a weight such as 1/3 passed for a short one.
-    if exact or not agreed[short].any():
-        _require_agreement(X[short], y[short], agreed[short])
-    rule = _bracketed(normal, columns, X[agreed], y[agreed]) if exact else None
-    if rule and _agrees(rule, oracle, probing.rows_around(rule.levels, X)):
-        return rule
-    rule = _bracketed(normal, columns, X[short], y[short], probing.short_bits)
-    if rule and agreed[short].all():
-        return rule if _agrees(rule, oracle, probing.short_rows_level_with(X[short])) else None
-    return None
+    probing, answered = Probing(oracle, normal, columns, rng), np.where(agreed, y, -y)
+    short = normal.sums_exactly(X, probing.short_bits)
+    level_rows = probing.short_rows_level_with(X[short]) if short.any() else X[:0]
+    short &= probing.parallel_on_short_numbers()
+    rule = _bracketed(normal, columns, X, answered) if probing.parallel_to_the_last_bit() else None
+    near_rows = probing.rows_around(rule.levels, X) if rule else X[:0]
+    if not (rule and _agrees(rule, oracle, np.vstack([near_rows, level_rows]))):
+        rule = _bracketed(normal, columns, X[short], answered[short], probing.short_bits)
+        if not (rule and _agrees(rule, oracle, level_rows)):
+            return None
+    # The oracle has shown that it does not round on short rows, so `y` must agree with it there.
+    _require_agreement(X[short], y[short], agreed[short])
+    return rule if rule.bits else _bracketed(normal, columns, X[agreed], y[agreed])
 
 
 def _require_agreement(X: Floats, y: Integers, agreed: Mask) -> None:

@@ -7,12 +7,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_consistent_length, check_random_state, column_or_1d, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pqverify.engine.arrays import Floats, Integers, Mask, Rng
+from pqverify.engine.arrays import Floats, Integers, Mask, Rng, usual_float_errors
 from pqverify.engine.errors import InputError, look_up, require_probability
 from pqverify.learners.selective.boosted import LeafValue
 from pqverify.learners.selective.calibration import calibrate, held_out_count, rows_needed
@@ -30,7 +31,7 @@ METHODS: dict[str, Callable[[Evidence], Score]] = {
 }
 # The score is learnt from samples of this size, so its cost does not grow with the table.
 SAMPLE_ROWS = 5000
-_BATCH_ROWS = 50_000
+_BATCH_ROWS, _BATCH_CELLS = 50_000, 2_000_000
 _ROUNDING = 1e-9
 
 
@@ -44,6 +45,13 @@ def _take(X: Any, rows: Integers | slice) -> Any:
 
 def _sample(X: Any, rng: Rng) -> Any:
     return _take(X, np.sort(rng.permutation(X.shape[0])[:SAMPLE_ROWS]))
+
+
+def _is_regressor(estimator: Any) -> bool:
+    return isinstance(estimator, BaseEstimator) and get_tags(estimator).estimator_type not in (
+        "classifier",
+        None,
+    )
 
 
 def _labels(y: Any) -> Any:
@@ -118,6 +126,7 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.confidence = confidence
         self.random_state = random_state
 
+    @usual_float_errors
     def fit(self, X: Any, y: Any, X_test: Any = None) -> Self:
         """Fit the estimator, and learn where to abstain. With no `X_test`, no shift is assumed."""
         rate, confidence = self.rejection_rate, self.confidence
@@ -128,7 +137,14 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_consistent_length(X, y)
         X_test = _take(X, slice(0)) if X_test is None else self._checked(X_test)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        self.classes_ = np.unique(y)
+        if (self.estimator is not None and not hasattr(self.estimator, "predict")) or _is_regressor(
+            self.estimator
+        ):
+            raise InputError(f"{type(self.estimator).__name__} is no scikit-learn classifier")
+        frozen = isinstance(self.estimator, FrozenEstimator)
+        self.classes_ = (
+            np.union1d(y, getattr(self.estimator, "classes_", y)) if frozen else np.unique(y)
+        )
         self.rows_needed_ = rows_needed(rate, confidence)
         self.held_out_rows_ = held_out_count(len(y), rate, confidence)
         held_out, kept = map(np.sort, np.split(rng.permutation(len(y)), [self.held_out_rows_]))
@@ -184,7 +200,11 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return {names[each]: float(shares[each]) for each in np.argsort(-shares) if shares[each]}
 
     def _fit_estimator(self, X: Any, y: Any, X_test: Any, rng: Rng) -> Evidence:
-        estimator = default_estimator(len(y)) if self.estimator is None else self.estimator
+        estimator = (
+            default_estimator(len(y), len(self.classes_))
+            if self.estimator is None
+            else self.estimator
+        )
         self.estimator_ = fitted(estimator, X, y, int(rng.integers(2**31)))
         rows = _sample(np.arange(len(y)), rng)
         X, X_test = _take(X, rows), _sample(X_test, rng)
@@ -204,10 +224,12 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             rng=rng,
         )
 
+    @usual_float_errors
     def _scores(self, X: Any) -> Floats:
         scores = np.zeros(X.shape[0])
-        for start in range(0, len(scores), _BATCH_ROWS):
-            batch = _take(X, rows := slice(start, start + _BATCH_ROWS))
+        size = min(_BATCH_ROWS, 1 + _BATCH_CELLS // len(self.classes_))
+        for start in range(0, len(scores), size):
+            batch = _take(X, rows := slice(start, start + size))
             scores[rows] = self._score(batch, self._encoder.transform(batch)) if self._score else 0
         return scores
 
@@ -215,7 +237,20 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """A DataFrame stays one, since the estimator may want its columns by name."""
         if not reset:
             check_is_fitted(self, "n_features_in_")
+        if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
+            X = np.array(X, dtype=object)  # Or numbers beside text would become text.
         as_given = isinstance(X, pd.DataFrame) and not X.empty
+        names = list(X.columns) if as_given else None
+        if reset:
+            self._column_names = names
+        elif (
+            names
+            and self._column_names not in (None, names)
+            and not hasattr(self, "feature_names_in_")
+        ):
+            raise InputError(
+                f"the columns are {names}, and in `fit` they were {self._column_names}"
+            )
         checks = {"dtype": None, "accept_sparse": "csr", "ensure_all_finite": False}
         return validate_data(self, X, reset=reset, skip_check_array=as_given, **checks)
 
@@ -232,5 +267,6 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         else:
             inner = get_tags(self.estimator)
-            tags.input_tags, tags.classifier_tags = inner.input_tags, inner.classifier_tags
+            tags.input_tags = inner.input_tags
+            tags.classifier_tags = inner.classifier_tags or tags.classifier_tags
         return tags

@@ -24,6 +24,10 @@ def _command(result: AuditResult) -> doc.Line | None:
     """None if the audit was given Python objects, which no command line can name."""
     settings = {**result.settings, "seed": result.seed}
     params = settings.pop("params", {})
+    if settings.get("max_budget") == settings.get("budget"):
+        settings.pop("max_budget", None)
+    elif (settings.get("budget"), settings.get("max_budget")) == (2000, 20_000):
+        del settings["budget"], settings["max_budget"]
     named = ":" in result.learner and not any(
         str(v).startswith("python:") for v in settings.values()
     )

@@ -18,10 +18,14 @@ def headline(result: AuditResult) -> str:
     if result.verdict == AuditVerdict.BROKEN:
         kinds = ", ".join(each.kind for each in result.misbehaviour)
         return f"BROKEN: {result.learner} misbehaved ({kinds}), and no violation was found."
+    if result.ending == "interrupted":
+        return f"INTERRUPTED: the audit of {result.learner} did not finish."
     if result.inconclusive:
         return f"INCONCLUSIVE for {result.learner}: {result.inconclusive}."
+    if result.ending == "cleared":
+        return f"FIXED: {result.learner} keeps its promise on this case."
     if result.replayed:
-        return f"FIXED: {result.learner} no longer fails on this case."
+        return f"NO VIOLATION FOUND in {result.learner}, but it is not shown to be fixed."
     return f"NO VIOLATION FOUND in {result.learner}. That is not a proof."
 
 
@@ -67,6 +71,8 @@ def gist(result: AuditResult) -> str:
     if result.misbehaviour:
         return misbehaved(result.misbehaviour[0])
     calls = result.learner_calls.search + result.learner_calls.confirm
+    if result.ending == "interrupted":
+        return f"It was interrupted after {calls:,} runs."
     return result.inconclusive or f"{calls:,} runs found no violation, which is not a proof."
 
 
@@ -77,6 +83,12 @@ def swept(result: AuditResult) -> list[str]:
         + (f" ({point.clause})" if point.clause else "")
         for point in result.sweep
     ]
+
+
+def not_checked(result: AuditResult) -> list[str]:
+    others = [f"{name}: {each}" for name, each in result.versions.items() if "worker" in name]
+    mismatch = f"That versions which differ from those here change nothing ({'; '.join(others)})."
+    return [*result.unchecked, *[mismatch] * bool(others)]
 
 
 def _block(title: str, lines: tuple[str, ...] | list[str], closing: str = "") -> str:
@@ -98,4 +110,6 @@ def audit_as_text(result: AuditResult) -> str:
         parts.append(_block(title, each.scenario, each.traceback))
     if result.sweep:
         parts.append(_block("Sweep:", swept(result)))
+    if lines := not_checked(result):
+        parts.append(_block("Not checked:", lines))
     return "\n\n".join([*parts, effort(result)])

@@ -62,6 +62,8 @@ def claim_troubles(claim: ClaimResult) -> list[str]:
         troubles.insert(0, _witnessed(f"{claim.id} is REFUTED: {claim.statement}", claim.witness))
     if claim.verdict == Verdict.INCONCLUSIVE:
         troubles.insert(0, f"{claim.id} is INCONCLUSIVE: {claim.reason}")
+    elif claim.reason and claim.verdict != Verdict.CITED:
+        troubles.insert(0, f"{claim.id} is {claim.verdict.value}, but {claim.reason}.")
     return troubles
 
 

@@ -82,6 +82,9 @@ def _unchecked(
     if any(result.interrupted for result in ran):
         yield "A check was interrupted, so some claims are missing."
     yield from _audits(audits, "inconclusive")
+    for number, audit in enumerate(audits, 1):
+        for line in audit_text.not_checked(audit):
+            yield [doc.Link(audit.learner, f"audit-{number}"), f": {line}"]
 
 
 def _provenance(results: Sequence[Result]) -> doc.Section:

@@ -1,5 +1,6 @@
 """A counterexample as a pytest file that fails until the learner is fixed."""
 
+import ast
 import os
 import pprint
 import re
@@ -33,8 +34,7 @@ def _source_of(reference: str, folder: Path) -> str:
 
 def regression_test(result: AuditResult, references: dict[str, str], folder: Path) -> str:
     """`references` names the `learner`, and each setting that is the user's own code or table."""
-    case = result.counterexample or result.misbehaviour[0].input
-    saved = {"settings": result.settings, "counterexample": case}
+    saved = result.saved_case
     name = re.sub(r"\W", "_", result.learner.rpartition(":")[2], flags=re.ASCII)
     return _TEMPLATE.format(
         case=pprint.pformat(saved, width=92, compact=True, sort_dicts=False),
@@ -43,3 +43,14 @@ def regression_test(result: AuditResult, references: dict[str, str], folder: Pat
             f"{key}={_source_of(text, folder)}" for key, text in references.items()
         ),
     )
+
+
+def is_regression_test(path: Path) -> bool:
+    """Whether the file is as `regression_test` wrote it, with no code added since."""
+    try:
+        *head, test = (module := ast.parse(path.read_bytes())).body
+    except (SyntaxError, ValueError):
+        return False
+    template = ast.parse(_TEMPLATE.format(case=0, name="", arguments=""))
+    same_shape = len(head) + 1 == len(template.body) and len(getattr(test, "body", ())) == 1
+    return same_shape and ast.get_docstring(module) == ast.get_docstring(template)

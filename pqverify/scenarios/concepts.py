@@ -1,6 +1,7 @@
 """What a concept class is: a few functions of its parameters."""
 
-from collections.abc import Callable, Iterable, Mapping
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -12,6 +13,12 @@ from pqverify.engine.errors import InputError, blaming
 Parameters: TypeAlias = Mapping[str, Any]
 
 _BISECTION_STEPS = 60
+
+
+def _blamed(what: str, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    with blaming(f"the function {what}"):
+        found = function(*arguments, **keywords)
+        return list(found) if isinstance(found, Iterator) else found
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,12 @@ class ConceptClass:
     simpler: Callable[..., Iterable[Parameters]] | None = None
     wording: Callable[..., str] | None = None
     dim: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, function in list(vars(self).items()):
+            if callable(function):
+                blamed = functools.partial(_blamed, f"`{name}` of {self.name}", function)
+                object.__setattr__(self, name, blamed)
 
     def __call__(self, **parameters: Any) -> "Concept":
         return Concept(self, parameters)

@@ -2,12 +2,12 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from sklearn.base import BaseEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from pqverify import ConceptClass, InputError
 from pqverify.learners.faulty_example import midpoint_threshold
+from tests.estimator_kit import Selective
 from tests.learner_kit import abstainer, bracket, careful, careless, everything, signs
 
 
@@ -126,25 +126,6 @@ def test_a_concept_class_of_your_own_needs_three_things(audit_here):
     assert (
         "radius" in audit_here(on_radii(careless), concepts=discs, dim=2).counterexample["concept"]
     )
-
-
-class Selective(BaseEstimator):
-    seeds = []  # noqa: RUF012
-
-    def __init__(self, selects_everything=False, random_state=0):
-        self.selects_everything, self.random_state = selects_everything, random_state
-
-    def fit(self, X, y, X_test=None):
-        assert not hasattr(self, "pair_")
-        assert len(X_test) == 100
-        self.seeds.append(self.random_state)
-        self.pair_ = careful(X, y, X_test, None)
-
-    def predict(self, X):
-        return self.pair_[0](X)
-
-    def select(self, X):
-        return everything(X) if self.selects_everything else self.pair_[1](X)
 
 
 def test_an_estimator_is_cloned_and_reseeded_for_each_run(audit_here):

@@ -34,11 +34,13 @@ def guesser(contract, abstains, crashes):
 @st.composite
 def promises(draw):
     concepts = draw(st.sampled_from(list(CONCEPT_CLASSES)))
-    assumptions = [{}, {"marginal": "uniform"}]
+    contract, assumptions = draw(st.sampled_from(list(CONTRACTS))), [{}, {"marginal": "uniform"}]
     if not CONCEPT_CLASSES[concepts].snap:
         assumptions += [{"marginal": "gaussian"}, {"margin": 0.1, "radius": 1}, {"margin": 0.3}]
+    if CONTRACTS[contract].agnostic:
+        assumptions = [each for each in assumptions if "marginal" not in each]
     return {
-        "contract": draw(st.sampled_from(list(CONTRACTS))),
+        "contract": contract,
         "concepts": concepts,
         "dim": CONCEPT_CLASSES[concepts].dim or draw(st.sampled_from([1, 2, 3, 12, 50])),
         "epsilon": draw(st.sampled_from([0.001, 0.1, 0.3])),

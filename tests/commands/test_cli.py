@@ -68,7 +68,7 @@ def test_check_shows_the_erratum_beside_a_claim_and_saves_the_public_keys(cli, t
     saved = json.loads((tmp_path / "r.json").read_text())
     assert done.returncode == 0
     assert "rate = 1/2" in done.stdout
-    assert (saved["format"], saved["seed"]) == (1, 0)
+    assert (saved["format"], saved["seed"]) == (2, 0)
     assert {"id", "verdict", "cases", "mutants"} <= saved["claims"][0].keys()
     assert ("balance-as-printed", True) in [(e["id"], e["refuted"]) for e in saved["errata"]]
 

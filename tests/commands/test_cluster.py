@@ -42,6 +42,16 @@ def test_a_cluster_gives_the_local_result_even_if_a_worker_is_killed(kit, caller
         )
         assert spread.exit_code == 0
 
+        calls = len(callers())
+        with ThreadPoolExecutor() as background:
+            running = background.submit(
+                pqverify.audit, "mine.py:slow", **PROMISE, budget=150, scheduler=address
+            )
+            callers(calls + 30)
+            for nanny in cluster.workers.values():
+                os.kill(nanny.pid, signal.SIGKILL)
+            assert comparable(running.result(timeout=100)) == comparable(spread)
+
         dying = pqverify.audit(
             lambda *inputs: os._exit(1), **PROMISE, budget=7, shrink_budget=0, scheduler=address
         )
@@ -49,6 +59,18 @@ def test_a_cluster_gives_the_local_result_even_if_a_worker_is_killed(kit, caller
         assert pqverify.check("reverse-markov", scheduler=address) == pqverify.check(
             "reverse-markov"
         )
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_worker_with_another_scikit_learn_is_named(kit, tmp_path):
+    (record := tmp_path / "other/scikit_learn-0.1.dist-info").mkdir(parents=True)
+    (record / "METADATA").write_text("Name: scikit-learn\nVersion: 0.1\n")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
+    with LocalCluster(n_workers=1, **options) as cluster, cluster.get_client() as client:
+        client.run(exec, f"import sys; sys.path.insert(0, {str(record.parent)!r})")
+        address = cluster.scheduler_address
+        result = pqverify.audit("mine.py:careful", **PROMISE, budget=20, scheduler=address)
+    assert "scikit-learn on a Dask worker: 0.1" in str(result)
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(cli, kit, promise):

@@ -156,7 +156,7 @@ def test_the_command_shown_reproduces_the_audit(cli, kit, promise):
     ("damage", "cause"),
     [
         (lambda saved: json.dumps(saved)[:-40], "damaged"),
-        (lambda saved: json.dumps(saved | {"format": 2}), "has format 2"),
+        (lambda saved: json.dumps(saved | {"format": 3}), "has format 3"),
         (lambda saved: json.dumps(saved | {"verdict": "fine"}), "damaged"),
         (lambda saved: json.dumps(saved | {"finding": None}), "damaged"),
         (

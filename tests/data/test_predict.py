@@ -107,7 +107,7 @@ def test_an_ignored_column_plays_no_part(tables):
     ],
 )
 def test_a_refusal_leaves_every_file_as_it_was(cli, tables, options, message):
-    Path("old.csv").write_text("earlier work")
+    Path("old.csv").write_text("prediction,selected\nearlier,True\n")
     Path("mine.py").write_text("from sklearn.svm import SVC, SVR\nbroken, number = SVC(C=-1), 3\n")
     before = {each: each.read_bytes() for each in Path().iterdir()}
     done = cli(*COMMAND, *options)

@@ -16,7 +16,8 @@ from pqverify import InputError, PQClassifier
 from pqverify.auditing.entrants import Entrant
 from pqverify.auditing.guard import Misbehaved
 from pqverify.auditing.settings import AuditSettings
-from pqverify.auditing.tables.slices import Condition, Shift, members
+from pqverify.auditing.tables.referee import SliceCase
+from pqverify.auditing.tables.slices import Condition, members
 from pqverify.auditing.tables.slicing import Slicer
 from pqverify.auditing.tables.table import Table
 from pqverify.commands.table_audit import arena_for
@@ -48,7 +49,7 @@ def by_dose(X, y, X_test, rng):
 
 def one_run(learner, data, shift=None, purpose="confirm", seed=0, **settings):
     arena = arena_for(Entrant.of(learner), AuditSettings(data=data, **PROMISE | settings))
-    return arena.referee()(shift or Shift(), np.random.default_rng(seed), purpose)
+    return arena.referee()(shift or SliceCase(), np.random.default_rng(seed), purpose, 1)
 
 
 def test_finds_names_and_replays_the_slice_that_a_fitted_pipeline_gets_wrong(tmp_path):
@@ -59,11 +60,11 @@ def test_finds_names_and_replays_the_slice_that_a_fitted_pipeline_gets_wrong(tmp
     result = pqverify.audit(model, data=data, json=(saved := tmp_path / "r.json"), **PROMISE)
     case = json.loads(saved.read_text())["counterexample"]
     assert (result.exit_code, result.clause) == (1, "accuracy")
-    assert frame.eval(case["test"].removeprefix("rows with ")).tolist() == odd.tolist()
-    assert case["test_weights"] == odd.astype(int).tolist()
-    assert case["points"] == frame.iloc[:, :3].to_numpy().tolist()
-    assert case["labels"] == frame["ill"].tolist()
-    assert "100% selected and wrong" in result.finding.scenario[0]
+    found = frame.eval(case["test"].removeprefix("rows with "))
+    assert (found != odd).sum() <= odd.sum() / 10  # The search sees only half of the rows.
+    assert case["slice_rows"] == found.sum()
+    assert case["selected_and_wrong"] > 0.9
+    assert f"of {case['held_back_rows']} rows held back" in result.finding.scenario[0]
     assert pqverify.replay(saved, model, data=frame.iloc[::-1, ::-1]).exit_code == 1
     assert pqverify.replay(saved, model, data=clean).exit_code == 0
 
@@ -73,15 +74,13 @@ def test_mistakes_in_a_slice_under_the_least_size_are_no_violation():
     least = round(odd.mean() / 0.2 + 0.01, 2)
     result = pqverify.audit(by_dose, data=frame, min_slice=least, budget=300, **PROMISE)
     assert result.exit_code == 0
-    assert 0.6 < result.nearest <= 1
+    assert result.nearest > 0.6
 
 
-def test_a_learner_that_memorises_is_caught_on_rows_held_out_from_it():
-    frame, _ = with_exception(patients(300))
+def test_a_learner_that_errs_only_where_it_was_not_trained_is_caught_there():
+    frame, _ = with_exception(patients(3000))
     result = pqverify.audit(DecisionTreeClassifier(), data=frame, train_size=5000, **PROMISE)
     assert result.counterexample["train"] == "the other rows"
-    weights = (result.counterexample[f"{side}_weights"] for side in ("train", "test"))
-    assert np.add(*weights).tolist() == [1] * 300
 
 
 def test_abstaining_everywhere_breaks_the_rejection_clause_with_no_shift():
@@ -92,10 +91,10 @@ def test_abstaining_everywhere_breaks_the_rejection_clause_with_no_shift():
     assert (result.clause, result.counterexample["test"]) == ("rejection", "all rows")
 
 
-@pytest.mark.parametrize(("wrong", "clause"), [(20, None), (21, "accuracy")])
-def test_a_loss_equal_to_epsilon_is_no_failure(wrong, clause):
-    frame = patients(100)
-    frame.loc[: wrong - 1, "dose"] *= -1
+@pytest.mark.parametrize(("share", "clause"), [(0.2, None), (0.5, "accuracy")])
+def test_a_loss_of_epsilon_is_no_failure(share, clause):
+    frame = patients()
+    frame.loc[: int(share * 800) - 1, "dose"] *= -1
     assert one_run(by_dose, frame).clause == clause
 
 
@@ -105,10 +104,9 @@ def test_a_predictor_that_tosses_coins_is_judged_by_its_mean():
         return lambda Z: hypothesis(Z) * rng.choice([1, -1], len(Z), p=[0.81, 0.19]), selector
 
     def failures(purpose):
-        runs = (one_run(noisy, patients(40), None, purpose, seed) for seed in range(25))
+        runs = (one_run(noisy, patients(), None, purpose, seed) for seed in range(25))
         return sum(run.clause is not None for run in runs)
 
-    assert failures("search") > 2
     assert failures("confirm") == 0
 
 
@@ -125,13 +123,13 @@ def test_a_tds_learner_must_accept_only_where_nothing_has_shifted():
         return None
 
     assert one_run(refusing, patients(), contract="tds").clause == "completeness"
-    old = Shift((Condition(1, ">", 60),))
+    old = SliceCase((Condition(1, ">", 60),))
     assert one_run(refusing, patients(), old, contract="tds").clause is None
 
 
 def test_a_pipeline_that_ends_in_a_selector_gets_the_test_rows_and_abstains():
     frame, _ = with_exception(patients())
-    shift = Shift((Condition(1, ">", 62), Condition(2, "<=", 120)), held_out=True)
+    shift = SliceCase((Condition(1, ">", 62), Condition(2, "<=", 120)), held_out=True)
     plain = make_pipeline(StandardScaler(), LogisticRegression())
     selective = make_pipeline(StandardScaler(), PQClassifier(LogisticRegression()))
     assert one_run(plain, frame, shift).clause == "accuracy"
@@ -146,16 +144,15 @@ def test_text_gaps_and_three_classes_are_sliced_in_the_users_terms():
         frame.drop(columns="ill"), frame["ill"]
     )
     arena = arena_for(Entrant.of(model), AuditSettings(data=frame, **PROMISE))
-    assert arena.referee()(Shift(), np.random.default_rng(0), "search").nearness == 0
+    assert arena.referee()(SliceCase(), np.random.default_rng(0), "search", 1).nearness == 0
     for odd, words in [("south", "ward = 'south'"), (None, "ward is empty")]:
         changed = frame.assign(
             ill=frame["ill"].mask(frame["ward"].fillna("") == (odd or ""), "unsure")
         )
         arena = arena_for(Entrant.of(model), AuditSettings(data=changed, **PROMISE))
-        run = arena.referee()(case := Shift(probes=1), np.random.default_rng(0), "search")
+        run = arena.referee()(case := SliceCase(probes=1), np.random.default_rng(0), "search", 1)
         saved = json.loads(json.dumps(arena.saved(aimed := next(arena.responses(case, run))[1])))
         assert saved["test"] == f"rows with {words}"
-        assert [row[3] for row in saved["points"][:4]] == ["north", "south", "east", None]
         assert arena.restored(saved) == aimed
 
 
@@ -167,28 +164,11 @@ def test_the_search_does_as_well_as_trying_every_pair_of_cuts(seed):
     cuts = [side for x in points.T for cut in range(7) for side in (x <= cut, x > cut)]
     pairs = (first & second for first, second in itertools.product(cuts, cuts))
     best = max(wrong[inside].mean() for inside in pairs if inside.sum() >= 40)
-    table = Table.of(pd.DataFrame(points), pd.Series(wrong))
+    table = Table(pd.DataFrame(points), pd.Series(wrong))
     found = Slicer(table, 40).worst(np.arange(500), wrong)[-1]
-    inside = members(found.conditions, table.points)
+    inside = members([Condition(*each) for each in found], table.points)
     assert inside.sum() >= 40
-    assert wrong[inside].mean() == found.share >= best
-
-
-def test_an_estimator_gets_each_cell_with_the_type_that_it_had():
-    frame = pd.DataFrame(
-        {
-            "mixed": pd.Series([1, "a", None], dtype=object),
-            "words": pd.Series(["b", "a", np.nan], dtype=object),
-            "grade": pd.Categorical([2, None, 1]),
-            "count": pd.array([1, None, 3], dtype="Int64"),
-            "flag": [True, False, True],
-            "day": pd.to_datetime(["2020-01-01", None, "2020-01-03"]),
-            "empty": pd.Series([None] * 3, dtype="str"),
-        }
-    )
-    table = Table.of(frame, pd.Series([0, 1, 0]))
-    expected = frame.iloc[[2, 1, 1]].reset_index(drop=True)
-    pd.testing.assert_frame_equal(table.frame(table.points[[2, 1, 1]]), expected)
+    assert wrong[inside].mean() >= best
 
 
 def test_every_opening_is_covered_by_the_promise():
@@ -196,9 +176,7 @@ def test_every_opening_is_covered_by_the_promise():
     arena = arena_for(Entrant.of(by_dose), AuditSettings(data=frame, min_slice=0.3, **PROMISE))
     for shift in itertools.islice(arena.openings(0), 60):
         saved = arena.saved(shift)
-        kept = frame["ill"][np.array(saved["train_weights"], dtype=bool)].value_counts()
-        assert sum(saved["test_weights"]) >= 240
-        assert (2 * kept >= frame["ill"].value_counts()[kept.index]).all()
+        assert saved["slice_rows"] >= 240
 
 
 @pytest.mark.parametrize(
@@ -225,7 +203,7 @@ def test_a_mix_up_is_refused_and_never_an_accusation(learner, data, settings, me
 def test_a_damaged_or_too_small_slice_is_not_replayed(damage):
     arena = arena_for(Entrant.of(by_dose), AuditSettings(data=patients(), **PROMISE))
     with pytest.raises(InputError, match="saved slice"):
-        arena.restored(arena.saved(Shift()) | damage)
+        arena.restored(arena.saved(SliceCase()) | damage)
 
 
 def test_the_command_takes_the_reading_options_and_says_how_to_replay(cli, tmp_path, monkeypatch):

@@ -11,29 +11,28 @@ import pandas as pd
 
 from pqverify.auditing import guard
 from pqverify.auditing.contracts import Contract, Inputs
-from pqverify.auditing.entrants import fitted_clone, is_estimator, selector_of
+from pqverify.auditing.entrants import NO_SELECTOR, fitted_clone, is_estimator, selector_of
 from pqverify.auditing.predictors import Oracle
-from pqverify.auditing.tables.names import find_columns, label_key, matches
+from pqverify.auditing.tables.fitted import best_reading, columns_for, is_fitted
+from pqverify.auditing.tables.names import label_key, matches
 from pqverify.auditing.tables.table import Table
 from pqverify.engine.arrays import Floats, Integers, Rng, signs
 from pqverify.engine.errors import InputError
 
-Answers: TypeAlias = Callable[[Floats], Integers]
+Answers: TypeAlias = Callable[[Integers, Floats | float], Integers]
+"""Takes rows of the table, and a share by which to nudge each of their numbers."""
+
+_READING_ROWS = 2000
 
 
-def _is_fitted(model: Any) -> bool:
-    from sklearn.base import BaseEstimator
-    from sklearn.exceptions import NotFittedError
-    from sklearn.utils.validation import check_is_fitted
-
-    if not isinstance(model, BaseEstimator) or not hasattr(model, "fit"):
-        learnt = (name.endswith("_") for name in getattr(model, "__dict__", ()))
-        return hasattr(model, "predict") and (not hasattr(model, "fit") or any(learnt))
-    try:
-        check_is_fitted(model)
-    except NotFittedError:
-        return False
-    return True
+def _nudged(frame: pd.DataFrame, nudge: Floats | float) -> pd.DataFrame:
+    if not np.any(nudge):
+        return frame
+    frame = frame.copy()
+    for position in np.flatnonzero([dtype.kind in "iuf" for dtype in frame.dtypes]):
+        cells = frame.iloc[:, position]
+        frame.isetitem(position, cells + np.asarray(nudge)[:, position] * cells.abs().clip(1e-3))
+    return frame
 
 
 class TableLearner:
@@ -41,11 +40,13 @@ class TableLearner:
 
     def __init__(self, learner: Any, contract: Contract, table: Table) -> None:
         self._learner, self._contract, self._table = learner, contract, table
-        self.fitted = _is_fitted(learner)
-        self._form: Callable[[Floats], Any] = table.frame
+        self.fitted, self._frame = is_fitted(learner), table.frame
+        self.note: str | None = None
         if self.fitted:
-            self._form = self._form_fitted_on(learner)
             self._require_same_classes(getattr(learner, "classes_", table.classes))
+            rows = table.shuffled[::-1][: min(_READING_ROWS, len(table) // 2 + 1)]
+            readings, labels = [*table.readings, table.frame], table.classes[table.codes[rows]]
+            self._frame = readings[best_reading(learner, [r.iloc[rows] for r in readings], labels)]
         elif not is_estimator(learner):
             self._require_signed_numbers()
 
@@ -53,35 +54,40 @@ class TableLearner:
         """From these rows of the table. None is a rejection."""
         if self.fitted:
             return self._answers_of(self._learner)
-        X, X_test, codes = *(self._table.points[rows] for rows in (train, test)), self._table.codes
+        points, codes = self._table.points, self._table.codes
         if is_estimator(self._learner):
-            shown = self._form(X_test) if self._contract.sees_test else None
+            X_test = self._rows(test) if self._contract.sees_test else None
             y = self._table.classes[codes[train]]
             return self._answers_of(
-                guard.call(fitted_clone, self._learner, self._form(X), y, shown, rng)
+                guard.call(fitted_clone, self._learner, self._rows(train), y, X_test, rng)
             )
-        unused = Oracle(lambda rows: codes[:0], X.shape[1])
-        inputs = Inputs(X, signs(codes[train] == 1), X_test, unused, rng)
-        predictor = self._contract.learn(self._learner, inputs)
-        return predictor and (lambda points: np.array([0, 2, 1])[predictor(points)])
+        unused = Oracle(lambda rows: codes[:0], points.shape[1])
+        inputs = Inputs(points[train], signs(codes[train] == 1), points[test], unused, rng)
+        if (predictor := self._contract.learn(self._learner, inputs)) is None:
+            return None
+        return lambda rows, nudge: np.array([0, 2, 1])[predictor.on(points)(rows, nudge)]
+
+    def _rows(self, rows: Integers, nudge: Floats | float = 0) -> Any:
+        frame = _nudged(self._frame.take(rows).reset_index(drop=True), nudge)
+        return columns_for(self._learner, frame) if self.fitted else frame
 
     def _answers_of(self, model: Any) -> Answers:
         selector = selector_of(model) if self._contract.may_abstain else None
+        self.note = NO_SELECTOR if self._contract.may_abstain and not selector else None
 
-        def answers(points: Floats) -> Integers:
-            X = self._form(points)
-            codes = self._codes(guard.call(lambda: np.asarray(model.predict(X.copy()))), len(X))
-            return (codes + 1) * (guard.selection_from(selector, X) if selector else 1)
+        def answers(rows: Integers, nudge: Floats | float) -> Integers:
+            X = self._rows(rows, nudge)
+            predictions = guard.call(lambda: np.asarray(model.predict(X.copy())))
+            if predictions.shape != rows.shape:
+                message = f"predict gave shape {predictions.shape} for {len(rows)} rows"
+                raise guard.Misbehaved("shape", message)
+            selected = guard.selection_from(selector, X) if selector else np.ones(len(X), bool)
+            positions, labels = pd.factorize(predictions[selected], use_na_sentinel=False)
+            codes = np.zeros(len(rows), dtype=np.int64)
+            codes[selected] = np.array([1 + self._code(each) for each in labels])[positions]
+            return codes
 
         return answers
-
-    def _codes(self, predictions: Any, rows: int) -> Integers:
-        if predictions.shape != (rows,):
-            message = f"predict gave shape {predictions.shape} for {rows} rows"
-            raise guard.Misbehaved("shape", message)
-        positions, labels = pd.factorize(predictions, use_na_sentinel=False)
-        codes = np.array([self._code(label) for label in labels.tolist()])
-        return np.asarray(codes[positions], dtype=np.int64)
 
     def _code(self, label: Any) -> int:
         classes = self._table.classes.tolist()
@@ -89,23 +95,8 @@ class TableLearner:
             return found[0]
         if self.fitted and label in list(getattr(self._learner, "classes_", ())):
             return len(classes)  # The table has no row of this class.
-        message = f"predict gave {label!r}, and the table's labels are {classes}"
+        message = f"predict gave {np.asarray(label).item()!r}, and the table's labels are {classes}"
         raise guard.Misbehaved("labels", message)
-
-    def _form_fitted_on(self, model: Any) -> Callable[[Floats], Any]:
-        """The columns that the model knows, under its names; or an array, if it knows no names."""
-        table = self._table
-        if (names := getattr(model, "feature_names_in_", None)) is not None:
-            positions = find_columns(names, table.names, "the model needs more than the table has")
-            return lambda points: table.frame(points).iloc[:, positions].set_axis(names, axis=1)
-        if not hasattr(model, "n_features_in_"):
-            return table.frame
-        if model.n_features_in_ != len(table.columns):
-            raise InputError(
-                f"the model was fitted to {model.n_features_in_} unnamed columns, and the table "
-                f"has {len(table.columns)} beside the label"
-            )
-        return lambda points: table.frame(points).to_numpy()
 
     def _require_same_classes(self, known: Any) -> None:
         """A model of 0 and 1 on a table of -1 and 1 is a mix-up, and no violation."""

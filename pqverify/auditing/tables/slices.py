@@ -1,15 +1,23 @@
-"""Slices of a table in the user's terms, and the shifts that are made of them."""
+"""Slices of a table in the user's terms, as conditions on its columns."""
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+import math
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 
-from pqverify.auditing.tables.table import Table
-from pqverify.engine.arrays import Floats, Integers, Mask
+from pqverify.auditing.tables.names import find_column
+from pqverify.auditing.tables.table import Column, Table, seconds_of
+from pqverify.engine.arrays import Floats, Mask
 
-MOST_CONDITIONS = 3
-NUMBER_TESTS, TEXT_TESTS, GAP_TESTS = ("<=", ">"), ("=", "!="), ("is empty", "is not empty")
+MAX_CONDITIONS = 3
+NUMBER_TESTS, DATE_TESTS, TEXT_TESTS = ("<=", ">"), ("<", ">="), ("=", "!=")
+GAP_TESTS = ("is empty", "is not empty")
+_ORDERS = {"<=": np.less_equal, ">": np.greater, "<": np.less, ">=": np.greater_equal}
+
+
+def tests_for(column: Column) -> tuple[str, str]:
+    return DATE_TESTS if column.dated else NUMBER_TESTS if column.categories is None else TEXT_TESTS
 
 
 class Condition(NamedTuple):
@@ -19,23 +27,42 @@ class Condition(NamedTuple):
     test: str
     value: float = 0.0
 
+    @property
+    def is_cut(self) -> bool:
+        return self.test in _ORDERS
+
     def holds(self, points: Floats) -> Mask:
         cells = points[:, self.column]
         if self.test in GAP_TESTS:
             return np.asarray(np.isnan(cells) == (self.test == GAP_TESTS[0]))
-        if self.test in NUMBER_TESTS:
-            return cells <= self.value if self.test == "<=" else cells > self.value
+        if self.is_cut:
+            return np.asarray(_ORDERS[self.test](cells, self.value))
         return np.asarray(((cells == self.value) == (self.test == "=")) & ~np.isnan(cells))
 
-    def shown_value(self, table: Table) -> str | float | None:
-        if (categories := table.columns[self.column].categories) is not None:
-            return str(categories[int(self.value)]) if self.test in TEXT_TESTS else None
-        whole = float(self.value).is_integer() and abs(self.value) < 2**53
-        return None if self.test in GAP_TESTS else int(self.value) if whole else self.value
+    def saved(self, table: Table) -> dict[str, Any]:
+        """By column name, so that it outlives a reordering of the columns."""
+        column, value = table.columns[self.column], self.value
+        shown: Any = int(value) if float(value).is_integer() and abs(value) < 2**53 else value
+        if self.test in GAP_TESTS:
+            shown = None
+        elif column.categories is not None:
+            shown = column.categories[int(value)]
+        elif column.dated:
+            shown = str(pd.Timestamp(value, unit="s")).removesuffix(" 00:00:00")
+        return {"column": str(column.name), "test": self.test, "value": shown}
 
-    def in_words(self, table: Table) -> str:
-        value = "" if self.test in GAP_TESTS else f" {self.shown_value(table)!r}"
-        return f"{table.columns[self.column].name} {self.test}{value}"
+    @classmethod
+    def restored(cls, saved: dict[str, Any], table: Table) -> Self:
+        position, test = find_column(saved["column"], table.names, "the table"), saved["test"]
+        column, value = table.columns[position], saved["value"]
+        if test in GAP_TESTS:
+            return cls(position, test)
+        if test in tests_for(column) or (column.dated and test in TEXT_TESTS):
+            if column.categories is not None:
+                value = column.categories.index(value)
+            if math.isfinite(value := seconds_of([value])[0] if column.dated else value):
+                return cls(position, test, float(value))
+        raise ValueError(f"{saved['column']} {test} {saved['value']!r} does not fit that column")
 
 
 Slice: TypeAlias = tuple[Condition, ...]
@@ -49,29 +76,8 @@ def members(conditions: Slice, points: Floats) -> Mask:
 
 
 def slice_in_words(conditions: Slice, table: Table) -> str:
-    words = " and ".join(condition.in_words(table) for condition in conditions)
-    return f"rows with {words}" if conditions else "all rows"
-
-
-def slice_from(hint: Any) -> Slice:
-    return tuple(Condition(*each) for each in hint)
-
-
-@dataclass(frozen=True)
-class Shift:
-    """Test is uniform on the slice. Train is uniform on all rows or, if `held_out`, on the rest.
-
-    `probes` is how many more rounds of search may follow from a run. `seen` is the share of
-    the slice that one run got selected and wrong; it is an illustration, never evidence.
-    """
-
-    conditions: Slice = ()
-    held_out: bool = False
-    probes: int = field(default=0, compare=False)
-    aimed: bool = field(default=False, compare=False)
-    seen: float | None = field(default=None, compare=False)
-
-    def rows(self, table: Table) -> tuple[Integers, Integers]:
-        """Those of the training distribution, and those of the test distribution."""
-        inside = members(self.conditions, table.points)
-        return np.flatnonzero(~inside | (not self.held_out)), np.flatnonzero(inside)
+    words = [
+        "{column} {test}".format(**each) + f" {each['value']!r}" * (each["value"] is not None)
+        for each in (condition.saved(table) for condition in conditions)
+    ]
+    return f"rows with {' and '.join(words)}" if words else "all rows"

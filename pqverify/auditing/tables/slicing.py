@@ -1,18 +1,17 @@
 """Finding slices: at random, or where a predictor made its mistakes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from pqverify.auditing.tables.names import name_key
 from pqverify.auditing.tables.slices import (
     GAP_TESTS,
-    MOST_CONDITIONS,
-    NUMBER_TESTS,
-    TEXT_TESTS,
+    MAX_CONDITIONS,
     Condition,
     Slice,
     members,
+    tests_for,
 )
 from pqverify.auditing.tables.table import Table
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
@@ -20,24 +19,35 @@ from pqverify.scenarios.concepts import rounded
 
 _MOST_BINS = 128
 _BEAM = 4
+# A rarer value, such as a name, could tell whose row it is, so no slice mentions one.
+_MIN_CATEGORY_ROWS = 5
 # A slice is ranked this many standard errors below its share of mistakes, which prefers a large
 # slice to a sliver of it. Each further condition must add to that, to keep the slice readable.
 _CAUTION, _CONDITION_COST = 1.5, 0.06
 
 
-def _short_cuts(values: Floats) -> Floats:
-    """Cuts near the quantiles of `values`, each with as few digits as leave it near."""
-    ordered, distinct = np.sort(values), np.unique(values)
-    few = len(distinct) <= _MOST_BINS
-    cuts = distinct if few else ordered[len(values) * np.arange(1, _MOST_BINS) // _MOST_BINS]
-    slack = 0 if few else len(values) // (2 * _MOST_BINS)
-    ranks, short = ordered.searchsorted(cuts, side="right"), cuts.copy()
-    for digits in range(9, 0, -1):
-        shorter = rounded(cuts, digits)
-        near = np.abs(ordered.searchsorted(shorter, side="right") - ranks) <= slack
-        # A whole number is short enough, and rounding it further would move an exact cut.
-        short = np.where(near & ~(few & (cuts % 1 == 0)), shorter, short)
-    return np.unique(short[short < ordered[-1]])
+def _shortest_between(low: Floats, high: Floats, dated: bool) -> Floats:
+    """Cuts that part each `low` from its `high`: round dates, or numbers with few digits."""
+    if dated:
+        dates = pd.to_datetime(high, unit="s").to_numpy()
+        units = [dates.astype(f"datetime64[{unit}]") for unit in ("m", "h", "D", "M", "Y")]
+        options = [each.astype("datetime64[s]").astype(float) for each in units]
+    else:
+        options = [rounded(end, n) for n in (9, 6, 4, 3, 2, 1) for end in ((low + high) / 2, low)]
+    cuts = high if dated else low
+    for each in options:
+        parts = (low < each) & (each <= high) if dated else (low <= each) & (each < high)
+        cuts = np.where(parts & (dated | (low % 1 != 0) | (each % 1 == 0)), each, cuts)
+    return cuts
+
+
+def _cuts(values: Floats, dated: bool) -> Floats:
+    """Short cuts between all the distinct values or, if those are many, near their quantiles."""
+    if len(distinct := np.unique(values)) <= _MOST_BINS:
+        return _shortest_between(distinct[:-1], distinct[1:], dated)
+    ordered, ranks = np.sort(values), len(values) * np.arange(1, _MOST_BINS) // _MOST_BINS
+    slack = len(values) // (2 * _MOST_BINS)
+    return np.unique(_shortest_between(ordered[ranks - slack - 1], ordered[ranks + slack], dated))
 
 
 class _Axis:
@@ -45,14 +55,19 @@ class _Axis:
 
     def __init__(self, table: Table, column: int) -> None:
         cells = table.points[:, column]
-        known = cells[~(gaps := np.isnan(cells))]
+        gaps, tests = np.isnan(cells), tests_for(table.columns[column])
+        known = cells[~gaps & ~table.held_back]
         if table.columns[column].categories is None:
-            values, tests = _short_cuts(known) if len(known) else known, NUMBER_TESTS
-            bins, below = values.searchsorted(cells), np.tri(len(values), len(values) + 1)
+            dated = table.columns[column].dated
+            values = _cuts(known, dated) if len(known) else known
+            bins = values.searchsorted(cells, "right" if dated else "left")
+            below = np.tri(len(values), len(values) + 1)
         else:
-            counts = np.bincount(known.astype(int), minlength=1)
-            common = np.argsort(-counts, kind="stable")[: min(_MOST_BINS, (counts > 1).sum())]
-            values, tests = common.astype(float), TEXT_TESTS
+            counts = np.bincount(
+                known.astype(int), minlength=len(table.columns[column].categories) + 1
+            )
+            frequent = min(_MOST_BINS, (counts >= _MIN_CATEGORY_ROWS).sum())
+            values = (common := np.argsort(-counts, kind="stable")[:frequent]).astype(float)
             position = np.full(len(counts), len(common))
             position[common] = np.arange(len(common))
             bins, below = position[np.nan_to_num(cells).astype(int)], np.eye(len(values) + 1)[:-1]
@@ -89,20 +104,19 @@ def merit_of(share: Floats | float, rows: Floats | int, conditions: int) -> Floa
 
 def _tidied(conditions: Slice) -> Slice:
     """A later cut on one side of a column replaces an earlier one, which it is within."""
-    kept = {each[:2] if each.test in NUMBER_TESTS else each: each for each in conditions}
+    kept = {each[:2] if each.is_cut else each: each for each in conditions}
     return tuple(kept.values())
 
 
 class Slicer:
     def __init__(self, table: Table, least_rows: int) -> None:
         self._table, self._least = table, least_rows
-        by_name = sorted(range(len(table.columns)), key=lambda each: name_key(table.names[each]))
-        self._axes = [_Axis(table, column) for column in by_name]
+        self._axes = [_Axis(table, column) for column in table.by_name]
 
     def random(self, rng: Rng) -> Slice:
         """Each condition is on a random column, and aims at a log-uniform share of the rows."""
         rows, conditions = np.arange(len(self._table)), []
-        for _ in range(rng.integers(1, MOST_CONDITIONS)):
+        for _ in range(rng.integers(1, MAX_CONDITIONS)):
             axis = self._axes[rng.integers(len(self._axes))]
             counts = axis.counts(rows)
             if len(usable := np.flatnonzero((counts >= self._least) & (counts < len(rows)))):
@@ -112,17 +126,15 @@ class Slicer:
                 rows = rows[conditions[-1].holds(self._table.points)[rows]]
         return _tidied(tuple(conditions))
 
-    def worst(self, rows: Integers, wrong: Mask) -> list[Found]:
+    def worst(self, rows: Integers, wrong: Mask) -> list[Any]:
         """By beam search: the slice of most merit, and the one with the most mistakes a row.
 
-        `rows` are all the table's or a random part, and `wrong` marks the mistakes among them.
+        `rows` are a random part of the table, and `wrong` marks the mistakes among them.
         """
         points, share = self._table.points[rows], float(wrong.mean())
         least = self._least * len(rows) / len(self._table)
-        if len(rows) < len(self._table):
-            least += 2 * np.sqrt(least)
         beam = found = [Found(0.0, float(merit_of(share, len(rows), 0)), share, ())]
-        for _ in range(MOST_CONDITIONS):
+        for _ in range(MAX_CONDITIONS):
             narrower: dict[frozenset[Condition], Found] = {}
             for parent in beam:
                 inside = members(parent.conditions, points)
@@ -134,8 +146,37 @@ class Slicer:
             by_width = sorted(narrower.values(), key=lambda each: -each.gathered)
             beam = list(dict.fromkeys(by_merit[:_BEAM] + by_width[:_BEAM]))
             found = [*found, *narrower.values()]
-        best = max(found, key=lambda each: each.merit)
-        return list(dict.fromkeys([best, max(found, key=lambda each: (each.share, each.merit))]))
+        orders = (
+            sorted(found, key=lambda each: -each.merit),
+            sorted(found, key=lambda each: (-each.share, -each.merit)),
+        )
+        best = [
+            next(each.conditions for each in order if self._fits(each.conditions))
+            for order in orders
+        ]
+        refined = self._refined(best[0], points, wrong, least)
+        return [list(map(list, each)) for each in dict.fromkeys([refined, best[1]])]
+
+    def _fits(self, conditions: Slice) -> bool:
+        return bool(members(conditions, self._table.points).sum() >= self._least)
+
+    def _refined(self, conditions: Slice, points: Floats, wrong: Mask, least: float) -> Slice:
+        """Each cut moved from the edge of a bin to the best place between any two rows."""
+        for position, cut in enumerate(conditions):
+            others = conditions[:position] + conditions[position + 1 :]
+            cells = points[:, cut.column] * (side := 1 if cut.test.startswith("<") else -1)
+            rows = members(others, points) & ~np.isnan(cells)
+            values, groups = np.unique(cells[rows], return_inverse=True)
+            if not cut.is_cut or len(values) < 2:
+                continue
+            counts = np.bincount(groups).cumsum()[:-1]
+            shares = np.bincount(groups, wrong[rows]).cumsum()[:-1] / counts
+            last = int((merit_of(shares, counts, 0) * (counts >= least)).argmax())
+            low, high = np.sort(side * values[last : last + 2])[:, None]
+            value = _shortest_between(low, high, self._table.columns[cut.column].dated)
+            moved = (*others[:position], cut._replace(value=float(value[0])), *others[position:])
+            conditions = moved if self._fits(moved) else conditions
+        return conditions
 
     def _narrowed(
         self, parent: Found, rows: Integers, wrong: Integers, least: float, usual: float

@@ -1,71 +1,97 @@
-"""A user's labelled rows: as a DataFrame for estimators, and as floats for the rest."""
+"""A user's labelled rows: as a DataFrame for estimators, and as floats for slicing."""
 
+import hashlib
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pqverify.engine.arrays import Floats, Integers
+from pqverify.auditing.tables.names import label_key, name_key
+from pqverify.engine.arrays import Floats, Integers, Mask
+from pqverify.engine.seeds import derive_rng
+
+_ISO_DATE = r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d.*)?"
+_EPOCH = pd.Timestamp(0, tz="UTC")
+_NUMBER = re.compile(r"(?<![\w.])\d+\.\d*(?:e[-+]?\d+)?|(?<![\w.])\d{3,}")
 
 
 @dataclass(frozen=True)
 class Column:
-    """A text column has `categories`, and a row holds the position of its own among them.
-
-    `gap` is its empty cell, since an encoder may tell None from NaN.
-    """
+    """As a float, a text cell is its position in `categories`, and a date is seconds since 1970."""
 
     name: Any
-    dtype: Any
-    categories: pd.Index | None
-    gap: Any
-
-    def restored(self, values: Floats) -> Any:
-        if self.categories is not None:
-            codes = np.nan_to_num(values.round().clip(0, len(self.categories) - 1), nan=-1)
-            restored = pd.Series(self.categories).reindex(codes.astype(int))
-            restored = restored.astype(self.dtype).reset_index(drop=True)
-            if self.dtype == object:
-                restored[codes < 0] = self.gap
-            return restored
-        # The auditor nudges rows off a boundary, which no whole-number type could hold.
-        cells = values[~np.isnan(values)] if not isinstance(self.dtype, np.dtype) else values
-        fits = self.dtype.kind == "f" or (cells % 1 == 0).all()
-        return pd.Series(values).astype(self.dtype).array if fits else values
+    categories: list[str] | None = None
+    dated: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+def seconds_of(dates: Any) -> Any:
+    """NaN for what is no ISO date."""
+    parsed = pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce")
+    return (parsed - _EPOCH).total_seconds()
+
+
+def _as_floats(name: Any, cells: pd.Series) -> tuple[Column, Any]:
+    long_codes = cells.dtype.kind in "iu" and cells.abs().max() >= 2**53
+    if cells.dtype.kind in "biuf" and not long_codes:
+        return Column(name), cells.to_numpy(float, na_value=np.nan)
+    codes, distinct = pd.factorize(cells)
+    texts = pd.Index(distinct).astype(str)
+    if len(texts) and texts.str.fullmatch(_ISO_DATE).all() and not seconds_of(texts).hasnans:
+        return Column(name, dated=True), np.append(seconds_of(texts), np.nan)[codes]
+    return Column(name, texts.tolist()), np.where(codes < 0, np.nan, codes)
+
+
 class Table:
-    """`points` has NaN for an empty cell. `codes` are positions in `classes`, which are sorted."""
+    """`points` has NaN for an empty cell. `codes` are positions in `classes`, which are sorted.
 
-    columns: tuple[Column, ...]
-    points: Floats
-    classes: Any
-    codes: Integers
+    The search sees half of the rows, and the others are `held_back` to confirm what it finds.
+    Which rows those are, and the `digest`, do not depend on the order of rows or columns.
+    `readings` are other ways to read the same file, on which a model may have been fitted.
+    """
 
-    @classmethod
-    def of(cls, features: pd.DataFrame, labels: pd.Series) -> Self:
-        columns, points = [], np.empty(features.shape, order="F")
-        for position, (name, cells) in enumerate(features.items()):
-            if cells.dtype.kind in "biuf":
-                categories, points[:, position] = None, cells.to_numpy(float, na_value=np.nan)
-            else:
-                codes, categories = pd.factorize(cells)
-                points[:, position] = np.where(codes < 0, np.nan, codes)
-            gap = next(iter(cells[cells.isna()].head(1)), None)
-            columns.append(Column(name, cells.dtype, categories, gap))
+    def __init__(
+        self, frame: pd.DataFrame, labels: pd.Series, readings: Sequence[pd.DataFrame] = ()
+    ) -> None:
+        self.frame, self.readings, self.names = frame, readings, list(frame)
+        self.columns, cells = zip(*(_as_floats(*each) for each in frame.items()), strict=True)
+        self.points: Floats = np.array(cells, dtype=float).T
         codes, classes = pd.factorize(labels, sort=True)
-        return cls(tuple(columns), points, np.asarray(classes), codes)
+        self.codes: Integers = codes
+        self.classes = np.asarray(classes)
+        hashes = self._row_hashes()
+        order = np.argsort(hashes, kind="stable")
+        self.digest = hashlib.blake2b(hashes[order].tobytes(), digest_size=16).hexdigest()
+        self.shuffled: Integers = order[derive_rng(self.digest).permutation(len(self))]
+        self.held_back: Mask = np.zeros(len(self), dtype=bool)
+        self.held_back[self.shuffled[: len(self) // 2]] = True
 
     def __len__(self) -> int:
         return len(self.points)
 
     @property
-    def names(self) -> list[Any]:
-        return [column.name for column in self.columns]
+    def by_name(self) -> list[int]:
+        return sorted(range(len(self.names)), key=lambda each: name_key(self.names[each]))
 
-    def frame(self, points: Floats) -> pd.DataFrame:
-        """Rows of `points`, with the names and types that the user's table has."""
-        pairs = zip(self.columns, points.T, strict=True)
-        return pd.DataFrame({column.name: column.restored(values) for column, values in pairs})
+    def _row_hashes(self) -> Any:
+        labels = np.array([label_key(each) for each in self.classes], dtype=object)
+        parts = [pd.util.hash_array(labels)[self.codes]]
+        for position in self.by_name:
+            cells, texts = self.points[:, position], self.columns[position].categories
+            if texts is None:  # Readers of text may differ in the last digits of a float.
+                mantissas, exponents = np.frexp(np.nan_to_num(cells, nan=np.pi))
+                parts.append(np.ldexp(mantissas.round(10), exponents) + 0.0)
+            else:
+                hashed = pd.util.hash_array(np.array([*texts, ""], dtype=object))
+                parts.append(hashed[np.nan_to_num(cells, nan=-1).astype(int)])
+        rows = pd.DataFrame(dict(enumerate(parts)))
+        return pd.util.hash_pandas_object(rows, index=False).to_numpy()
+
+    def without_cells(self, message: str) -> str:
+        """An error message of the model's, with what may be a cell of the table blanked out."""
+        words = {word for each in self.columns for word in each.categories or () if word in message}
+        for word in sorted(words, key=len, reverse=True):
+            message = re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", "<cell>", message)
+        return _NUMBER.sub("<number>", re.sub(r"\d{4}-\d\d-\d\d", "<date>", message))

@@ -19,13 +19,13 @@ def balance_as_printed(rate: Fraction) -> Balance:
 
 def _proof() -> list[Comparison]:
     """Each side is s/2 or more from the estimate, which so lies s/2 or more from 0 and 1."""
-    rate, estimate = sympy.symbols("rate estimate", real=True)
+    rate = sympy.Symbol("rate", real=True)
     s, common = sympy.symbols("s common", positive=True)
     farther, room = sympy.symbols("farther room", nonnegative=True)
     one = common + s / 2 + room
     return [
-        equal(Balance.for_rate(estimate, 1)(rate) - HALF, (rate - estimate) / (2 * estimate)),
-        equal(Balance.for_rate(estimate, 0)(rate) - HALF, (rate - estimate) / (2 - 2 * estimate)),
+        equal(Balance.for_rate(common, 1)(rate) - HALF, (rate - common) / (2 * common)),
+        equal(Balance.for_rate(1 - common, 0)(rate) - HALF, (rate - 1 + common) / (2 * common)),
         at_least((s / 2 + farther) / (2 * common), s / (4 * one - 2 * s)),
         at_least(s / (4 * one - 2 * s), s / (4 * one)),
     ]

@@ -25,7 +25,7 @@ def is_numeric(column: pd.Series) -> bool:
 
 
 def _as_text(column: pd.Series) -> pd.Series:
-    if is_numeric(column):
+    if column.dtype.kind in "bf":
         column = _narrowed(column.astype(float)).astype("str").str.removesuffix(".0")
     text = column.astype("str")
     return text.mask(text == "")
@@ -86,7 +86,7 @@ class Columns:
                 f"{self._sheet.name}: column {cells.name!r} has {count:,} values in "
                 f"{len(labels):,} rows; a label must recur, and be one of at most {MOST_CLASSES:,}"
             )
-        if is_numeric(labels) and (labels := _narrowed(labels)).dtype.kind == "f":
+        if labels.dtype.kind in "bf" and (labels := _narrowed(labels)).dtype.kind == "f":
             if count > _FEW_CLASSES:
                 problem = "{} is one of many fractions, and a label must be a class"
                 raise self._sheet.fault(cells, labels % 1 != 0, problem)
@@ -134,6 +134,8 @@ class Columns:
             return truths
         values, odd = self._numerals(cells)
         numbers, others = values.count(), odd.sum()
+        if numbers and not others and cells[values.abs() >= _EXACT].str.isdigit().any():
+            return _as_text(cells)  # Codes this long would merge as floats.
         if numbers and not others:
             return _narrowed(values)
         slip = others == 1 or values.nunique() > _FEW_VALUES
@@ -141,7 +143,7 @@ class Columns:
             advice = "mend the cell, or name the column in --text or --ignore"
             raise self._sheet.fault(cells, odd, f"{{}} is no finite number, unlike most; {advice}")
         if numbers > others:
-            self._sheet.note(f"column {cells.name!r} has numbers, but also {cells[odd].iloc[0]!r}")
+            self._sheet.note(f"column {cells.name!r} has numbers, but text in row {odd.idxmax()}")
         return _as_text(cells)
 
     def _numbers(self, cells: pd.Series, reason: str = "") -> pd.Series:

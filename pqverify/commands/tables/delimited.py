@@ -1,6 +1,7 @@
 """CSV and TSV: every row is read, or skipped with a note because it is empty, or refused."""
 
 import codecs
+import io
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ from pqverify.engine.errors import InputError
 _BLOCK_BYTES = 2**24
 
 
-def _as_utf8(content: bytes, name: str, encoding: str | None, notes: list[str]) -> bytes:
+def _decoded(content: bytes, name: str, encoding: str | None, notes: list[str]) -> str:
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     codec = encoding or ("UTF-16" if wide else "UTF-8")
     try:
@@ -31,11 +32,10 @@ def _as_utf8(content: bytes, name: str, encoding: str | None, notes: list[str]) 
             advice = "save it as UTF-8, or give its --encoding"
             raise InputError(f"{name}, line {line}: not {codec} text; {advice}") from None
         notes.append(f"{name}: line {line} is not UTF-8, so the file was read as Windows-1252")
-        return _as_utf8(content, name, "Windows-1252", notes)
+        return _decoded(content, name, "Windows-1252", notes)
     if "\0" in text:
         raise InputError(f"{name} holds NUL bytes: it is no text table, or needs its --encoding")
-    # Neither a non-breaking space nor an accent stored apart shows, so neither makes a new value.
-    return unicodedata.normalize("NFC", text.lstrip("\ufeff").replace("\u00a0", " ")).encode()
+    return text.lstrip("\ufeff")
 
 
 def _require_closed_quotes(content: bytes, layout: Layout, name: str) -> None:
@@ -95,7 +95,9 @@ def read_delimited(
     content: bytes, name: str, expected: Sequence[Any], encoding: str | None
 ) -> Sheet:
     notes: list[str] = []
-    content = _as_utf8(content, name, encoding, notes)
+    text = _decoded(content, name, encoding, notes)
+    # Neither a non-breaking space nor an accent stored apart shows, so neither makes a new value.
+    content = unicodedata.normalize("NFC", text.replace("\u00a0", " ")).encode()
     if (layout := find_layout(content, expected)) is None:
         raise InputError(f"{name} is empty")
     if layout.start == len(content):
@@ -107,7 +109,19 @@ def read_delimited(
     cells.index, cells.columns = layout.row + numbers, layout.names
     filled = (cells != "").any(axis=1)
     cells = cells if filled.all() else cells[filled]
-    sheet = Sheet(name, cells, layout.delimiter, layout.row, notes)
+
+    def read_by_pandas() -> pd.DataFrame:
+        skipped = np.setdiff1d(np.arange(cells.index[-1]), cells.index - 1).tolist()
+        options = {
+            "sep": layout.delimiter,
+            "header": None,
+            "skiprows": skipped,
+            "nrows": len(cells),
+        }
+        frame = pd.read_csv(io.StringIO(text), low_memory=False, **options)
+        return frame.set_axis(layout.names, axis=1)
+
+    sheet = Sheet(name, cells, layout.delimiter, layout.row, notes, read_by_pandas)
     if layout.title_rows:
         sheet.note(f"the header is in row {layout.row}; the text above it was skipped")
     if (jumps := np.diff(cells.index, prepend=layout.row) - 1).any():

@@ -1,6 +1,7 @@
 """From a file or a DataFrame to a sheet."""
 
 import dataclasses
+import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -56,10 +57,19 @@ def _read_parquet(content: bytes, name: str) -> Sheet:
                 table = table.set_column(position, column.name, table[position].cast("float64"))
             elif pa.types.is_temporal(column.type):  # As it would be in a CSV file.
                 table = table.set_column(position, column.name, table[position].cast("string"))
+        # An empty cell would turn whole numbers into floats, in which long codes merge.
         frame = table.to_pandas(ignore_metadata=True)
+        for title, column in zip(table.column_names, table.columns, strict=True):
+            if (
+                pa.types.is_integer(column.type)
+                and column.null_count
+                and frame[title].abs().max() >= 2**53
+            ):
+                frame[title] = column.cast("string").to_pandas()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{name} is a damaged Parquet file: {error}") from None
-    return _typed_sheet(name, frame.loc[:, ~frame.columns.str.startswith("__index_level_")])
+    sheet = _typed_sheet(name, frame.loc[:, ~frame.columns.str.startswith("__index_level_")])
+    return dataclasses.replace(sheet, read_by_pandas=lambda: pd.read_parquet(io.BytesIO(content)))
 
 
 def _read_file(path: Path, expected: Sequence[Any], encoding: str | None) -> Sheet:

@@ -1,11 +1,12 @@
 """A table as it was saved, before its text is read as numbers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
-from pqverify.auditing.tables.names import find_column
+from pqverify.auditing.tables.names import find_column, find_columns
 from pqverify.engine.errors import InputError
 
 
@@ -21,6 +22,22 @@ class Sheet:
     delimiter: str = ""
     header_row: int | None = None
     notes: list[str] = field(default_factory=list)
+    read_by_pandas: Callable[[], pd.DataFrame] | None = None
+
+    def other_readings(self, ours: pd.DataFrame) -> list[pd.DataFrame]:
+        """The same columns as `pandas.read_csv` gives them, and with only our numbers kept."""
+        try:
+            theirs = self.read_by_pandas and self.read_by_pandas()
+        except ValueError:  # No model can have been fitted to what pandas cannot read.
+            return []
+        if theirs is None or len(theirs) != len(ours):
+            return []
+        theirs = theirs.iloc[:, find_columns(ours, list(theirs), self.header)]
+        theirs = theirs.set_axis(ours.columns, axis=1).set_axis(ours.index)
+        mixed = theirs.copy()
+        numbers = list(ours.select_dtypes(["number", "bool"]))
+        mixed[numbers] = ours[numbers]
+        return [] if theirs.equals(ours) else [theirs, mixed]
 
     @property
     def header(self) -> str:

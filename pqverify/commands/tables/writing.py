@@ -1,8 +1,10 @@
 """Writing a table in the format that its name asks for."""
 
+import contextlib
 from pathlib import Path
 
 import pandas as pd
+from pyarrow import parquet
 
 from pqverify.commands.files import replacing
 from pqverify.commands.tables.columns import is_numeric
@@ -32,3 +34,12 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
             delimiter = "\t" if path.suffix.lower() in (".tsv", ".tab") else ","
             inert = pd.DataFrame({name: _inert(column) for name, column in table.items()})
             inert.to_csv(draft, sep=delimiter, index=False, compression=None)
+
+
+def is_predictions(path: Path) -> bool:
+    """Whether the file has the columns that `predict` writes, and no others."""
+    with path.open("rb") as file:
+        if (header := file.readline(100)).startswith(b"PAR1"):
+            with contextlib.suppress(ValueError):
+                return list(parquet.read_schema(path).names) == ["prediction", "selected"]
+    return header.replace(b"\t", b",").strip() == b"prediction,selected"

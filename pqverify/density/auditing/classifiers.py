@@ -37,7 +37,7 @@ def play_classifier(match: Match, learner: Any, xs: Integers, rng: Rng, leeway: 
     run = match.verdict("accuracy", loss := float(masses @ (answers != truths)))
     if not (
         within_reach(loss / limit, leeway)
-        and require_independent_rows(predictor, rows, answers, match.rng, parts=4)
+        and require_independent_rows(predictor.on(rows), rows.shape, match.rng)
     ):
         return run._replace(clause=None)
     beyond_doubt = match.purpose != "confirm" or exceeds(

@@ -9,7 +9,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from pqverify.auditing import guard
-from pqverify.auditing.arena import Purpose, Referee, Run, Trier
+from pqverify.auditing.arena import Arena, Purpose, Referee, Run, Trier
 from pqverify.auditing.bounding import LEEWAY_SHARE
 from pqverify.auditing.entrants import Entrant, configured
 from pqverify.auditing.settings import AuditSettings
@@ -37,7 +37,7 @@ _FOR_SHIFTS_ONLY = (
 )  # fmt: skip
 
 
-class FamilyArena:
+class FamilyArena(Arena):
     """`settings.family` is a `Family`, the name of one, a strategy of them, or None for any."""
 
     def __init__(self, entrant: Entrant, settings: AuditSettings) -> None:
@@ -60,6 +60,7 @@ class FamilyArena:
         drawn = family is None or isinstance(family, st.SearchStrategy)
         self._fixed = None if drawn else self._admitted(family)
         self.leeway = settings.delta * LEEWAY_SHARE if contract.name == "pac" else 0.0
+        self.unaudited = [each for each in contract.clauses if each not in self._clauses]
         self.promise = self._promise()
 
     def referee(self) -> Referee:
@@ -78,13 +79,13 @@ class FamilyArena:
             lambda case: Truth(self._family(case), case.weights(self._family(case)))
         )
 
-        def referee(case: Case, rng: Rng, purpose: Purpose) -> Run:
+        def referee(case: Case, rng: Rng, purpose: Purpose, share: float | None = None) -> Run:
             truth = truth_of(case.but(target=0, focus=()))
             limits = (settings.epsilon, settings.delta)
             match = Match(truth, case.target, case.focus, self._clauses, *limits, purpose, rng)
-            xs = truth.distribution.draw(self._size, rng)
             # The learner gets a stream of its own, so it cannot foresee or steer the judging.
             own_rng = np.random.default_rng(rng.integers(2**63))
+            xs = truth.distribution.draw(self._size, rng)
             if classifies:
                 return play_classifier(match, learner, xs, own_rng, self.leeway)
             data = (xs, match.labels[xs].astype(np.int64)) if contract.supervised else (xs,)

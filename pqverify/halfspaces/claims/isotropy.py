@@ -84,7 +84,7 @@ def _spikes(draw: st.DrawFn) -> Case:
 
 def _anti_concentration_proof() -> list[Comparison]:
     """Squared margins are at most 1, and average at least twice the cut 1/(4n)."""
-    cut = sympy.Symbol("cut", positive=True)
+    cut, rest = sympy.symbols("cut rest", positive=True)
     below, surplus, above, headroom = sympy.symbols(
         "below surplus above headroom", nonnegative=True
     )
@@ -92,7 +92,7 @@ def _anti_concentration_proof() -> list[Comparison]:
     one = mean + above + headroom
     return [
         at_least((mean - low) / (mean + above - low), cut / (one - cut)),
-        equal(large_margin_share(1 / (4 * cut)), cut / (1 - cut)),
+        equal(large_margin_share((1 + rest) / 4), 1 / rest),  # The cut is 1 / (1 + rest).
     ]
 
 

@@ -5,6 +5,7 @@ different ways (by boxes, by planes and by neighbours) tend to disagree there.
 """
 
 import warnings
+from typing import Any
 
 import numpy as np
 from scipy import optimize, special
@@ -14,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 from pqverify.engine.arrays import Floats, Integers
 from pqverify.learners.selective.evidence import Evidence
+from pqverify.learners.selective.many_classes import MAX_DENSE_CLASSES, ManyClassForest
 from pqverify.learners.selective.models import fitted, probabilities
 from pqverify.learners.selective.neighbours import Neighbours
 
@@ -23,10 +25,10 @@ _SMOOTHING = 0.002
 _SHARPNESS = (0.3, 5.0)
 
 
-def bagged_trees(
-    points: Floats, codes: Integers, count: int, leaf_rows: int, seed: int
-) -> ExtraTreesClassifier:
+def bagged_trees(points: Floats, codes: Integers, count: int, leaf_rows: int, seed: int) -> Any:
     """Randomised trees, with an out-of-bag estimate for each row."""
+    if codes.max() >= MAX_DENSE_CLASSES:
+        return ManyClassForest(count, seed).fit(points, codes)
     share = min(0.5, 3 / np.sqrt(points.shape[1]))
     trees = ExtraTreesClassifier(
         count,

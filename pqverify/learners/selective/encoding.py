@@ -19,7 +19,9 @@ _FARTHEST = 1e6
 
 
 def _is_text(column: pd.Series) -> bool:
-    return column.infer_objects().dtype.kind not in "biufmM"
+    """Whole numbers that are too long for a float are codes, and not quantities."""
+    kind = (column := column.infer_objects()).dtype.kind
+    return kind not in "biufmM" or (kind in "iu" and bool(column.abs().max() >= 2**53))
 
 
 def _numbers(column: pd.Series) -> Floats:
@@ -28,7 +30,7 @@ def _numbers(column: pd.Series) -> Floats:
         column = (column - origin).dt.total_seconds()
     try:
         values: Floats = column.to_numpy(dtype=float, na_value=np.nan)
-    except (TypeError, ValueError) as error:
+    except ValueError as error:
         raise InputError(f"column {column.name!r} held numbers in training: {error}") from None
     if (infinite := np.isinf(values)).any():
         raise InputError(f"column {column.name!r} holds infinity at position {infinite.argmax()}")

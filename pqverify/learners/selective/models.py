@@ -7,16 +7,20 @@ from scipy import special
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
 from pqverify.engine.arrays import Floats, Integers
 from pqverify.learners.selective.encoding import Encoder
+from pqverify.learners.selective.many_classes import MAX_DENSE_CLASSES, ManyClassForest
 
 # A forest's time and size grow faster than the table.
 MOST_FOREST_ROWS = 20_000
 
 
-def default_estimator(rows: int) -> Any:
+def default_estimator(rows: int, classes: int) -> Any:
+    if classes > MAX_DENSE_CLASSES:
+        return make_pipeline(Encoder(), ManyClassForest())
     if rows <= MOST_FOREST_ROWS:
         return make_pipeline(Encoder(), RandomForestClassifier())
     boosted = HistGradientBoostingClassifier(early_stopping=False, l2_regularization=1.0)
@@ -25,6 +29,8 @@ def default_estimator(rows: int) -> Any:
 
 def fitted(estimator: Any, X: Any, y: Any, seed: int) -> Any:
     """A fitted copy, with `seed` for each `random_state` that was left open."""
+    if isinstance(estimator, FrozenEstimator):
+        return estimator
     if (y == y[0]).all():  # Most classifiers refuse a single class.
         return DummyClassifier().fit(X, y)
     model = clone(estimator)

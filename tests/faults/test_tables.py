@@ -1,0 +1,138 @@
+"""What is said of a model on a table is about the model, and not about chance or our reading."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.estimator_checks import check_estimator
+
+import pqverify
+from pqverify import InputError, PQClassifier
+from pqverify.halfspaces import learn_halfspace
+from pqverify.scenarios.halfspaces import above
+
+PROMISE = {"label": "y", "epsilon": 0.2, "delta": 0.05}
+
+
+@pytest.fixture
+def rng(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("fitted", [True, False])
+def test_noise_is_not_accused_and_a_planted_slice_is(rng, fitted):
+    table = pd.DataFrame(rng.normal(size=(1000, 15)).round(2)).add_prefix("x")
+    y, planted = rng.random(1000) < 0.1, table["x3"] > 1.4
+    model = DummyClassifier().fit(table, y) if fitted else DummyClassifier()
+    assert pqverify.audit(model, data=table.assign(y=y), budget=150, **PROMISE).exit_code == 0
+    found = pqverify.audit(model, data=table.assign(y=y | planted), **PROMISE)
+    assert [each["column"] for each in found.counterexample["slice"]] == ["x3"]
+
+
+@pytest.mark.parametrize("words", [["None", "mild", "NA"], [" mild", "severe ", "a\u00a0b"]])
+@pytest.mark.parametrize("reader", [{}, {"keep_default_na": False, "skipinitialspace": True}])
+def test_a_fitted_model_gets_the_cells_as_its_own_reader_gave_them(rng, words, reader):
+    pain = rng.choice(["none at all", words[0], words[1].strip()], 600)
+    pd.DataFrame({"pain": pain, "y": pain == words[0]}).to_csv("t.csv", index=False)
+    table = pd.read_csv("t.csv", **reader)
+    columns = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["pain"]))
+    model = make_pipeline(columns, DecisionTreeClassifier()).fit(table[["pain"]], table.y)
+    assert pqverify.audit(model, data="t.csv", budget=40, **PROMISE).nearest == 0
+    assert pqverify.predict("t.csv", "t.csv", label="y", estimator=model).mistakes.wrong == 0
+
+
+@pytest.mark.parametrize("through_a_file", [False, True])
+def test_dates_are_ordered(rng, through_a_file):
+    table = pd.DataFrame({"x": rng.normal(size=3650)})
+    model = LogisticRegression(C=1e4).fit(table, table.x > 0)
+    table["date"] = pd.date_range("2023-01-01", periods=365).repeat(10)
+    table["y"] = (table.x > 0) != (table.date >= "2023-11-01")
+    table.to_csv("t.csv", index=False)
+    data = "t.csv" if through_a_file else table
+    found = pqverify.audit(model, data=data, label="y", epsilon=0.4, delta=0.05, budget=200)
+    assert found.counterexample["test"] == "rows with date >= '2023-11-01'"
+    assert pqverify.replay(found, model, data=data).exit_code == 1
+
+
+@pytest.mark.parametrize("text", [["shop"], []])
+@pytest.mark.parametrize("file", ["t.parquet", "t.csv"])
+def test_long_codes_stay_distinct(rng, file, text):
+    table = pd.DataFrame({"shop": 1_600_000_000_000_000_001 + np.arange(200) % 2})
+    table = table.assign(y=np.arange(200) % 2)
+    table.to_csv(file, index=False) if file == "t.csv" else table.to_parquet(file)
+    assert pqverify.predict(file, file, label="y", text=text).mistakes.wrong == 0
+
+
+def test_predict_uses_a_fitted_model_as_it_is(rng):
+    table = pd.DataFrame({"x": rng.normal(size=300), "y": ["high"] * 200 + ["low"] * 100})
+    model = DummyClassifier().fit([[0]], ["low"])
+    assert set(pqverify.predict(table, table, label="y", estimator=model).predictions) == {"low"}
+
+
+def test_swapped_columns_are_refused(rng):
+    X = pd.DataFrame(rng.normal(size=(300, 2)))
+    with pytest.raises(InputError, match="columns"):
+        PQClassifier(LogisticRegression()).fit(X, X[0] > 0, X[[1, 0]])
+
+
+def test_numbers_beside_text_in_lists_stay_numbers(rng):
+    x = rng.normal(size=300)
+    model = PQClassifier(random_state=0).fit([[each, "a"] for each in x], x > 0)
+    assert model.predict([[2.0, "a"], [-2.0, "a"]]).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("estimator", [Ridge(), make_pipeline(StandardScaler(), Ridge())])
+def test_a_regressor_is_refused(rng, estimator):
+    with pytest.raises(InputError, match="no scikit-learn classifier"):
+        PQClassifier(estimator).fit(rng.normal(size=(300, 2)), rng.integers(0, 5, 300))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_classifier_inside_passes_the_estimator_checks():
+    check_estimator(PQClassifier(LogisticRegression()))
+
+
+def test_a_thousand_classes_fit_in_little_memory(rng):
+    y = np.arange(3000) % 1000
+    X = rng.normal(size=(1000, 6))[y] + rng.normal(size=(3000, 6)) / 50
+    tracemalloc.start()
+    model = PQClassifier(random_state=0).fit(X, y, X[:500])
+    peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+    assert peak < 500e6
+    assert sum(tree.tree_.value.nbytes for tree, _ in model.estimator_[-1].trees_) < 50e6
+    assert (model.predict(X) == y).mean() > 0.9
+
+
+def test_workers_share_the_callers_scikit_learn_configuration(rng):
+    X = pd.DataFrame(rng.normal(size=(300, 2)), columns=["a", "b"])
+    columns = make_column_transformer(("passthrough", ["a"]))
+    model = make_pipeline(StandardScaler(), columns, LogisticRegression())
+    with sklearn.config_context(transform_output="pandas"):
+        assert pqverify.audit(model, data=X.assign(y=X.a > 0), budget=20, **PROMISE).exit_code == 0
+
+
+@pytest.mark.parametrize("seed", [5, 240, 519, 615, 839, 5353, 17987, *range(10, 30)])
+@pytest.mark.parametrize("zero_on_the_boundary", [False, True])
+def test_decimal_weights_never_give_a_wrong_label(seed, zero_on_the_boundary):
+    rng = np.random.default_rng(seed)
+    dim = int(rng.integers(2, 5))
+    w, theta = rng.integers(-15, 16, dim) / 10, rng.integers(-9, 10) / 10
+
+    def query(Z):
+        return np.sign(Z @ w - theta) if zero_on_the_boundary else np.where(Z @ w >= theta, 1, -1)
+
+    X = rng.integers(0, 3, (200, dim)).astype(float)
+    hypothesis, selector = learn_halfspace(X, query(X), query, rng)
+    grid = np.stack(np.meshgrid(*[np.arange(-4.0, 5)] * dim), -1).reshape(-1, dim)
+    positive = hypothesis(grid) > 0
+    wrong = (positive != (query(grid) >= 0)) & (positive != above(grid, w, theta))
+    assert not (wrong & selector(grid)).any()
