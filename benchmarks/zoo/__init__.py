@@ -15,6 +15,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from pqverify.auditing.settings import AuditSettings
+
 
 def read_manifest() -> list[dict[str, Any]]:
     """Every learner's entry: its claim, and the truth about it."""
@@ -24,3 +26,11 @@ def read_manifest() -> list[dict[str, Any]]:
 def load_learner(entry: dict[str, Any]) -> Callable[..., Any]:
     """The learner that a manifest entry describes."""
     return getattr(importlib.import_module(entry["module"]), entry["name"])
+
+
+def options_of(entry: dict[str, Any]) -> dict[str, Any]:
+    """The options of `pqverify.audit` that state the entry's promise, with all of its clauses."""
+    return {
+        name: entry[name]
+        for name in entry.keys() & AuditSettings.__dataclass_fields__.keys() - {"clause"}
+    }
