@@ -10,7 +10,16 @@ parser.add_argument("data", help="the folder of public data sets; see docs/bench
 parser.add_argument("--quick", action="store_true")
 options = parser.parse_args()
 one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-for name in ("auditor", "forster", "halfspaces", "boosting", "selective", "density", "scale"):
+for name in (
+    "auditor",
+    "verdicts",
+    "forster",
+    "halfspaces",
+    "boosting",
+    "selective",
+    "density",
+    "scale",
+):
     print(f"\n## {name}\n", flush=True)
     arguments = [options.data] * (name == "selective") + ["--quick"] * options.quick
     command = [sys.executable, "-m", f"benchmarks.{name}", *arguments]

@@ -4,7 +4,6 @@ Both run in the benchmark's own process, at 2,000 calls and alpha 1e-6.
 """
 
 import argparse
-import dataclasses
 import time
 from statistics import geometric_mean, median
 from typing import Any, NamedTuple
@@ -12,13 +11,9 @@ from typing import Any, NamedTuple
 from joblib import Parallel, delayed
 
 from benchmarks.tables import print_table, print_target
-from benchmarks.zoo import baseline, load_learner, read_manifest
-from pqverify.auditing.auditor import Audit
-from pqverify.auditing.entrants import Entrant
-from pqverify.auditing.runs import RefereeSetup, Runs
-from pqverify.auditing.settings import AuditSettings
-from pqverify.auditing.shift_arena import ShiftArena
-from pqverify.engine.pools import InlinePool
+from benchmarks.zoo import baseline, load_learner, options_of, read_manifest
+from pqverify.contracts.catalogue import guarantee_for
+from pqverify.engine.runner import audit_in_process
 
 BUDGET = 2000
 
@@ -38,24 +33,19 @@ class Outcome(NamedTuple):
         return self.verdict == "violated"
 
 
-def settings_of(entry: dict[str, Any], **more: Any) -> AuditSettings:
-    names = {field.name for field in dataclasses.fields(AuditSettings)} - {"clause"}
-    return AuditSettings(**{name: entry[name] for name in names & entry.keys()}, **more)
-
-
 def ours(entry: dict[str, Any], seed: int, **more: Any) -> Outcome:
-    settings = settings_of(entry, seed=seed, budget=BUDGET, **more)
-    arena, clock = ShiftArena(Entrant.of(load_learner(entry)), settings), [time.perf_counter()]
+    options = options_of(entry) | {"seed": seed, "budget": BUDGET} | more
+    guarantee, clock = guarantee_for(load_learner(entry), **options), [time.perf_counter()]
 
     def on_run(phase: str) -> None:
-        if phase in ("search", "suspect", "worst"):
+        if phase in ("search", "candidate"):
             clock.append(time.perf_counter())
 
-    found = Audit(arena, Runs(InlinePool(RefereeSetup(arena, seed)), on_run), settings).run()
-    case = found.get("counterexample")
-    calls = found["learner_calls"].search + found["learner_calls"].confirm if case else BUDGET
+    found = audit_in_process(guarantee, on_run)
+    case = found.counterexample
+    calls = found.learner_calls.search + found.learner_calls.confirm if case else options["budget"]
     points = len(case["points"]) if case else None
-    return Outcome(entry, seed, found["verdict"], calls, clock[-1] - clock[0], points)
+    return Outcome(entry, seed, found.verdict, calls, clock[-1] - clock[0], points)
 
 
 def theirs(entry: dict[str, Any], seed: int) -> Outcome:

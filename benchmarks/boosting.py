@@ -14,8 +14,8 @@ import numpy as np
 
 from benchmarks.tables import print_target
 from pqverify import make_scenario
-from pqverify.auditing.evidence import audit_evidence
 from pqverify.boosting import tdsboost
+from pqverify.contracts.catalogue import audit_evidence
 from pqverify.learners import box_tds, halfspace_tds, interval_tds
 from pqverify.scenarios.classes import CONCEPT_CLASSES
 

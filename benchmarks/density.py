@@ -13,10 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.tables import print_target
 from pqverify import LimitError, density
-from pqverify.auditing.entrants import Entrant
-from pqverify.auditing.evidence import arena_evidence
-from pqverify.auditing.settings import AuditSettings
-from pqverify.density.auditing.family_arena import FamilyArena
+from pqverify.contracts.catalogue import audit_evidence
 
 TARGET_SHAPE, TARGET_RATIO = (2000, 20_000), 5
 # Honest counting on 2,000 samples all but never fails, so this much more is still within delta.
@@ -222,8 +219,7 @@ def toolkit_table(rng):
 def accusations(entrant, contract, seeds):
     count = 0
     for seed in range(seeds):
-        settings = AuditSettings(**audit_settings(contract), seed=seed, shrink_budget=0)
-        found = arena_evidence(FamilyArena(Entrant.of(entrant), settings), settings)
+        found = audit_evidence(entrant, **audit_settings(contract), seed=seed, shrink_budget=0)
         if "misbehaved" in (found.doubt or ""):
             raise RuntimeError(f"{entrant.__name__}: {found.doubt}")
         count += found.witness is not None

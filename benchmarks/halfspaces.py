@@ -12,7 +12,7 @@ from pqverify.halfspaces import forster, learn_halfspace, printed_queries
 from pqverify.halfspaces.peeling import round_limit
 
 DELTA = 0.05
-MOST_TRANSFORMS = 6
+MAX_TRANSFORMS = 6
 SPREADS = {
     "Gaussian": gaussian,
     "margins 0.1 to 1e-10": lambda size, rng, dim: every_margin(size, rng, dim, least=1e-10),
@@ -82,8 +82,8 @@ def times(rng, size, dim):
             f"| {len(learned.rounds)} | {learned.queries:,} |"
         )
     print()
-    target = f"At most {MOST_TRANSFORMS} Forster transforms of the lifted rows"
-    print_target(target, f"{max(ratios):.1f}", max(ratios) <= MOST_TRANSFORMS)
+    target = f"At most {MAX_TRANSFORMS} Forster transforms of the lifted rows"
+    print_target(target, f"{max(ratios):.1f}", max(ratios) <= MAX_TRANSFORMS)
 
 
 if __name__ == "__main__":

@@ -16,9 +16,8 @@ import numpy as np
 from distributed import LocalCluster
 
 import pqverify
-from benchmarks.auditor import settings_of
 from benchmarks.tables import print_table, print_target
-from benchmarks.zoo import baseline, load_learner, read_manifest
+from benchmarks.zoo import baseline, load_learner, options_of, read_manifest
 
 CAREFUL = "benchmarks.zoo.correct:version_space_threshold"
 PROMISE: dict[str, Any] = {
@@ -80,7 +79,7 @@ def overhead() -> None:
         if entry["set"] == "original" and not entry["faulty"]:
 
             def audit(learner: Any, budget: int, entry: Any = entry) -> object:
-                return pqverify.audit(learner, **vars(settings_of(entry, budget=budget)))
+                return pqverify.audit(learner, **options_of(entry), budget=budget)
 
             ours = own_milliseconds(audit, entry)
             theirs = own_milliseconds(

@@ -1,26 +1,42 @@
 """One line to guard a learner in pytest, and one to turn claims into tests."""
 
 import contextlib
-import dataclasses
 import hashlib
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pytest
 
 from pqverify import plugin
-from pqverify.auditing.results import AuditResult
-from pqverify.auditing.settings import DEFAULT_BUDGET, EXTENSION, AuditSettings
-from pqverify.commands.auditing import audit
+from pqverify.commands.auditing import audit, replay
 from pqverify.commands.catalogue import Selection, Target
 from pqverify.commands.checking import check_selected
-from pqverify.commands.replaying import replay
+from pqverify.commands.signatures import with_audit_options
+from pqverify.contracts.options import AuditOptions
 from pqverify.engine.errors import InputError
+from pqverify.engine.options import BUDGET_EXTENSION, DEFAULT_BUDGET, declared
+from pqverify.engine.results import AuditResult
 from pqverify.reporting.saved import Result
 
-_LEAST_QUICK_BUDGET = 100
+_MIN_QUICK_BUDGET = 100
+# A combined claim and its parts each have a test, and one search serves both.
+_papers_evidence: dict[Any, Any] = {}
+_AUDIT_ONLY = ("sweep", "scheduler", "json", "state", "regression_test")
+
+
+class AuditKeywords(AuditOptions, total=False):
+    """The options of the contracts, and the other keywords of `pqverify.audit`."""
+
+    params: Mapping[str, Any]
+    sweep: Sequence[int]
+    jobs: int
+    scheduler: str
+    json: str | Path
+    state: str | Path
+    regression_test: str | Path
+    progress: bool
 
 
 def _option(name: str) -> Any:
@@ -61,10 +77,23 @@ class _SavedCase:
             self._cache.set(self._key, counterexample)
 
 
-def assert_guarantee(learner: Any, **settings: Any) -> AuditResult:
+@with_audit_options
+def assert_guarantee(learner: Any, **options: Unpack[AuditKeywords]) -> AuditResult:
     """Audit `learner` as `pqverify.audit` does, and fail the test unless nothing is found.
 
     The counterexample of the last failure is tried first; the two then share alpha.
+
+    Parameters
+    ----------
+    learner
+        A function, a scikit-learn estimator, or "FILE.py:NAME" of one.
+    **options
+        Any keyword of `pqverify.audit`.
+
+    Returns
+    -------
+    AuditResult
+        The result of the audit, if it passed.
 
     Examples
     --------
@@ -75,25 +104,22 @@ def assert_guarantee(learner: Any, **settings: Any) -> AuditResult:
     ...     )
     """
     __tracebackhide__ = True
-    budget = settings.get("budget") or DEFAULT_BUDGET
-    scaled = max(math.ceil(budget * _effort()), min(budget, _LEAST_QUICK_BUDGET))
-    settings.setdefault("max_budget", scaled * (1 if settings.get("budget") else EXTENSION))
-    settings["budget"] = scaled
+    budget = options.get("budget") or DEFAULT_BUDGET
+    scaled = max(math.ceil(budget * _effort()), min(budget, _MIN_QUICK_BUDGET))
+    options.setdefault("max_budget", scaled * (1 if options.get("budget") else BUDGET_EXTENSION))
+    options["budget"] = scaled
     if _option("seed") is not None:
-        settings["seed"] = _option("seed")
-    saved = _SavedCase()
+        options["seed"] = _option("seed")
+    saved, known = _SavedCase(), declared(AuditOptions)
     # A saved case can be checked against stated assumptions, but not against a strategy.
-    if saved.get() and settings.get("scenarios") is None:
-        settings["alpha"] = settings.get("alpha", AuditSettings.alpha) / 2
-        kept = {"params", "jobs", *(field.name for field in dataclasses.fields(AuditSettings))}
-        case = {"settings": {}, "counterexample": saved.get()}
+    if saved.get() and not any(known[name].for_search for name in options.keys() & known.keys()):
+        options["alpha"] = options.get("alpha", known["alpha"].default) / 2
+        kept: Any = {name: each for name, each in options.items() if name not in _AUDIT_ONLY}
         with contextlib.suppress(InputError):  # The promise has changed, and no longer covers it.
-            replayed = replay(
-                case, learner, **{key: settings[key] for key in kept & settings.keys()}
-            )
+            replayed = replay({"settings": {}, "counterexample": saved.get()}, learner, **kept)
             if replayed.exit_code in (1, 130):
                 _require_pass(replayed, "The saved counterexample was tried first.\n")
-    result = audit(learner, **settings)
+    result = audit(learner, **options)
     if result.exit_code != 130:
         saved.set(result.counterexample)
     _require_pass(result)
@@ -101,13 +127,26 @@ def assert_guarantee(learner: Any, **settings: Any) -> AuditResult:
 
 
 def assert_fixed(
-    result: str | Path | AuditResult | Mapping[str, Any], learner: Any, **settings: Any
+    result: str | Path | AuditResult | Mapping[str, Any],
+    learner: Any,
+    **options: Unpack[AuditKeywords],
 ) -> AuditResult:
-    """Replay a counterexample as `pqverify.replay` does, and fail the test if it still fails."""
+    """Replay a counterexample as `pqverify.replay` does, and fail the test unless it passes.
+
+    Parameters
+    ----------
+    result, learner, **options
+        As for `pqverify.replay`.
+
+    Returns
+    -------
+    AuditResult
+        The result of the replay, if it passed.
+    """
     __tracebackhide__ = True
     if _option("seed") is not None:
-        settings["seed"] = _option("seed")
-    replayed = replay(result, learner, **settings)
+        options["seed"] = _option("seed")
+    replayed = replay(result, learner, **dict[str, Any](options))
     _require_pass(replayed)
     return replayed
 
@@ -115,12 +154,23 @@ def assert_fixed(
 def claim_tests(*targets: Target) -> Callable[[str], None]:
     """A test with a case for each claim and erratum, which also requires the mutants refuted.
 
+    Parameters
+    ----------
+    *targets
+        As for `pqverify.check`.
+
+    Returns
+    -------
+    Callable
+        The test, to be assigned to a name that starts with `test_`.
+
     Examples
     --------
     >>> test_claim = claim_tests("my_lemmas.py")
     """
     selection = Selection.of(targets)
     catalogue, ids = selection.open()
+    evidence = {} if selection.is_users else _papers_evidence
 
     @pytest.mark.parametrize("id", [id for id in ids if id not in catalogue.remarks])
     def test(id: str) -> None:
@@ -133,6 +183,7 @@ def claim_tests(*targets: Target) -> Callable[[str], None]:
             mutants=_effort() >= 1,
             seed=_option("seed") or 0,
             effort=_effort(),
+            found=evidence.setdefault((_option("seed"), _effort()), {}),
         )
         _require_pass(result)
 

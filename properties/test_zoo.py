@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.zoo import load_learner, options_of, read_manifest
-from pqverify.auditing.evidence import audit_evidence
+from pqverify.contracts.catalogue import audit_evidence
 
 
 def entries(faulty):

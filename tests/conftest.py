@@ -2,18 +2,13 @@ import inspect
 import subprocess
 import sys
 import time
-from types import SimpleNamespace
 
 import hypothesis
 import pytest
 
-from pqverify.auditing.auditor import Audit
-from pqverify.auditing.entrants import Entrant
-from pqverify.auditing.runs import RefereeSetup, Runs
-from pqverify.auditing.settings import AuditSettings
-from pqverify.auditing.shift_arena import ShiftArena
 from pqverify.cli.app import run
-from pqverify.engine.pools import InlinePool
+from pqverify.contracts.catalogue import guarantee_for
+from pqverify.engine.runner import audit_in_process
 from tests import learner_kit
 
 hypothesis.settings.register_profile(
@@ -64,10 +59,8 @@ def audit_here():
 
     def audit(learner, **changes):
         usual = {"contract": "pq", "concepts": "thresholds", "epsilon": 0.1, "delta": 0.05}
-        settings = AuditSettings(**usual | {"train_size": 100, "budget": 400} | changes)
-        arena = ShiftArena(Entrant.of(learner), settings)
-        runs = Runs(InlinePool(RefereeSetup(arena, settings.seed)))
-        return SimpleNamespace(**{"clause": None} | Audit(arena, runs, settings).run())
+        options = usual | {"train_size": 100, "budget": 400} | changes
+        return audit_in_process(guarantee_for(learner, **options))
 
     return audit
 

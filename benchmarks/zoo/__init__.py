@@ -15,7 +15,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pqverify.auditing.settings import AuditSettings
+from pqverify.contracts.options import AuditOptions
+from pqverify.engine.options import declared
 
 
 def read_manifest() -> list[dict[str, Any]]:
@@ -30,7 +31,4 @@ def load_learner(entry: dict[str, Any]) -> Callable[..., Any]:
 
 def options_of(entry: dict[str, Any]) -> dict[str, Any]:
     """The options of `pqverify.audit` that state the entry's promise, with all of its clauses."""
-    return {
-        name: entry[name]
-        for name in entry.keys() & AuditSettings.__dataclass_fields__.keys() - {"clause"}
-    }
+    return {name: entry[name] for name in entry.keys() & declared(AuditOptions).keys() - {"clause"}}

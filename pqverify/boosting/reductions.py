@@ -9,7 +9,6 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pqverify.auditing.entrants import Entrant, configured
 from pqverify.boosting.constants import (
     ORACLE_DELTA,
     Constants,
@@ -26,6 +25,7 @@ from pqverify.boosting.sites import Site
 from pqverify.engine.arrays import Classifier, Floats, Integers, Rng, Selector
 from pqverify.engine.errors import InputError, LimitError, require_count, require_probability
 from pqverify.engine.exactness import as_decimal
+from pqverify.engine.loading import Subject
 
 PQLearner = Callable[..., tuple[Classifier, Selector]]
 
@@ -34,7 +34,7 @@ def _told(learner: Callable[..., object], **offered: float) -> Any:
     """`learner`, given each `offered` value that it names and that is not yet bound."""
     if not callable(learner):
         raise InputError(f"a learner is a function of (X, y, X_test, rng), not {learner!r:.80}")
-    return configured(Entrant.of(learner), ("X", "y", "X_test", "rng"), **offered)
+    return Subject.of(learner).function(("X", "y", "X_test", "rng"), **offered)
 
 
 @dataclass(frozen=True)

@@ -1,35 +1,61 @@
-"""`pqverify audit` and `pqverify replay`."""
+"""`pqverify audit` and `pqverify replay`. Their flags follow from the declared options."""
 
 import ast
+import inspect
 import shlex
+import typing
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 import pqverify
-from pqverify.auditing.settings import AuditSettings, own_settings
+from pqverify.contracts.options import AuditOptions
 from pqverify.engine.errors import InputError
+from pqverify.engine.options import declared
 
 
-def _params(assignments: list[str] | None) -> dict[str, Any]:
-    params = {}
-    for assignment in assignments or ():
-        name, equals, text = assignment.partition("=")
-        if not equals:
-            raise InputError(f"--param needs NAME=VALUE, not {assignment!r}")
-        try:
-            params[name] = ast.literal_eval(text)
-        except (ValueError, SyntaxError):
-            params[name] = text
-    return params
+def with_flags(command: Callable[..., int]) -> Callable[..., int]:
+    """Give the command a flag for each option. Any other flag is for a contract of the user's."""
+    signature, types = inspect.signature(command), typing.get_type_hints(AuditOptions)
+    *own, rest = signature.parameters.values()
+    for name, option in declared(AuditOptions).items():
+        default = f" The default is {option.default:g}." if option.default is not None else ""
+        kind: Any = str if types[name] is Any else types[name]
+        flag = command.__annotations__[name] = Annotated[
+            kind | None, Parameter(help=option.help + default)
+        ]
+        own.append(rest.replace(name=name, kind=rest.KEYWORD_ONLY, default=None, annotation=flag))
+    vars(command)["__signature__"] = signature.replace(parameters=[*own, rest])
+    return command
 
 
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def keywords(param: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:
+    """The Python function's keywords for each `--param NAME=VALUE`, and for the other flags."""
+    for assignment in (each for each in param or () if "=" not in each):
+        raise InputError(f"--param needs NAME=VALUE, not {assignment!r}")
+    pairs = (each.partition("=")[::2] for each in param or ())
+    known = declared(AuditOptions)
+    options = {
+        name.replace("-", "_"): each if name in known else _literal(each)
+        for name, each in flags.items()
+    }
+    return {"params": {name: _literal(text) for name, text in pairs}, "progress": True, **options}
+
+
+@with_flags
 def audit(
     learner: str,
     /,
     *,
-    settings: Annotated[AuditSettings, Parameter(name="*")],
     param: list[str] | None = None,
     sweep: Annotated[list[int] | None, Parameter(consume_multiple=True)] = None,
     jobs: int = 1,
@@ -37,8 +63,9 @@ def audit(
     json: Path | None = None,
     state: Path | None = None,
     regression_test: Path | None = None,
+    **flags: Annotated[str, Parameter(show=False)],
 ) -> int:
-    """Search for a scenario on which a learner breaks its promise.
+    """Search for a case on which a learner breaks its promise.
 
     Parameters
     ----------
@@ -61,68 +88,57 @@ def audit(
     """
     result = pqverify.audit(
         learner,
-        params=_params(param),
         sweep=sweep or (),
         jobs=jobs,
         scheduler=scheduler,
         json=json,
         state=state,
         regression_test=regression_test,
-        progress=True,
-        **vars(settings),
+        **keywords(param, flags),
     )
     print(result)
     if result.ending == "interrupted":
         print("Run it again to resume." if state else "With --state FILE, an audit can be resumed.")
     elif result.counterexample and json:
         words = ["pqverify", "replay", str(json), learner]
-        for name in own_settings(result.settings):
-            words += [f"--{name}", str(getattr(settings, name))]
+        for name, option in declared(AuditOptions).items():
+            if name in flags and option.names_own(flags[name]) and not option.for_search:
+                words += [f"--{name}", flags[name]]
         print(f"Try a fix with: {shlex.join(words)}")
     elif result.counterexample and not regression_test:
         print("Keep it with --json FILE, to replay it, or --regression-test FILE.py, for pytest.")
     return result.exit_code
 
 
+@with_flags
 def replay(
     result: Path,
     learner: str,
     /,
     *,
     param: list[str] | None = None,
-    contract: str | None = None,
-    concepts: str | None = None,
-    marginal: str | None = None,
-    assume: str | None = None,
-    family: str | None = None,
-    data: str | None = None,
-    train_size: int | None = None,
-    test_size: int | None = None,
-    budget: int | None = None,
-    timeout: float | None = None,
-    seed: int | None = None,
     jobs: int = 1,
     json: Path | None = None,
+    **flags: Annotated[str, Parameter(show=False)],
 ) -> int:
     """Run a learner on a saved counterexample, and say whether it still fails.
 
-    The options replace the saved settings. Code and tables of your own must be given again,
+    The flags replace the saved settings. Code and tables of your own must be given again,
     since a saved result is never allowed to load anything.
 
     Parameters
     ----------
     result
-        The file that `pqverify audit --json` saved.
+        The file that `--json` saved.
     learner
-        FILE.py:NAME or MODULE:NAME.
+        FILE.py:NAME or MODULE:NAME. For the result of a check, that of the claim.
+    param
+        NAME=VALUE, a keyword argument for the learner. Repeat it for more.
+    jobs
+        The number of worker processes.
+    json
+        Where to save the result.
     """
-    changes = {
-        name: value
-        for name, value in locals().items()
-        if name in AuditSettings.__dataclass_fields__ and value is not None
-    }
-    replayed = pqverify.replay(
-        result, learner, params=_params(param), jobs=jobs, json=json, progress=True, **changes
-    )
+    replayed = pqverify.replay(result, learner, jobs=jobs, json=json, **keywords(param, flags))
     print(replayed)
-    return int(replayed.exit_code)
+    return replayed.exit_code

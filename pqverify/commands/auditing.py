@@ -1,34 +1,63 @@
-"""`audit`."""
+"""`audit` and `replay`."""
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from pqverify.auditing.auditor import Audit, require_enough_budget
-from pqverify.auditing.entrants import Entrant
-from pqverify.auditing.results import AuditResult, SweepPoint
-from pqverify.auditing.runs import RefereeSetup, Runs
-from pqverify.auditing.settings import AuditSettings
-from pqverify.commands.arenas import (
-    arena_for,
-    entrant_of,
-    input_files,
-    saved_settings,
-    settings_from,
+from pqverify.commands.files import (
+    is_result,
+    read_results,
+    require_writable,
+    save_result,
+    saving,
+    write_whole,
 )
-from pqverify.commands.files import is_result, require_writable, save_result, saving, write_whole
-from pqverify.commands.identities import identity_of, references_of
-from pqverify.commands.states import open_state
-from pqverify.commands.workers import open_pool
+from pqverify.commands.signatures import with_audit_options
+from pqverify.commands.states import State, open_state
+from pqverify.contracts.catalogue import guarantee_for
+from pqverify.contracts.options import AuditOptions
 from pqverify.engine.arrays import usual_float_errors
 from pqverify.engine.errors import InputError
-from pqverify.engine.pools import versions
+from pqverify.engine.guarantee import Guarantee
+from pqverify.engine.loading import Subject, resolved
+from pqverify.engine.options import DEFAULT_BUDGET, RunOptions, declared, required
+from pqverify.engine.results import AuditResult, CheckResult, SweepPoint
+from pqverify.engine.runner import require_enough_budget, run_audit, run_replay
+from pqverify.engine.runs import Runs, RunSetup
 from pqverify.reporting import regression
 from pqverify.reporting.progress import progress_bar
+from pqverify.workers.pools import open_pool
 
 
+@contextlib.contextmanager
+def open_runs(
+    guarantee: Guarantee,
+    title: str,
+    *,
+    jobs: int,
+    progress: bool,
+    scheduler: str | None = None,
+    state: State | None = None,
+) -> Iterator[Runs]:
+    """Workers for the guarantee's runs, with a progress bar and perhaps a journal."""
+    options = guarantee.options
+    with (
+        open_pool(
+            RunSetup(guarantee), jobs=jobs, scheduler=scheduler, timeout=options["timeout"]
+        ) as pool,
+        progress_bar(title, options["budget"], shown=progress) as advance,
+    ):
+        yield Runs(guarantee, pool, advance, state and state.next_journal())
+
+
+def input_files(guarantee: Guarantee) -> list[str | Path]:
+    named = [guarantee.subject.file, guarantee.given.get("data")]
+    return [each for each in named if isinstance(each, str | Path)]
+
+
+@with_audit_options
 @usual_float_errors
 def audit(
     learner: Any,
@@ -41,9 +70,9 @@ def audit(
     state: str | Path | None = None,
     regression_test: str | Path | None = None,
     progress: bool = False,
-    **settings: Any,
+    **options: Unpack[AuditOptions],
 ) -> AuditResult:
-    """Search for a scenario on which `learner` breaks its promise.
+    """Search for a case on which `learner` breaks its promise.
 
     Parameters
     ----------
@@ -54,17 +83,31 @@ def audit(
     sweep
         Further training sizes to audit at, with the test size in proportion. All the sizes
         share alpha and the time limit; the verdict is that of `train_size`.
-    jobs, scheduler
-        The number of worker processes, or the address of a Dask cluster.
+    jobs
+        The number of worker processes.
+    scheduler
+        The address of a Dask cluster to run on.
     json
         Where to save the result.
     state
         A file that records the audit as it goes. If it exists, the audit resumes from it.
     regression_test
         Where to write what is found as a pytest file.
-    **settings
-        The fields of `AuditSettings`: `contract`, `concepts`, `dim`, `epsilon`, `delta`,
-        `train_size` and so on.
+    progress
+        Whether to show progress on standard error.
+    **options
+        The promise, and how hard to try. A contract of your own takes its own parameters too.
+
+    Returns
+    -------
+    AuditResult
+        The verdict, with a counterexample or with what was tried.
+
+    Raises
+    ------
+    InputError
+        If an option is missing, out of range or not one of this contract's, or if an output
+        would replace a file that pqverify did not write.
 
     Examples
     --------
@@ -75,75 +118,49 @@ def audit(
     >>> result.verdict.value, result.clause
     ('violated', 'accuracy')
     """
-    stated, entrant = settings_from(settings), entrant_of(learner, params)
+    stated = guarantee_for(subject := Subject.of(learner, params), **options)
     outputs = [each for each in (json, state, regression_test) if each is not None]
     if len({Path(each).resolve() for each in outputs}) < len(outputs):
-        raise InputError("json, state and regression_test must be different files")
-    inputs = input_files(entrant, stated)
-    require_writable(json, is_result, inputs)
+        raise InputError("`json`, `state` and `regression_test` must be different files")
+    require_writable(json, is_result, inputs := input_files(stated))
     require_writable(regression_test, regression.is_regression_test, inputs)
     require_writable(state, lambda path: True, inputs)  # Opening it checks what it holds.
-    references = references_of(learner, stated) if regression_test else {}
-    rounds = _rounds(stated, sweep)
-    arenas = [arena_for(entrant, each) for each in rounds]
-    require_enough_budget(arenas[0], rounds[0])
-    identity = identity_of(learner, entrant, stated) | {"sweep": list(sweep)} if state else {}
+    references = regression.references(learner, stated) if regression_test else {}
+    rounds = [guarantee_for(subject, **{**options, **each}) for each in _sweep(stated, sweep)] or [
+        stated
+    ]
+    require_enough_budget(rounds[0])
     results: list[AuditResult] = []
-    with open_state(Path(state), identity) if state else contextlib.nullcontext() as journal:
-        for arena, each in zip(arenas, rounds, strict=True):
-            setup = RefereeSetup(arena, each.seed)
-            with (
-                open_pool(setup, jobs=jobs, scheduler=scheduler, timeout=each.timeout) as pool,
-                progress_bar("Auditing", each.calls, shown=progress) as advance,
-            ):
-                runs = Runs(pool, advance, journal, chapter=f"{len(results)}/", seed=each.seed)
-                found = result_of(entrant, each, arena.promise, Audit(arena, runs, each).run())
-                results.append(
-                    dataclasses.replace(found, versions=versions() | pool.other_versions)
-                )
+    with open_state(state, learner, stated, sweep=list(sweep)) as opened:
+        for each in rounds:
+            with open_runs(
+                each, "Auditing", jobs=jobs, progress=progress, scheduler=scheduler, state=opened
+            ) as runs:
+                results.append(run_audit(runs))
             if results[-1].ending == "interrupted":
                 break
-    result = _with_sweep(results, stated) if sweep else results[0]
-    save_result(result, json)
-    if (
-        regression_test
-        and result.exit_code != 130
-        and (result.counterexample or result.misbehaviour)
-    ):
+    save_result(result := _with_sweep(results, stated) if sweep else results[0], json)
+    if regression_test and result.exit_code in (1, 3):
         code = regression.regression_test(result, references, Path(regression_test).parent)
         with saving(result):
             write_whole(regression_test, code.encode())
     return result
 
 
-def result_of(
-    entrant: Entrant, settings: AuditSettings, promise: str, found: dict[str, Any]
-) -> AuditResult:
-    return AuditResult(
-        seed=settings.seed,
-        settings=saved_settings(settings, entrant),
-        versions=versions(),
-        learner=entrant.name,
-        promise=promise,
-        **found,
-    )
+def _sweep(stated: Guarantee, sweep: Sequence[int]) -> Iterator[dict[str, Any]]:
+    """The options that change for each size."""
+    given = stated.given
+    sizes = list(dict.fromkeys([required(given, "train_size"), *sweep])) if sweep else []
+    for size in sizes:
+        yield {
+            "train_size": size,
+            "test_size": given.get("test_size") and -(-given["test_size"] * size // sizes[0]),
+            "alpha": given["alpha"] / len(sizes),
+            "time_limit": given.get("time_limit") and given["time_limit"] / len(sizes),
+        }
 
 
-def _rounds(stated: AuditSettings, sweep: Sequence[int]) -> list[AuditSettings]:
-    if not sweep:
-        return [stated]
-    sizes = list(dict.fromkeys([stated.required("train_size"), *sweep]))
-    return [
-        stated.but(train_size=size).but(
-            test_size=stated.test_size and -(-stated.test_size * size // sizes[0]),
-            alpha=stated.alpha / len(sizes),
-            time_limit=stated.time_limit and stated.time_limit / len(sizes),
-        )
-        for size in sizes
-    ]
-
-
-def _with_sweep(results: list[AuditResult], stated: AuditSettings) -> AuditResult:
+def _with_sweep(results: list[AuditResult], stated: Guarantee) -> AuditResult:
     points = [
         SweepPoint(
             each.settings["train_size"],
@@ -157,7 +174,98 @@ def _with_sweep(results: list[AuditResult], stated: AuditSettings) -> AuditResul
     ]
     return dataclasses.replace(
         results[0],
-        settings=results[0].settings | {"alpha": stated.alpha},
+        settings=stated.settings,
         sweep=tuple(sorted(points, key=lambda point: point.train_size)),
         ending="interrupted" if results[-1].ending == "interrupted" else results[0].ending,
     )
+
+
+@with_audit_options
+@usual_float_errors
+def replay(
+    result: str | Path | AuditResult | CheckResult | Mapping[str, Any],
+    learner: Any,
+    *,
+    params: Mapping[str, Any] | None = None,
+    jobs: int = 1,
+    json: str | Path | None = None,
+    progress: bool = False,
+    **options: Unpack[AuditOptions],
+) -> AuditResult:
+    """Run `learner` on a saved counterexample, in a new process and on fresh seeds.
+
+    It stops when the violation is confirmed again, when the promise is shown to be kept on this
+    case, or at the budget.
+
+    Parameters
+    ----------
+    result
+        A result or its file; or a mapping with its `settings` and `counterexample`.
+    learner
+        As for `audit`. For the result of a check, the claim whose witness is replayed.
+    params
+        Keyword arguments for the learner, which replace the saved ones.
+    jobs
+        The number of worker processes.
+    json
+        Where to save the result.
+    progress
+        Whether to show progress on standard error.
+    **options
+        These replace the saved ones. Code and tables of your own must be given again, since a
+        saved result is never allowed to load anything.
+
+    Returns
+    -------
+    AuditResult
+        Its `ending` is "cleared" if the case is shown to be fixed.
+
+    Raises
+    ------
+    InputError
+        If the result holds no counterexample, or one that the promise does not cover.
+    """
+    guarantee, saved = _saved_case(result, learner, params or {}, options)
+    read = [result] if isinstance(result, str | Path) else []
+    require_writable(json, is_result, [*input_files(guarantee), *read])
+    require_enough_budget(guarantee)
+    case = guarantee.loaded(saved["counterexample"])
+    with open_runs(guarantee, "Replaying", jobs=jobs, progress=progress) as runs:
+        replayed = run_replay(runs, case, saved.get("seed"))
+    save_result(replayed, json)
+    return replayed
+
+
+def _saved_case(
+    result: Any, learner: Any, params: Mapping[str, Any], options: Mapping[str, Any]
+) -> tuple[Guarantee, Mapping[str, Any]]:
+    name = str(result) if isinstance(result, str | Path) else "the result"
+    results = read_results(result) if isinstance(result, str | Path) else [result]
+    for each in sorted(results, key=lambda each: isinstance(each, CheckResult)):
+        if isinstance(each, CheckResult):
+            claim = resolved(learner)
+            if case := each.counterexample_of(getattr(claim, "id", None)):
+                runs = {key: value for key, value in options.items() if key in declared(RunOptions)}
+                return claim.as_guarantee(None, runs), {"counterexample": case}
+        elif saved := each if isinstance(each, Mapping) else each.saved_case:
+            return _saved_guarantee(dict(saved["settings"]), learner, params, options), saved
+    raise InputError(f"{name} holds no counterexample to replay with that")
+
+
+def _saved_guarantee(
+    saved: dict[str, Any], learner: Any, params: Mapping[str, Any], options: Mapping[str, Any]
+) -> Guarantee:
+    if not isinstance(saved_params := saved.pop("params", {}), dict):
+        raise InputError("the result is damaged: its params are no mapping")
+    for name, option in declared(AuditOptions).items():
+        if name in saved and option.names_own(saved[name]):
+            if options.get(name) is None and not option.for_search:
+                raise InputError(
+                    f"the audit used your own {name}, {saved[name]}; give `{name}` again"
+                )
+            del saved[name]
+    # The budget that found the case may be too small to clear it.
+    saved.pop("max_budget", None)
+    if saved.get("budget", 0) <= DEFAULT_BUDGET:
+        saved.pop("budget", None)
+    return guarantee_for(learner, {**saved_params, **params}, **{**saved, **options})

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from pqverify.commands.loading import Source
 from pqverify.engine.claims import Claim, Erratum
 from pqverify.engine.errors import InputError, unknown_name
-from pqverify.engine.verdicts import Remark
+from pqverify.engine.loading import Source
+from pqverify.engine.results import Remark
 
 Target: TypeAlias = str | Path | Claim | Erratum
 
@@ -86,6 +86,10 @@ class Selection:
         names = [text for text in texts if not text.endswith(".py")] if targets else SUBJECTS
         return cls(tuple(names), tuple(sources), tuple(objects))
 
+    @property
+    def is_users(self) -> bool:
+        return bool(self.sources or self.objects)
+
     def open(self) -> tuple[Catalogue, list[str]]:
         """The catalogue, and the chosen ids. A claim brings the errata and remarks beside it."""
         catalogue = Catalogue()
@@ -101,6 +105,13 @@ class Selection:
             if name not in catalogue.subjects and name not in SUBJECTS:
                 raise unknown_name("claim or subject", name, [*catalogue.subjects, *SUBJECTS])
             chosen += [id for id, subject in catalogue.subjects.items() if name in (id, subject)]
+        contracts = [
+            id
+            for id, each in catalogue.claims.items()
+            if each.checker and each.checker.needs_subject
+        ]
+        if not (chosen := [id for id in chosen if id not in contracts]):
+            raise InputError(f"{contracts[0]} is a contract: give it to `audit`, with a subject")
         chosen += [catalogue.remarks[name].of for name in self.names if name in catalogue.remarks]
         slips = [*(each.remark for each in catalogue.errata.values()), *catalogue.remarks.values()]
         return catalogue, catalogue.with_parts(chosen + [s.id for s in slips if s.of in chosen])

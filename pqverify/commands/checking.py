@@ -10,10 +10,10 @@ from threadpoolctl import threadpool_limits
 
 from pqverify.commands.catalogue import Catalogue, Selection, Target
 from pqverify.commands.files import is_result, require_writable, save_result
-from pqverify.commands.workers import MOST_JOBS, cores, open_pool
 from pqverify.engine.arrays import usual_float_errors
 from pqverify.engine.claims import Claim, Erratum
-from pqverify.engine.errors import require_count, require_positive
+from pqverify.engine.errors import InputError, require_count, require_positive
+from pqverify.engine.guard import Fault
 from pqverify.engine.judging import (
     Effort,
     gather_evidence,
@@ -21,14 +21,16 @@ from pqverify.engine.judging import (
     judge_combined,
     judge_erratum,
 )
-from pqverify.engine.paths import without_local_paths
-from pqverify.engine.pools import InlinePool, Lost, Pool, versions
-from pqverify.engine.verdicts import CheckResult, Evidence
+from pqverify.engine.results import CheckResult, Evidence, versions
+from pqverify.engine.runs import InlinePool, Pool
+from pqverify.engine.witnesses import without_local_paths
 from pqverify.reporting.progress import progress_bar
+from pqverify.workers.pools import MAX_JOBS, cores, open_pool
+from pqverify.workers.shipping import shipped
 
 ALPHA = 1e-6
 # Alpha is split at least this many ways, so a claim's result is the same alone as among others.
-_LEAST_SHARES = 512
+_MIN_SHARES = 512
 TIMEOUT = 60.0
 
 _Job: TypeAlias = tuple[str, int | None]
@@ -46,7 +48,17 @@ class ListedClaim:
 
 
 def list_claims(*targets: Target) -> list[ListedClaim]:
-    """The claims that `check` would check."""
+    """List the claims that `check` would check.
+
+    Parameters
+    ----------
+    *targets
+        As for `check`.
+
+    Returns
+    -------
+    list of ListedClaim
+    """
     catalogue, ids = Selection.of(targets).open()
     claims = [catalogue.claims[id] for id in ids if id in catalogue.claims]
     return [_listed(claim, catalogue.subjects[claim.id]) for claim in claims]
@@ -68,6 +80,12 @@ class _JudgeSetup:
         return lambda job: gather_evidence(targets[job[0]], job[1], self.effort)
 
 
+def _can_travel(selection: Selection) -> bool:
+    with contextlib.suppress(InputError):
+        return bool(shipped(selection))
+    return False
+
+
 def _gathered(pool: Pool, jobs: list[_Job]) -> Iterator[tuple[Any, Evidence]]:
     waiting, unanswered = jobs[::-1], len(jobs)
     while unanswered:
@@ -75,7 +93,7 @@ def _gathered(pool: Pool, jobs: list[_Job]) -> Iterator[tuple[Any, Evidence]]:
             pool.submit(waiting[-1], waiting.pop())
         for job, found in pool.collect():
             unanswered -= 1
-            lost = isinstance(found, Lost)
+            lost = isinstance(found, Fault)
             yield job, Evidence("none", 0, doubt=found.message) if lost else found
 
 
@@ -99,6 +117,8 @@ def check(
         Claim ids, subjects, Python files or claims. By default, every claim of both papers.
     mutants
         Also require that each claim's search refutes its mutants.
+    seed
+        One seed gives one result, with any number of workers.
     effort
         Multiplies the number of cases drawn for each claim.
     timeout
@@ -107,6 +127,18 @@ def check(
         The number of worker processes (by default, one a core), or the address of a Dask cluster.
     json
         Where to save the result.
+    progress
+        Whether to show progress on standard error.
+
+    Returns
+    -------
+    CheckResult
+        A verdict for each claim, and a witness for each erratum.
+
+    Raises
+    ------
+    InputError
+        If a target is unknown, or a file cannot be loaded or declares no claim.
 
     Examples
     --------
@@ -142,32 +174,34 @@ def check_selected(
     jobs: int = 1,
     scheduler: str | None = None,
     progress: bool = False,
+    found: dict[_Job, Evidence] | None = None,
 ) -> CheckResult:
+    """`found` has the searches that are already done with these settings, and gets the others."""
     require_count("seed", seed, least=0, most=2**63 - 1)
     require_positive("effort", effort)
-    require_count("jobs", jobs, most=MOST_JOBS)
+    require_count("jobs", jobs, most=MAX_JOBS)
     claims = [catalogue.claims[id] for id in ids if id in catalogue.claims]
     require_positive("timeout", timeout)
-    searches: list[_Job] = [(claim.id, None) for claim in claims if claim.search]
+    searches: list[_Job] = [(claim.id, None) for claim in claims if claim.checker]
     searches += [(id, None) for id in ids if id in catalogue.errata]
     of_mutants = [(claim.id, each) for claim in claims for each in range(len(claim.mutants))]
-    shares = max(_LEAST_SHARES, len(searches) + len(of_mutants))
+    shares = max(_MIN_SHARES, len(searches) + len(of_mutants))
     searches += of_mutants if mutants else []
     setup = _JudgeSetup(selection, Effort(seed, ALPHA / shares, effort))
-    found: dict[_Job, Evidence] = {}
+    found = {} if found is None else found
     other_versions: dict[str, str] = {}
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         advance = stack.enter_context(progress_bar("Checking", len(searches), shown=progress))
         jobs = max(1, min(jobs, len(searches) // 2))
-        # A user's claim may hang or crash, so it never runs in this process.
-        if scheduler or jobs > 1 or selection.sources or selection.objects:
+        # A user's claim may hang or crash, so it runs in a worker if it can be sent to one.
+        if scheduler or (_can_travel(selection) and (jobs > 1 or selection.is_users)):
             opened = open_pool(setup, jobs=jobs, scheduler=scheduler, timeout=timeout)
             pool = stack.enter_context(opened)
         else:
             stack.enter_context(threadpool_limits(1))  # As in a worker, or sums would round anew.
-            pool = InlinePool(setup)
+            pool = stack.enter_context(contextlib.closing(InlinePool(setup)))
         other_versions = pool.other_versions
-        for job, evidence in _gathered(pool, searches):
+        for job, evidence in _gathered(pool, [each for each in searches if each not in found]):
             found[job] = evidence
             advance(job[0])
     unfinished = {id for id, mutant in searches if (id, mutant) not in found}

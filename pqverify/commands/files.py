@@ -9,7 +9,7 @@ from pathlib import Path
 from pqverify.engine.errors import InputError, LimitError, UnsavedError
 from pqverify.reporting.saved import Result, decoded, encoded
 
-MOST_RESULT_BYTES = 256 * 2**20
+MAX_RESULT_BYTES = 256 * 2**20
 
 
 @contextlib.contextmanager
@@ -95,8 +95,8 @@ def read_results(path: str | Path) -> list[Result]:
     """The result in a file, or all those in a report's JSON. Nothing that it names is run."""
     try:
         with Path(path).open("rb") as file:
-            if os.fstat(file.fileno()).st_size > MOST_RESULT_BYTES:
-                raise LimitError(f"{path} is past the limit of {MOST_RESULT_BYTES >> 20} MiB")
-            return decoded(file.read(MOST_RESULT_BYTES), str(path))
+            if os.fstat(file.fileno()).st_size > MAX_RESULT_BYTES:
+                raise LimitError(f"{path} is past the limit of {MAX_RESULT_BYTES >> 20} MiB")
+            return decoded(file.read(MAX_RESULT_BYTES), str(path))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error

@@ -10,19 +10,18 @@ import numpy as np
 import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
-from pqverify.auditing.entrants import configured, is_estimator
-from pqverify.auditing.tables.fitted import best_reading, columns_for, is_fitted
-from pqverify.auditing.tables.names import label_key, matches
-from pqverify.commands.arenas import entrant_of
-from pqverify.commands.files import require_writable
-from pqverify.commands.loading import Source
-from pqverify.commands.tables.columns import Columns
-from pqverify.commands.tables.reading import read_sheet
-from pqverify.commands.tables.writing import is_predictions, require_known_format, write_table
+from pqverify.commands.files import replacing, require_writable
+from pqverify.contracts.learners import configured, is_estimator
 from pqverify.engine.arrays import Mask, usual_float_errors
 from pqverify.engine.errors import InputError, look_up, require_count, require_probability
+from pqverify.engine.loading import Subject
 from pqverify.learners.pq_classifier import METHODS, FewRowsWarning, PQClassifier
 from pqverify.reporting.prediction_text import Mistakes, PredictionResult
+from pqverify.tables.columns import Columns
+from pqverify.tables.fitted import best_reading, columns_for, is_fitted
+from pqverify.tables.names import label_key, matches
+from pqverify.tables.reading import read_sheet
+from pqverify.tables.writing import is_predictions, require_known_format, write_table
 
 _READING_ROWS = 2000
 _FITTED_NOTE = (
@@ -65,6 +64,16 @@ def predict(
         Columns to leave out, and columns to read as categories even if they look like numbers.
     decimal, encoding
         The decimal mark and the encoding of text files, where the files leave them open.
+
+    Returns
+    -------
+    PredictionResult
+        The predictions, which of them are selected, and the bound on rejection.
+
+    Raises
+    ------
+    InputError
+        If a table cannot be read, with the place; or if the estimator is no classifier.
     """
     require_probability("rejection_rate", rejection_rate)
     require_count("seed", seed, least=0, most=2**32 - 1)
@@ -107,7 +116,10 @@ def predict(
     predictions, selected = _answers(model, X, y, X_test)
     notes += filter(None, [model.shortage_])
     if out is not None:
-        write_table(pd.DataFrame({"prediction": predictions, "selected": selected}), out)
+        with replacing(out) as file:
+            write_table(
+                pd.DataFrame({"prediction": predictions, "selected": selected}), file, out.suffix
+            )
     return PredictionResult(
         predictions=predictions,
         selected=selected,
@@ -126,12 +138,11 @@ def _loaded(estimator: Any) -> tuple[Any, Path | None]:
     """The estimator, and the file that defines it."""
     if estimator is None:
         return None, None
-    entrant = entrant_of(estimator, None)
-    model = configured(entrant, ()) if is_estimator(entrant.load()) else None
+    subject = Subject.of(estimator)
+    model = configured(subject, ()) if is_estimator(subject.load()) else None
     if model is None:
-        raise InputError(f"{entrant.name} is no scikit-learn classifier")
-    home = getattr(entrant.load, "home", None)
-    return model, home.path if isinstance(home, Source) else None
+        raise InputError(f"{subject.name} is no scikit-learn classifier")
+    return model, subject.file
 
 
 def _answers(

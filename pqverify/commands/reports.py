@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pqverify.auditing.results import AuditResult
 from pqverify.commands.auditing import audit
 from pqverify.commands.checking import check
 from pqverify.commands.files import is_result, read_results, require_writable, write_whole
 from pqverify.engine.arrays import usual_float_errors
 from pqverify.engine.errors import InputError, look_up
-from pqverify.engine.verdicts import CheckResult
+from pqverify.engine.results import AuditResult, CheckResult
 from pqverify.reporting.document import figures_in
-from pqverify.reporting.html import as_html
-from pqverify.reporting.markdown import FIGURE_FOLDER, as_markdown
+from pqverify.reporting.formats import FIGURE_FOLDER, as_html, as_markdown
 from pqverify.reporting.outline import outline
 from pqverify.reporting.saved import Result, encoded_report
 
@@ -41,8 +39,27 @@ def report(
 ) -> Report:
     """Write a guarantee report into the folder `out`.
 
-    `formats` chooses among html, markdown and json. With no results it
-    checks every claim and mutant, and audits a faulty example learner.
+    Parameters
+    ----------
+    *results
+        Results, or their files. With none, it checks every claim and mutant, and audits a faulty
+        example learner.
+    out
+        The folder to write into.
+    formats
+        Any of "html", "markdown" and "json".
+    seed, jobs, progress
+        As for `check`, if there are no results.
+
+    Returns
+    -------
+    Report
+        The results, and the files that were written.
+
+    Raises
+    ------
+    InputError
+        If a result is damaged, or the report would replace a file that pqverify did not write.
     """
     paths = [each for each in results if isinstance(each, str | Path)]
     found = [

@@ -5,17 +5,25 @@ runs already known.
 """
 
 import contextlib
+import hashlib
+import importlib.util
+import inspect
+import modulefinder
 import os
+import re
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
 
-from pqverify.auditing.arena import Run
 from pqverify.engine.errors import InputError
-from pqverify.engine.verdicts import RESULT_FORMAT
+from pqverify.engine.guarantee import Guarantee, Run
+from pqverify.engine.loading import Reference, Source
+from pqverify.engine.results import RESULT_FORMAT, versions
 from pqverify.reporting.saved import printable
+from pqverify.workers.shipping import shipped
 
 _HEAD = {"format": RESULT_FORMAT, "kind": "audit-state"}
 _entries = msgspec.json.Decoder(tuple[str, Run])
@@ -23,7 +31,7 @@ _entries = msgspec.json.Decoder(tuple[str, Run])
 
 class State:
     def __init__(self, path: Path, file: BinaryIO, identity: Mapping[str, Any]) -> None:
-        self._path, self._file = path, file
+        self._path, self._file, self._audit = path, file, 0
         self._runs: dict[str, Run] = {}
         header = msgspec.json.encode(printable({**_HEAD, **identity})) + b"\n"
         first = file.readline(len(header) + 2**20)
@@ -59,20 +67,82 @@ class State:
         except OSError as error:
             raise InputError(f"cannot write {self._path}: {error.strerror}") from error
 
+    def next_journal(self) -> "State":
+        """Audits that share the file, as those of a sweep do, take turns."""
+        self._audit += 1
+        return self
+
     def recall(self, name: str) -> Run | None:
-        return self._runs.get(name)
+        return self._runs.get(f"{self._audit}/{name}")
 
     def note(self, name: str, run: Run) -> None:
-        self._append(msgspec.json.encode(printable([name, run])) + b"\n")
+        self._append(msgspec.json.encode(printable([f"{self._audit}/{name}", run])) + b"\n")
+
+
+# cloudpickle gives each class that it carries a random name.
+_RANDOM_NAME = re.compile(rb"\x8c [0-9a-f]{32}")
+
+
+def _with_local_imports(file: Path) -> bytes:
+    finder = modulefinder.ModuleFinder(path=[str(file.parent), str(Path.cwd())])
+    with contextlib.suppress(Exception):  # Loading it will say what is wrong.
+        finder.run_script(str(file))
+    files = {getattr(module, "__file__", None) for module in finder.modules.values()}
+    return b"".join(Path(each).read_bytes() for each in sorted(filter(None, {*files, str(file)})))
+
+
+def _file_of(value: Any) -> Path | None:
+    if not isinstance(value, Reference):
+        module = inspect.getmodule(getattr(value, "func", value))
+        file = getattr(module, "__file__", None)
+    elif isinstance(value.home, Source):
+        file = str(value.home.path)
+    else:
+        if value.directory not in sys.path:
+            sys.path.append(value.directory)
+        try:
+            file = getattr(importlib.util.find_spec(value.home), "origin", None)
+        except ImportError:
+            file = None
+    return Path(file) if file and Path(file).is_file() else None
+
+
+def _fingerprint(value: Any) -> str:
+    """Of an object, of text that names one, or of the file at a `Path`."""
+    if isinstance(value, Path):
+        with value.open("rb") as data:
+            return hashlib.file_digest(data, "blake2b").hexdigest()[:32]
+    if isinstance(value, str) and ":" in value:
+        value = Reference.parse(value)
+    named = isinstance(value, Reference)
+    itself = value.name.encode() if named else _RANDOM_NAME.sub(b"", shipped(value))
+    file = _file_of(value)
+    return hashlib.blake2b(itself + (_with_local_imports(file) if file else b"")).hexdigest()[:32]
 
 
 @contextlib.contextmanager
-def open_state(path: Path, identity: Mapping[str, Any]) -> Iterator[State]:
-    """Start the file or, if it holds the state of the same audit, go on from it."""
+def open_state(
+    path: str | Path | None, learner: Any, guarantee: Guarantee, **identity: Any
+) -> Iterator[State | None]:
+    """Start the file or, if it holds the state of the same audit, go on from it.
+
+    All must be unchanged but the time limit: the options, the user's code and data, the libraries.
+    """
+    if path is None:
+        yield None
+        return
+    own = {"learner": learner} | {
+        name: Path(each)
+        if isinstance(each, str) and guarantee.declared[name].own == "data"
+        else each
+        for name, each in guarantee.own().items()
+    }
+    identity |= guarantee.settings | {name: _fingerprint(each) for name, each in own.items()}
+    identity |= {"time_limit": None, "seed": guarantee.options["seed"], "versions": versions()}
     try:
         import fcntl
 
-        file = path.open("a+b")
+        file = Path(path).open("a+b")  # noqa: SIM115
     except ImportError:
         raise InputError("a state file needs Linux or macOS: there is no fcntl module") from None
     except OSError as error:
@@ -83,4 +153,4 @@ def open_state(path: Path, identity: Mapping[str, Any]) -> Iterator[State]:
         except BlockingIOError:
             raise InputError(f"another audit is using {path}") from None
         file.seek(0)
-        yield State(path, file, identity)
+        yield State(Path(path), file, identity)

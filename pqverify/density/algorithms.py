@@ -8,8 +8,8 @@ from typing import Generic, TypeAlias, TypeVar
 from numpy.typing import ArrayLike
 
 from pqverify.density.families import Family, require_family
-from pqverify.density.matrices import as_bits, as_indices
-from pqverify.engine.arrays import Floats, Integers, Mask, Rng
+from pqverify.density.matrices import as_indices
+from pqverify.engine.arrays import Floats, Integers, Mask, Rng, as_bits
 from pqverify.engine.errors import InputError, require_probability
 
 T_co = TypeVar("T_co", covariant=True)

@@ -13,16 +13,15 @@ from pqverify.density.matrices import (
     as_class,
     as_indices,
     as_members,
-    as_reals,
     distinct_rows,
     estimates_on,
 )
 from pqverify.density.metric import distances, empirical_distance
-from pqverify.engine.arrays import Floats, Integers, Mask
+from pqverify.engine.arrays import Floats, Integers, Mask, as_reals
 from pqverify.engine.errors import InputError, LimitError
 
-MOST_TO_COVER = 2000
-MOST_SOLVER_SECONDS = 10
+MAX_TO_COVER = 2000
+MAX_SOLVER_SECONDS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,9 +120,9 @@ def smallest_cover(hypotheses: ArrayLike, distribution: Weights, radius: float) 
 def _solve_set_cover(near: Mask, bounds: str) -> Integers:
     from scipy import optimize, sparse
 
-    if len(near) > MOST_TO_COVER:
+    if len(near) > MAX_TO_COVER:
         raise LimitError(
-            f"{len(near):,} hypotheses are past the limit of {MOST_TO_COVER:,} for a least cover; "
+            f"{len(near):,} hypotheses are past the limit of {MAX_TO_COVER:,} for a least cover; "
             f"{bounds}"
         )
     solved = optimize.milp(
@@ -131,10 +130,10 @@ def _solve_set_cover(near: Mask, bounds: str) -> Integers:
         integrality=1,
         bounds=(0, 1),
         constraints=(sparse.csc_array(near, dtype=float), 1, math.inf),
-        options={"time_limit": MOST_SOLVER_SECONDS, "mip_rel_gap": 0},
+        options={"time_limit": MAX_SOLVER_SECONDS, "mip_rel_gap": 0},
     )
     if not solved.success:
-        raise LimitError(f"no least cover within the limit of {MOST_SOLVER_SECONDS} s; {bounds}")
+        raise LimitError(f"no least cover within the limit of {MAX_SOLVER_SECONDS} s; {bounds}")
     return np.flatnonzero(solved.x > 0.5)
 
 

@@ -14,13 +14,12 @@ from numpy.typing import ArrayLike
 from pqverify.density.algorithms import WeakEstimator
 from pqverify.density.classes import all_subsets
 from pqverify.density.families import make_family
-from pqverify.density.matrices import as_reals
-from pqverify.engine.arrays import Rng
+from pqverify.engine.arrays import Rng, as_reals
 from pqverify.engine.errors import InputError, require_count, require_probability
 from pqverify.engine.exactness import as_decimal
 
-MOST_SHATTERED = 12
-MOST_DRAWS = 2000
+MAX_SHATTERED = 12
+MAX_DRAWS = 2000
 _ACCURACY = 0.24
 
 
@@ -32,7 +31,7 @@ def _require_even(points: int, most: int | None = None) -> None:
 
 def shows_hidden_half(estimates: ArrayLike, points: int) -> bool:
     """Whether, for some half, most rows of `all_subsets` seem far from themselves flipped on it."""
-    _require_even(points, MOST_SHATTERED)
+    _require_even(points, MAX_SHATTERED)
     labelings = np.arange(2**points)
     far = as_reals("the estimated distances", estimates, (2**points, 2**points)) > 3 / 4
     halves = itertools.combinations([1 << point for point in range(points)], points // 2)
@@ -47,7 +46,7 @@ def vc_distinguisher(
     It errs with probability at most 5 delta in each world, if `xs` is as long as `estimator`
     needs for epsilon = 0.24 on all subsets of the points.
     """
-    _require_even(points, MOST_SHATTERED)
+    _require_even(points, MAX_SHATTERED)
     family = make_family(all_subsets(points), name="all subsets")
     return shows_hidden_half(estimator(family, xs, rng, epsilon=_ACCURACY, delta=delta)[0], points)
 
@@ -61,7 +60,7 @@ def hidden_half_tv(points: int, draws: int) -> Fraction:
     Fraction(81, 256)
     """
     _require_even(points)
-    require_count("draws", draws, least=0, most=MOST_DRAWS)
+    require_count("draws", draws, least=0, most=MAX_DRAWS)
     points, draws, partitions = int(points), int(draws), [1]  # Stirling numbers of the second kind
     for _ in range(draws):
         neighbours = enumerate(zip([*partitions, 0], [0, *partitions], strict=True))

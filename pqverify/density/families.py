@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pqverify.density.matrices import Weights, as_class, as_reals, as_weights, require_finite
-from pqverify.engine.arrays import Floats, Integers, Mask
+from pqverify.density.matrices import Weights, as_class, as_weights
+from pqverify.engine.arrays import Floats, Integers, Mask, as_reals, require_finite
 from pqverify.engine.errors import InputError
 
 

@@ -11,7 +11,7 @@ from pqverify.density.metric import distances
 from pqverify.engine.arrays import Floats, Integers, Mask
 from pqverify.engine.errors import LimitError, PQVerifyError
 
-MOST_UNKNOWNS = 2000
+MAX_UNKNOWNS = 2000
 _PAIRS_A_ROUND = 256
 _TOLERANCE = 1e-7
 
@@ -64,9 +64,9 @@ def _best_mixture(family: Family, hypotheses: Mask, wanted: Floats) -> Integers:
     """Few pairs bind at the optimum, so the program takes on only those that it misses most."""
     listed = family.distributions
     corners = distinct_splits(hypotheses) if listed is None else np.arange(len(listed))
-    if len(corners) > MOST_UNKNOWNS:
+    if len(corners) > MAX_UNKNOWNS:
         raise LimitError(
-            f"the fit has {len(corners):,} unknowns, past the limit of {MOST_UNKNOWNS:,}"
+            f"the fit has {len(corners):,} unknowns, past the limit of {MAX_UNKNOWNS:,}"
         )
     first, second = np.triu_indices(len(hypotheses), 1)
     low = np.minimum(wanted, wanted.T)[first, second]

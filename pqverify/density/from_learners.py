@@ -18,9 +18,9 @@ from pqverify.density.algorithms import (
 from pqverify.density.covers import Cover
 from pqverify.density.families import Family
 from pqverify.density.fitting import fit
-from pqverify.density.matrices import as_bits, as_reals, distinct_rows, require_finite
+from pqverify.density.matrices import distinct_rows
 from pqverify.density.metric import true_errors
-from pqverify.engine.arrays import Floats, Integers, Mask, Rng
+from pqverify.engine.arrays import Floats, Integers, Mask, Rng, as_bits, as_reals, require_finite
 
 
 def _most_labelings(family: Family, size: int) -> int:

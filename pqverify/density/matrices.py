@@ -9,38 +9,25 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pqverify.engine.arrays import Floats, Integers, Mask
+from pqverify.engine.arrays import (
+    Floats,
+    Integers,
+    Mask,
+    as_array,
+    as_bits,
+    as_reals,
+    require_finite,
+    require_shape,
+)
 from pqverify.engine.errors import InputError
 
 Weights: TypeAlias = ArrayLike | Iterable[Fraction]
 """A distribution: probabilities, fractions or counts, one a point."""
 
 # Sums of weights up to this total are exact in float64.
-_MOST_TOTAL = 2**52
-_MOST_DENOMINATOR = 10**7
+_MAX_TOTAL = 2**52
+_MAX_DENOMINATOR = 10**7
 _FEW_ROUNDINGS = 2.0**-50
-
-
-def _array(name: str, values: Any, dtype: Any = None) -> Any:
-    try:
-        return np.asarray(values, dtype=dtype)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{name} must be a regular array of numbers: {error}") from None
-
-
-def _require_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:
-    if array.shape != shape:
-        raise InputError(f"{name} must have shape {shape}, not {array.shape}")
-
-
-def as_bits(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) -> Mask:
-    array = _array(name, values)
-    if shape is not None:
-        _require_shape(name, array, shape)
-    if array.dtype != bool and not (valid := (array == 0) | (array == 1)).all():
-        raise InputError(f"{name} must hold only 0 and 1, not {array[~valid].tolist()[0]!r}")
-    bits: Mask = array.astype(bool, copy=False)
-    return bits
 
 
 def as_class(hypotheses: ArrayLike) -> Mask:
@@ -53,7 +40,7 @@ def as_class(hypotheses: ArrayLike) -> Mask:
 
 
 def as_indices(name: str, values: ArrayLike, count: int, *, least: int = 0) -> Integers:
-    array = _array(name, values)
+    array = as_array(name, values)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise InputError(f"{name} must be a list of whole numbers, each below {count}")
     if len(array) < least:
@@ -67,26 +54,11 @@ def as_indices(name: str, values: ArrayLike, count: int, *, least: int = 0) -> I
 
 def as_members(members: ArrayLike | None, count: int) -> Mask:
     """A subset of the class. Only bools will do, since [0, 1] could be a mask or two indices."""
-    mask: Mask = np.ones(count, dtype=bool) if members is None else _array("the subset", members)
+    mask: Mask = np.ones(count, dtype=bool) if members is None else as_array("the subset", members)
     if mask.dtype != bool:
         raise InputError(f"the subset must be one bool a hypothesis, not {mask.dtype} values")
-    _require_shape("the subset", mask, (count,))
+    require_shape("the subset", mask, (count,))
     return mask
-
-
-def as_reals(name: str, values: Any, shape: tuple[int, ...] | None = None) -> Floats:
-    given = _array(name, values)
-    if given.dtype.kind not in "biufO":
-        raise InputError(f"{name} must be an array of numbers, not of {given.dtype} values")
-    array: Floats = _array(name, given, float)
-    if shape is not None:
-        _require_shape(name, array, shape)
-    return array
-
-
-def require_finite(name: str, values: Floats) -> None:
-    if not np.isfinite(values).all():
-        raise InputError(f"{name} must be finite, not {values[~np.isfinite(values)][0]}")
 
 
 def estimates_on(estimates: ArrayLike, members: Mask) -> Floats:
@@ -103,12 +75,12 @@ def as_weights(distribution: Weights, points: int) -> Integers:
     Counts and fractions are kept exactly, and so are floats such as 0.1 or 1/3. Anything that
     needs a total above 2^52 is rounded, by about 2^-52 a point.
     """
-    given = _array("a distribution", distribution)
+    given = as_array("a distribution", distribution)
     masses = as_reals("a distribution", given, (points,))
     require_finite("a distribution", masses)
     if masses.min() < 0 or not masses.any():
         raise InputError("a distribution's weights must be at least 0, and not all 0")
-    if given.dtype.kind in "biu" and masses.sum() <= _MOST_TOTAL:
+    if given.dtype.kind in "biu" and masses.sum() <= _MAX_TOTAL:
         weights = given.astype(np.int64)
     else:
         values, places = np.unique(given, return_inverse=True)
@@ -116,7 +88,7 @@ def as_weights(distribution: Weights, points: int) -> Integers:
             weights = np.array(whole, dtype=np.int64)[places]
         else:
             scaled = masses / masses.max()
-            weights = np.rint(scaled / scaled.sum() * (_MOST_TOTAL // 2)).astype(np.int64)
+            weights = np.rint(scaled / scaled.sum() * (_MAX_TOTAL // 2)).astype(np.int64)
     reduced: Integers = weights // np.gcd.reduce(weights)
     return reduced
 
@@ -126,16 +98,16 @@ def _in_proportion(values: list[Any], counts: list[int]) -> list[int] | None:
     for value in values:
         fraction = Fraction(value)
         if not isinstance(value, numbers.Rational):
-            fraction = fraction.limit_denominator(_MOST_DENOMINATOR)
+            fraction = fraction.limit_denominator(_MAX_DENOMINATOR)
         denominator = math.lcm(denominator, fraction.denominator)
-        if abs(fraction - value) > _FEW_ROUNDINGS * value or denominator > _MOST_TOTAL**2:
+        if abs(fraction - value) > _FEW_ROUNDINGS * value or denominator > _MAX_TOTAL**2:
             return None
         fractions.append(fraction)
     whole = [int(fraction * denominator) for fraction in fractions]
     common = math.gcd(*whole)
     whole = [weight // common for weight in whole]
     total = sum(weight * count for weight, count in zip(whole, counts, strict=True))
-    return whole if total <= _MOST_TOTAL else None
+    return whole if total <= _MAX_TOTAL else None
 
 
 def distinct_rows(matrix: Mask) -> tuple[Integers, Integers]:

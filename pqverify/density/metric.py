@@ -3,18 +3,18 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pqverify.density.matrices import Weights, as_bits, as_class, as_indices, as_weights
-from pqverify.engine.arrays import Floats, Integers, Mask
+from pqverify.density.matrices import Weights, as_class, as_indices, as_weights
+from pqverify.engine.arrays import Floats, Integers, Mask, as_bits
 from pqverify.engine.errors import require_count
 
-MOST_HYPOTHESES = 16_384
+MAX_HYPOTHESES = 16_384
 _EXACT_IN_FLOAT32 = 2**24
 _POINTS_A_BLOCK, _ROWS_A_BLOCK = 4096, 384
 
 
 def disagreements(hypotheses: Mask, weights: Integers) -> Floats:
     """The weight on which each pair differs. Every sum is of whole numbers, and so is exact."""
-    require_count("the number of hypotheses", len(hypotheses), most=MOST_HYPOTHESES)
+    require_count("the number of hypotheses", len(hypotheses), most=MAX_HYPOTHESES)
     if not weights.all():
         hypotheses, weights = hypotheses.compress(weights > 0, axis=1), weights[weights > 0]
     precision: type[np.floating] = np.float32 if weights.sum() <= _EXACT_IN_FLOAT32 else np.float64

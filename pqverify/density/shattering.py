@@ -10,8 +10,8 @@ from pqverify.density.matrices import as_class, distinct_rows, distinct_splits
 from pqverify.engine.arrays import Mask
 from pqverify.engine.errors import LimitError, require_count
 
-MOST_GROWTH_STEPS = 10**9
-MOST_SHATTERING_STEPS = 3 * 10**7
+MAX_GROWTH_STEPS = 10**9
+MAX_SHATTERING_STEPS = 3 * 10**7
 _CODES_A_BATCH = 2**18
 _BITS_A_STEP = 4096
 
@@ -58,12 +58,12 @@ def growth(hypotheses: ArrayLike, size: int) -> int:
     if size >= min(points, count - 1):  # Some count - 1 points tell all the hypotheses apart.
         return int(count)
     ceiling, most = min(count, 2**size), 1
-    if size * matrix.size <= MOST_GROWTH_STEPS // 10:
+    if size * matrix.size <= MAX_GROWTH_STEPS // 10:
         most = _greedy_growth(matrix, size)
-    if most < ceiling and math.comb(points, size) * count * size > MOST_GROWTH_STEPS:
+    if most < ceiling and math.comb(points, size) * count * size > MAX_GROWTH_STEPS:
         raise LimitError(
             f"trying every {size} of {points:,} points on {count:,} hypotheses is past the limit "
-            f"of {MOST_GROWTH_STEPS:,} steps; the growth is between {most:,} and {ceiling:,}"
+            f"of {MAX_GROWTH_STEPS:,} steps; the growth is between {most:,} and {ceiling:,}"
         )
     columns = np.ascontiguousarray(matrix.T)
     subsets = itertools.combinations(range(points), size)
@@ -86,9 +86,9 @@ class _Shatterer:
         """Whether `more` of `points` give every pattern in every cell."""
         least = 2 ** (more - 1)
         self._steps += self._step * len(cells) * len(points)
-        if self._steps > MOST_SHATTERING_STEPS:
+        if self._steps > MAX_SHATTERING_STEPS:
             raise LimitError(
-                f"the search for shattered sets is past the limit of {MOST_SHATTERING_STEPS:,} "
+                f"the search for shattered sets is past the limit of {MAX_SHATTERING_STEPS:,} "
                 f"steps; the VC dimension is at least {len(cells).bit_length() + more - 2}"
             )
         for cell in cells:

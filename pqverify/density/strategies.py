@@ -10,7 +10,7 @@ from pqverify.density.families import Family, make_family
 from pqverify.engine.arrays import Integers, Mask, Rng
 from pqverify.engine.errors import look_up, require_count
 
-MOST_HYPOTHESES, MOST_POINTS = 16, 64
+MAX_HYPOTHESES, MAX_POINTS = 16, 64
 
 
 def _some_rows(matrix: Mask, count: int, rng: Rng) -> Mask:
@@ -51,8 +51,8 @@ def _sizes(most: int) -> st.SearchStrategy[int]:
 
 def families(
     *,
-    max_hypotheses: int = MOST_HYPOTHESES,
-    max_points: int = MOST_POINTS,
+    max_hypotheses: int = MAX_HYPOTHESES,
+    max_points: int = MAX_POINTS,
     memberships: Sequence[str] = tuple(_MEMBERSHIPS),
     total: int = 256,
 ) -> st.SearchStrategy[Family]:

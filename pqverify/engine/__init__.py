@@ -1,1 +1,1 @@
-"""Claims, verdicts, sequential tests, the Hypothesis driver, seeds and workers."""
+"""Claims and verdicts, exact search and proofs, and the one runner of probabilistic guarantees."""

@@ -1,10 +1,12 @@
-"""Names for the array types that the contracts speak of."""
+"""Names for the array types that the contracts speak of, and the checks on arrays at the door."""
 
 from collections.abc import Callable
-from typing import ParamSpec, TypeAlias, TypeVar
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from pqverify.engine.errors import InputError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,3 +29,45 @@ def signs(positive: Mask) -> Integers:
 def usual_float_errors(function: Callable[P, T]) -> Callable[P, T]:
     """Run it with numpy's default reaction to overflow and underflow, whatever the user set."""
     return np.errstate(divide="warn", over="warn", invalid="warn", under="ignore")(function)
+
+
+def as_array(name: str, values: Any, dtype: Any = None) -> Any:
+    try:
+        return np.asarray(values, dtype=dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be a regular array of numbers: {error}") from None
+
+
+def require_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:
+    if array.shape != shape:
+        raise InputError(f"{name} must have shape {shape}, not {array.shape}")
+
+
+def as_bits(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) -> Mask:
+    array = as_array(name, values)
+    if shape is not None:
+        require_shape(name, array, shape)
+    if array.dtype != bool and not (valid := (array == 0) | (array == 1)).all():
+        raise InputError(f"{name} must hold only 0 and 1, not {array[~valid].tolist()[0]!r}")
+    bits: Mask = array.astype(bool, copy=False)
+    return bits
+
+
+def as_reals(name: str, values: Any, shape: tuple[int, ...] | None = None) -> Floats:
+    given = as_array(name, values)
+    if given.dtype.kind not in "biufO":
+        raise InputError(f"{name} must be an array of numbers, not of {given.dtype} values")
+    array: Floats = as_array(name, given, float)
+    if shape is not None:
+        require_shape(name, array, shape)
+    return array
+
+
+def require_finite(name: str, values: Floats) -> None:
+    if not np.isfinite(values).all():
+        raise InputError(f"{name} must be finite, not {values[~np.isfinite(values)][0]}")
+
+
+def as_finite(name: str, values: Any, shape: tuple[int, ...] | None = None) -> Floats:
+    require_finite(name, array := as_reals(name, values, shape))
+    return array

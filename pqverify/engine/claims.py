@@ -1,19 +1,33 @@
 """Declaring claims, their mutants and proofs, and the errata beside them."""
 
+import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hypothesis import strategies as st
 
 from pqverify.engine.errors import InputError, require_count, unknown_name
-from pqverify.engine.outcomes import Comparison, Outcome
-from pqverify.engine.verdicts import Remark, SlipKind
+from pqverify.engine.loading import Subject
+from pqverify.engine.outcomes import Comparison
+from pqverify.engine.results import Remark, SlipKind
 
-Case: TypeAlias = Mapping[str, Any]
-Given: TypeAlias = Mapping[str, st.SearchStrategy[Any]] | st.SearchStrategy[Case]
-Body: TypeAlias = Callable[..., Outcome]
+if TYPE_CHECKING:
+    from pqverify.engine.guarantee import Guarantee
+
+Arguments: TypeAlias = Mapping[str, Any]
+Given: TypeAlias = Mapping[str, st.SearchStrategy[Any]] | st.SearchStrategy[Arguments]
+Body: TypeAlias = Callable[..., Any]
+
+_MIN_CASES, _MIN_SHARE = 20, 0.1
+
+
+def too_few_cases(met: int, tried: int) -> str | None:
+    """Why finding no witness would be inconclusive, if too few cases really tested the claim."""
+    needed = max(1, _MIN_CASES * (tried >= 4 * _MIN_CASES), _MIN_SHARE * tried)
+    return None if met >= needed else f"only {met} of {tried} cases met the premises"
 
 
 class Mutant:
@@ -40,12 +54,12 @@ class Domain:
     """A finite set of cases that is all that a claim speaks of, and so can prove it."""
 
     description: str
-    cases: Callable[[], Iterable[Case]]
+    cases: Callable[[], Iterable[Arguments]]
 
 
 @dataclass(frozen=True)
-class Search:
-    """A function to refute, and where to look. With nowhere to look, it searches by itself."""
+class Checker:
+    """A function to refute, and where to look. With nowhere to look, it gives a guarantee."""
 
     body: Body
     given: Given | Domain | None
@@ -57,7 +71,7 @@ class Search:
         require_count("trials", self.trials)
         if isinstance(self.given, Mapping):
             self.require_parameters(self.given)
-        if self.given is None and not {"seed", "alpha"} <= self.parameters.keys():
+        if self.given is None and not (self.is_audit or "subject" in self.parameters):
             raise InputError(f"{self.body.__name__} needs `given`: a strategy for each parameter")
 
     @property
@@ -65,13 +79,42 @@ class Search:
         return inspect.signature(self.body).parameters
 
     @property
-    def strategy(self) -> st.SearchStrategy[Case]:
-        if isinstance(self.given, Domain):
-            return st.sampled_from(list(self.given.cases()))
-        if isinstance(self.given, Mapping):
-            return st.fixed_dictionaries(dict(self.given))
-        assert self.given is not None
-        return self.given
+    def is_audit(self) -> bool:
+        return self.given is None and {"seed", "alpha"} <= self.parameters.keys()
+
+    @property
+    def needs_subject(self) -> bool:
+        subject = self.parameters.get("subject")
+        return subject is not None and subject.default is subject.empty
+
+    @property
+    def trials_a_run(self) -> int:
+        return max(8, self.trials // 50)
+
+    @property
+    def strategy(self) -> st.SearchStrategy[Arguments]:
+        if isinstance(given := {} if self.given is None else self.given, Domain):
+            return st.sampled_from(list(given.cases()))
+        if isinstance(given, Mapping):  # `fixed_dictionaries` would draw an order of keys too.
+            return st.tuples(*given.values()).map(lambda each: dict(zip(given, each, strict=True)))
+        return given
+
+    def changed(self, **changes: Any) -> "Checker":
+        return dataclasses.replace(self, body=functools.partial(self.body, **changes))
+
+    def as_guarantee(
+        self, id: str, statement: str, subject: Subject | None, options: Mapping[str, Any]
+    ) -> "Guarantee":
+        from pqverify.engine.claim_guarantee import ClaimGuarantee  # It imports this module.
+
+        if not self.is_audit:
+            if subject and "subject" not in self.parameters:
+                raise InputError(f"the claim {id} is no contract: its function takes no `subject`")
+            return ClaimGuarantee(self, id, statement, subject or Subject(id, dict), options)
+        guarantee: Guarantee = self.body(
+            seed=options.get("seed", 0), alpha=options.get("alpha", 1e-6)
+        )
+        return guarantee
 
     def require_parameters(self, names: Iterable[str]) -> None:
         for name in names:
@@ -87,29 +130,41 @@ class Claim:
     source: str
     statement: str
     rests_on: tuple[str, ...] = ()
-    search: Search | None = None
+    checker: Checker | None = None
     proof: Proof | None = None
     mutants: tuple[Mutant, ...] = field(default=(), repr=False)
     caveat: str | None = None
     uncheckable_because: str | None = None
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Outcome:
-        if self.search is None:
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if self.checker is None:
             raise InputError(f"the claim {self.id!r} has no function of its own")
-        return self.search.body(*arguments, **keywords)
+        return self.checker.body(*arguments, **keywords)
+
+    def as_guarantee(self, subject: Subject | None, options: Mapping[str, Any]) -> "Guarantee":
+        if self.checker is None:
+            raise InputError(f"the claim {self.id!r} has no function of its own")
+        return self.checker.as_guarantee(self.id, self.statement, subject, options)
 
     @property
     def parts(self) -> tuple[str, ...]:
         """The claims whose verdicts make up this one's, if it only combines others."""
-        return () if self.search or self.uncheckable_because else self.rests_on
+        return () if self.checker or self.uncheckable_because else self.rests_on
 
 
 @dataclass(frozen=True)
 class Erratum:
-    """A statement as printed, which `search` is expected to refute."""
+    """A statement as printed, which `checker` is expected to refute."""
 
     remark: Remark
-    search: Search
+    checker: Checker
+
+    @property
+    def id(self) -> str:
+        return self.remark.id
+
+    def as_guarantee(self, subject: Subject | None, options: Mapping[str, Any]) -> "Guarantee":
+        return self.checker.as_guarantee(self.id, self.remark.printed, subject, options)
 
 
 def claim(
@@ -128,8 +183,8 @@ def claim(
     """Turn a function of one case into a claim.
 
     The function calls `premise` for what it assumes, and returns `at_most(observed, bound)`
-    or its kin, or a list of them. If it takes `rng` it returns `trial(failed, allowed)`. With
-    no `given` it takes `seed` and `alpha`, and returns the `Evidence` of an audit.
+    or its kin, or a list of them. If it takes `rng` it returns `trial(...)` or `average(...)`.
+    If it takes `subject` the claim is a contract, with which `pqverify.audit` audits any subject.
 
     Parameters
     ----------
@@ -152,7 +207,17 @@ def claim(
     examples
         How many cases Hypothesis draws.
     trials
-        The most random trials spent on confirming one case.
+        The random trials spent on the worst case, and up to ten times more if it keeps failing.
+
+    Returns
+    -------
+    Callable
+        A decorator that gives the `Claim`.
+
+    Raises
+    ------
+    InputError
+        If `given` or a mutant names a parameter that the function does not have.
 
     Examples
     --------
@@ -163,15 +228,15 @@ def claim(
     """
 
     def declare(body: Body) -> Claim:
-        search = Search(body, given, examples, trials)
+        checker = Checker(body, given, examples, trials)
         for mutant in mutants:
-            search.require_parameters(mutant.changes)
+            checker.require_parameters(mutant.changes)
         return Claim(
             id=id,
             source=source,
             statement=statement,
             rests_on=tuple(rests_on),
-            search=search,
+            checker=checker,
             proof=proof,
             mutants=tuple(mutants),
             caveat=caveat,
@@ -231,4 +296,4 @@ def erratum(
         consequence=consequence,
         gist=gist,
     )
-    return lambda body: Erratum(remark, Search(body, given, examples, trials))
+    return lambda body: Erratum(remark, Checker(body, given, examples, trials))

@@ -1,83 +1,161 @@
-"""The one place that runs Hypothesis: seeded, with no database and no state left behind.
+"""Drawing values from strategies: afresh, near a given one, steered by a score, or shrunk.
 
-Hypothesis is imported on use. Workers never draw, and it would double their start-up.
+The backend is imported on use. Workers never draw, and Hypothesis would double their start-up.
 """
 
 import contextlib
-import tempfile
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from pqverify.engine.errors import InputError, blaming
+from pqverify.engine.seeds import derive_seed
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
+    from pqverify.engine.backend import Script
+
 T = TypeVar("T")
 
-
-class _Found(Exception):
-    pass
+_BATCH = 40
+# After so many draws in a row that repeat earlier ones, the strategy is taken to have no more.
+_MAX_REPEATS = 100
+_MAX_SHRINK_TRIES = 24
 
 
 class StopSearch(BaseException):
     """Ends a search at once. Hypothesis would replay and shrink an ordinary exception."""
 
 
-@contextlib.contextmanager
-def _no_files() -> Iterator[None]:
-    """Hypothesis caches tables of characters in the working folder, unless told of another."""
-    from hypothesis import configuration
+@dataclass(frozen=True)
+class Drawn(Generic[T]):
+    """A value, with the choices from which its strategy gives it again. They decide equality."""
 
-    usual = configuration.storage_directory(intent_to_write=False).path
-    with tempfile.TemporaryDirectory() as folder:
-        configuration.set_hypothesis_home_dir(folder)
-        try:
-            yield
-        finally:
-            configuration.set_hypothesis_home_dir(usual)
+    value: T = field(compare=False)
+    choices: tuple[Any, ...] = field(compare=False)
+    key: str = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "key", repr(self.choices))  # Unlike ==, this tells 1 from True.
+
+
+class Climber:
+    """Hill climbing: it keeps the best value for each label, and proposes values near those."""
+
+    def __init__(self, seed: int) -> None:
+        self._rng = Random(seed)
+        self._best: dict[Hashable, tuple[float, Drawn[Any]]] = {}
+
+    def score(self, drawn: Drawn[Any], score: float, label: Hashable = None) -> None:
+        """A higher score is better. A tie moves on, so that the climb can cross a plateau."""
+        if label not in self._best or score >= self._best[label][0]:
+            self._best[label] = (score, drawn)
+
+    def scripts(self, blind: int) -> Iterator["Script"]:
+        """The simplest value, then `blind` fresh ones, then mostly neighbours of the best."""
+        from pqverify.engine.backend import Script
+
+        yield from [Script(None)] * bool(blind)
+        for count in itertools.count():
+            if count < blind or not self._best or self._rng.random() < 0.1:
+                yield Script(self._rng)
+                continue
+            choices = self._rng.choice(list(self._best.values()))[1].choices
+            moves = min(len(choices), self._rng.choice((1, 1, 1, 2, 2, 3, 1 + len(choices) // 3)))
+            yield Script(
+                self._rng, choices, frozenset(self._rng.sample(range(len(choices)), moves))
+            )
 
 
 def find_simplest(
-    strategy: "SearchStrategy[T]", wanted: Callable[[T], bool], *, seed: int, examples: int
-) -> T | None:
-    """The simplest value found that is `wanted`, which may call `target` or raise StopSearch."""
-    import hypothesis
-    from hypothesis import HealthCheck, Phase, Verbosity
-    from hypothesis.errors import Flaky, Unsatisfiable
+    strategy: "SearchStrategy[T]",
+    wanted: Callable[[Drawn[T]], bool],
+    scripts: Iterable["Script"],
+    examples: int,
+) -> Drawn[T] | None:
+    """The simplest `wanted` value among up to `examples` distinct ones, after shrinking.
 
-    from pqverify.engine.taming import with_few_climbs, without_mined_constants
+    `wanted` sees each value once, and may raise `StopSearch`.
+    """
+    from pqverify.engine.backend import Script, run_hypothesis
 
-    found: list[T] = []
+    answers: dict[Drawn[T], bool] = {}
+    found: list[Drawn[T]] = []
+    repeats = 0
 
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        hypothesis.settings.get_profile("default"),
-        max_examples=examples,
-        database=None,
-        deadline=None,
-        phases=[Phase.generate, Phase.target, Phase.shrink],
-        suppress_health_check=list(HealthCheck),
-        report_multiple_bugs=False,
-        verbosity=Verbosity.quiet,
-    )
-    @hypothesis.given(strategy)
-    def probe(value: T) -> None:
-        if wanted(value):
-            found.append(value)
-            raise _Found
+    def judge(value: T, choices: tuple[Any, ...]) -> bool:
+        nonlocal repeats
+        repeats = repeats + 1 if (drawn := Drawn(value, choices)) in answers else 0
+        if drawn not in answers:
+            answers[drawn] = wanted(drawn)
+        if answers[drawn]:
+            found.append(drawn)
+        if not found and (len(answers) >= examples or repeats > min(_MAX_REPEATS, 2 * examples)):
+            raise StopSearch
+        return answers[drawn]
 
-    endings = contextlib.suppress(_Found, StopSearch, Unsatisfiable, Flaky)
-    with _no_files(), without_mined_constants(), with_few_climbs(), endings:
-        probe()
+    endless = itertools.chain(scripts, (Script(None) for _ in itertools.count()))
+    with contextlib.suppress(StopSearch):
+        run_hypothesis(strategy, endless, judge, attempts=4 * examples)
     return found[-1] if found else None
 
 
-def draw_values(strategy: "SearchStrategy[T]", *, seed: int, count: int) -> list[T]:
-    """Up to `count` values. `find_simplest` with the same seed meets them in the same order."""
-    drawn: list[T] = []
+def _collected(
+    strategy: "SearchStrategy[T]", scripts: Iterable["Script"], count: int
+) -> list[Drawn[T]]:
+    values: list[Drawn[T]] = []
 
-    def keep(value: T) -> bool:
-        drawn.append(value)
+    def keep(drawn: Drawn[T]) -> bool:
+        values.append(drawn)
         return False
 
-    find_simplest(strategy, keep, seed=seed, examples=count)
-    return drawn
+    with blaming("your strategy"):
+        find_simplest(strategy, keep, scripts, count)
+    return values
+
+
+def draw_values(strategy: "SearchStrategy[T]", *, seed: int, count: int) -> list[Drawn[T]]:
+    """Up to `count` distinct values, the simplest first."""
+    return _collected(strategy, Climber(seed).scripts(blind=4 * count), count)
+
+
+def batches(strategy: "SearchStrategy[T]", seed: int) -> Iterator[list[Drawn[T]]]:
+    """Batch after batch of values, without end. Only the first starts with the simplest."""
+    for batch in itertools.count():
+        scripts = Climber(derive_seed(seed, "batch", batch)).scripts(blind=4 * _BATCH)
+        if not (values := _collected(strategy, itertools.islice(scripts, batch > 0, None), _BATCH)):
+            raise InputError("your strategy gave no value")
+        yield values
+
+
+def draw_neighbours(
+    strategy: "SearchStrategy[T]", drawn: Drawn[T], *, seed: int, count: int
+) -> list[Drawn[T]]:
+    """Up to `count` values that differ from `drawn` in a few choices."""
+    (climber := Climber(seed)).score(drawn, 0)
+    return [each for each in _collected(strategy, climber.scripts(blind=0), count) if each != drawn]
+
+
+def redrawn(strategy: "SearchStrategy[T]", choices: Sequence[Any]) -> Drawn[T] | None:
+    from pqverify.engine.backend import Script
+
+    return next(iter(_collected(strategy, [Script(None, choices)], 1)), None)
+
+
+def shrink_drawn(
+    strategy: "SearchStrategy[T]", original: Drawn[T], fails: Callable[[Drawn[T]], bool]
+) -> None:
+    """Have Hypothesis offer `fails` simpler values, each simpler than the last that failed."""
+    from pqverify.engine.backend import Script
+
+    tries = itertools.count()
+
+    def wanted(drawn: Drawn[T]) -> bool:
+        if next(tries) > _MAX_SHRINK_TRIES:
+            raise StopSearch
+        return drawn == original or fails(drawn)
+
+    find_simplest(strategy, wanted, [Script(None, original.choices)], examples=1)

@@ -8,13 +8,18 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+_MAX_LISTED = 24
+
 
 class PQVerifyError(Exception):
     """The root of every exception that pqverify raises on purpose."""
 
 
 class InputError(PQVerifyError, ValueError):
-    """An argument or file cannot be used: a mistyped name, a value out of range, a damaged file."""
+    """An argument or file cannot be used: a mistyped name, a value out of range, a damaged file.
+
+    A message names an option as Python does, and the command line respells it as a flag.
+    """
 
 
 class LimitError(InputError):
@@ -39,9 +44,15 @@ def blaming(what: str) -> Iterator[None]:
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """An error for a name that does not exist, with the nearest one that does."""
-    nearest = difflib.get_close_matches(str(name), list(known), n=1, cutoff=0.0)
-    hint = f"; the nearest is {nearest[0]!r}" if nearest else ""
+    """An error for a name that does not exist, with one that is near it, or else the choices."""
+    names = list(dict.fromkeys(known))
+    nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0.6)
+    listed = ", ".join(names[:_MAX_LISTED]) + ", ..." * (len(names) > _MAX_LISTED)
+    hint = (
+        f"; the nearest is {nearest[0]!r}"
+        if nearest
+        else f"; the choices are {listed}" * bool(names)
+    )
     return InputError(f"unknown {kind} {name!r}{hint}")
 
 

@@ -1,83 +1,103 @@
 """Attacking a claim that returns comparisons: steer by slack, recheck exactly, shrink."""
 
-import dataclasses
 import math
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 
-import hypothesis
+from hypothesis.errors import UnsatisfiedAssumption
 
-from pqverify.engine.claims import Case, Domain, Search
-from pqverify.engine.drawing import find_simplest
+from pqverify.engine.claims import Arguments, Body, Checker, Domain, too_few_cases
+from pqverify.engine.drawing import Climber, Drawn, find_simplest
 from pqverify.engine.exactness import Decision, settle, slacks
-from pqverify.engine.ledger import Ledger
-from pqverify.engine.outcomes import Outcome, comparisons_of
-from pqverify.engine.verdicts import Evidence, Witness
-from pqverify.engine.witnesses import described, plain
+from pqverify.engine.guard import stopwatch
+from pqverify.engine.outcomes import PremiseNotMet, comparisons_of
+from pqverify.engine.results import Evidence, Witness
+from pqverify.engine.witnesses import described, plain, saved_arguments
 
+_LARGEST = sys.float_info.max
 _ADVICE = "could not be rechecked exactly; return fractions or sympy values, or pass `recheck`"
 
 
 @dataclass
 class _Attack:
-    body: Callable[..., Outcome]
-    enumerating: bool
-    ledger: Ledger = dataclasses.field(default_factory=Ledger)
-    met: list[Case] = dataclasses.field(default_factory=list)
-    witness: Witness | None = None
+    """With no `climber`, a whole domain is being enumerated."""
+
+    body: Body
+    climber: Climber | None
+    tried: int = 0
+    met: list[Arguments] = field(default_factory=list)
+    witnesses: dict[Drawn[Arguments], Witness] = field(default_factory=dict)
+    doubt: str | None = None
     tightest: Witness | None = None
     least: tuple[bool, Fraction | float] = (True, math.inf)
     exact: bool = True
     only_float_ties: bool = True
 
-    def refuted_by(self, case: Case) -> bool:
-        with self.ledger.attempt(case):
-            for position, comparison in enumerate(comparisons_of(self.body(**case))):
-                decision = settle(comparison, self.body, case, position, thorough=self.enumerating)
-                if decision.holds is False:
-                    self.witness = Witness(plain(case), described(decision.comparison))
-                    return True
-                self._record(decision, case, position)
-            self.met.append(case)
-        return False
+    def refuted_by(self, case: Drawn[Arguments]) -> bool:
+        """A function that raises has refuted nothing, and passed nothing."""
+        self.tried += 1
+        try:
+            with stopwatch:
+                for position, each in enumerate(comparisons_of(self.body(**case.value))):
+                    decision = settle(
+                        each, self.body, case.value, position, thorough=not self.climber
+                    )
+                    if decision.holds is False:
+                        finding = described(decision.comparison)
+                        self.witnesses[case] = Witness(
+                            plain(case.value), finding, saved_arguments(case)
+                        )
+                        break
+                    self._record(decision, case, position)
+            self.met.append(case.value)
+        except (PremiseNotMet, UnsatisfiedAssumption):
+            pass
+        except (Exception, SystemExit) as error:
+            self.doubt = self.doubt or f"the check raised {error!r} at {plain(case.value)}"
+        return case in self.witnesses
 
-    def _record(self, decision: Decision, case: Case, position: int) -> None:
+    def _record(self, decision: Decision, case: Drawn[Arguments], position: int) -> None:
         comparison, (slack, share) = decision.comparison, slacks(decision.comparison)
         identity = comparison.relation == "=="
         self.exact &= decision.exact
         self.only_float_ties &= not (decision.exact or identity or slack)
         if decision.holds is None:
-            finding = f"in floating point {described(comparison)}, at {plain(case)}"
-            self.ledger.doubt(f"{finding}, and that {_ADVICE}")
+            finding = f"in floating point {described(comparison)}, at {plain(case.value)}"
+            self.doubt = self.doubt or f"{finding}, and that {_ADVICE}"
         if math.isnan(share):
             return
-        if not (self.enumerating or identity):
-            hypothesis.target(-share, label=str(position))
-        # An identity, or 0 against 0, has no slack to speak of, so any other is shown first.
+        # An identity, or 0 against 0, has no slack to speak of, so it neither steers nor is shown.
         empty = identity or bool(comparison.observed == comparison.bound == 0)
-        if (empty, slack) < self.least and abs(slack) < sys.float_info.max:
-            self.least = (empty, 0 if decision.holds and slack < 0 else slack)
-            self.tightest = Witness(plain(case), described(comparison))
+        if self.climber and not empty:
+            self.climber.score(case, -share, position)
+        if (empty, slack) < self.least and -_LARGEST < slack < _LARGEST:
+            self.least = (empty, 0 if decision.holds and share < 0 else slack)
+            self.tightest = Witness(plain(case.value), described(comparison))
 
 
-def search_exactly(
-    search: Search, body: Callable[..., Outcome], *, seed: int, examples: int
-) -> tuple[Evidence, list[Case]]:
+def search_exactly(checker: Checker, seed: int) -> tuple[Evidence, list[Arguments]]:
     """The evidence, and the cases that met the premises."""
-    attack = _Attack(body, enumerating=isinstance(search.given, Domain))
-    if isinstance(search.given, Domain):
-        any(map(attack.refuted_by, search.given.cases()))
-        method = f"enumerated {search.given.description}"
+    if isinstance(domain := checker.given, Domain):
+        attack = _Attack(checker.body, None)
+        cases = (Drawn(each, (position,)) for position, each in enumerate(domain.cases()))
+        found = next(filter(attack.refuted_by, cases), None)
+        method = f"enumerated {domain.description}"
         method += ", partly in floats that could not be rechecked" * (not attack.exact)
+        doubt = too_few_cases(len(attack.met), attack.tried) if not attack.met else None
     else:
+        attack = _Attack(checker.body, climber := Climber(seed))
+        scripts = climber.scripts(blind=checker.examples // 2)
+        found = find_simplest(checker.strategy, attack.refuted_by, scripts, checker.examples)
         method = "Hypothesis, steered by slack; violations are decided exactly"
-        find_simplest(search.strategy, attack.refuted_by, seed=seed, examples=examples)
-    doubt = attack.ledger.reason(exhaustive=attack.enumerating)
-    if attack.only_float_ties:
-        doubt = doubt or f"every case was a tie in floating point, and {_ADVICE}"
-    slack = float(attack.least[1]) if attack.tightest else None
-    proves = attack.enumerating and attack.exact
-    found = (attack.witness, doubt, slack, attack.tightest, proves)
-    return Evidence(method, attack.ledger.met, *found), attack.met
+        doubt = too_few_cases(len(attack.met), attack.tried)
+    ties = f"every case was a tie in floating point, and {_ADVICE}" * attack.only_float_ties
+    return Evidence(
+        method,
+        len(attack.met),
+        attack.witnesses[found] if found else None,
+        attack.doubt or doubt or ties or None,
+        float(attack.least[1]) if attack.tightest else None,
+        attack.tightest,
+        proves=not attack.climber and attack.exact,
+    ), attack.met

@@ -1,22 +1,30 @@
 """From a claim's searches and proof to its verdict."""
 
 import dataclasses
-import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pqverify.engine.claims import Body, Case, Claim, Erratum, Proof, Search
+from pqverify.engine.claims import Arguments, Body, Checker, Claim, Erratum, Proof
 from pqverify.engine.exact_search import search_exactly
-from pqverify.engine.ledger import Ledger
-from pqverify.engine.random_search import search_randomly
+from pqverify.engine.guarantee import Guarantee
+from pqverify.engine.guard import stopwatch
+from pqverify.engine.options import BUDGET_EXTENSION
+from pqverify.engine.results import (
+    ClaimResult,
+    ErratumResult,
+    Evidence,
+    MutantResult,
+    Verdict,
+    Witness,
+)
+from pqverify.engine.runner import audit_in_process
 from pqverify.engine.seeds import derive_seed
-from pqverify.engine.stopwatch import stopwatch
-from pqverify.engine.verdicts import ClaimResult, ErratumResult, Evidence, MutantResult, Verdict
 from pqverify.engine.witnesses import plain
 
+_SHRINK_BUDGET = 100
 # With fewer, a claim with ordinary premises would be inconclusive by chance.
-_LEAST_EXAMPLES = 80
+_MIN_EXAMPLES = 80
 
 
 @dataclass(frozen=True)
@@ -28,28 +36,49 @@ class Effort:
     scale: float = 1.0
 
 
-def _own_search(body: Body, seed: int, alpha: float) -> Evidence:
-    ledger = Ledger()
-    with ledger.attempt({"seed": seed}):
-        if isinstance(evidence := body(seed=seed, alpha=alpha), Evidence):
-            return evidence
-        raise TypeError(f"a claim with no `given` returns Evidence, not {evidence!r}")
-    return Evidence("its own search", 0, doubt=ledger.reason())
+def evidence_from(guarantee: Guarantee) -> Evidence:
+    """Audit a guarantee in this process, for a claim."""
+    guarantee.options.setdefault("shrink_budget", _SHRINK_BUDGET)
+    result = audit_in_process(guarantee)
+    calls = result.learner_calls.search + result.learner_calls.confirm
+    method = f"an anytime-valid test on fresh seeds, after a search of {calls:,} runs"
+    if "contract" in result.settings:
+        method = f"the auditor, in {calls:,} learner calls. {result.promise}"
+    if (finding := result.finding) and (saved := result.counterexample):
+        words = f"{result.failure}: {finding.count}, and the limit is {finding.limit:.4g}"
+        return Evidence(
+            method, result.scenarios, Witness(saved.get("arguments", saved), words, saved)
+        )
+    faults = (
+        f"it misbehaved at {' '.join(each.scenario)}: {each.message}"
+        for each in result.misbehaviour
+    )
+    doubt = next(faults, result.inconclusive)
+    if not (worst := result.worst) or worst.limit is None:
+        return Evidence(method, result.scenarios, doubt=doubt)
+    slack = worst.limit - (worst.failures / worst.runs if worst.mean is None else worst.mean)
+    tightest = Witness(
+        {"worst": " ".join(map(str.strip, worst.scenario))},
+        f"{worst.count}, and the limit is {worst.limit:.4g}",
+    )
+    return Evidence(method, result.scenarios, None, doubt, slack, tightest)
 
 
-def _attack(
-    search: Search, changes: Mapping[str, Any], name: str, effort: Effort
-) -> tuple[Evidence, list[Case]]:
-    body, seed = functools.partial(search.body, **changes), derive_seed(effort.seed, name)
-    examples = max(round(search.examples * effort.scale), min(search.examples, _LEAST_EXAMPLES))
-    if search.given is None:
-        return _own_search(body, seed % 2**32, effort.alpha), []
-    if "rng" in search.parameters:
-        return search_randomly(search, body, seed=seed, examples=examples, alpha=effort.alpha), []
-    return search_exactly(search, body, seed=seed, examples=examples)
+def _attack(checker: Checker, name: str, effort: Effort) -> tuple[Evidence, list[Arguments]]:
+    """The evidence and, from an exact search, the cases that met the premises."""
+    examples = max(round(checker.examples * effort.scale), min(checker.examples, _MIN_EXAMPLES))
+    checker, seed = dataclasses.replace(checker, examples=examples), derive_seed(effort.seed, name)
+    if not (checker.is_audit or "rng" in checker.parameters):
+        return search_exactly(checker, seed)
+    # Each case gets a run, and the worst ones the claim's `trials`, to compare and to confirm.
+    worst = max(4, checker.trials // checker.trials_a_run)
+    options = {"seed": seed % 2**32, "alpha": effort.alpha, "budget": examples * 3 // 2 + 2 * worst}
+    options["max_budget"] = options["budget"] + BUDGET_EXTENSION * worst
+    found = checker.as_guarantee(name, "", None, options)
+    return found if isinstance(found, Evidence) else evidence_from(found), []
 
 
-def _with_proof(evidence: Evidence, cases: list[Case], proof: Proof, body: Body) -> Evidence:
+def _with_proof(evidence: Evidence, cases: list[Arguments], proof: Proof, body: Body) -> Evidence:
     from pqverify.engine.proofs import check_proof  # It loads sympy, which most claims never need.
 
     with stopwatch:
@@ -69,19 +98,19 @@ def _with_proof(evidence: Evidence, cases: list[Case], proof: Proof, body: Body)
 
 def gather_evidence(target: Claim | Erratum, mutant: int | None, effort: Effort) -> Evidence:
     """Search for a witness against the target, or against its mutant at that position."""
-    assert target.search is not None
+    assert target.checker is not None
     try:
         if isinstance(target, Erratum):
             # Less effort must not make an erratum survive: its search ends at the witness anyway.
             effort = dataclasses.replace(effort, scale=max(1.0, effort.scale))
-            return _attack(target.search, {}, target.remark.id, effort)[0]
+            return _attack(target.checker, target.id, effort)[0]
         if mutant is not None:
             name, changes = target.mutants[mutant].name, target.mutants[mutant].changes
-            return _attack(target.search, changes, f"{target.id}/{name}", effort)[0]
-        evidence, cases = _attack(target.search, {}, target.id, effort)
+            return _attack(target.checker.changed(**changes), f"{target.id}/{name}", effort)[0]
+        evidence, cases = _attack(target.checker, target.id, effort)
         if evidence.witness or evidence.doubt or not target.proof:
             return evidence
-        return _with_proof(evidence, cases, target.proof, target.search.body)
+        return _with_proof(evidence, cases, target.proof, target.checker.body)
     except (Exception, SystemExit) as error:
         return Evidence("none", 0, doubt=f"its strategy, domain or proof raised {error!r}")
 

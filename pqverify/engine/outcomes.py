@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from operator import ge, gt, le, lt
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pqverify.engine.verdicts import Evidence
+from pqverify.engine.arrays import Floats
+from pqverify.engine.errors import InputError
 
 Relation: TypeAlias = Literal["<=", "<", ">=", ">", "=="]
 Recheck: TypeAlias = Callable[[], tuple[Any, Any]]
@@ -101,7 +102,22 @@ def _comparer(relation: Relation) -> Callable[..., Comparison]:
     ) -> Comparison:
         return Comparison(observed, relation, bound, name, recheck)
 
-    compare.__doc__ = f"State that `observed {relation} bound`; see `Comparison`."
+    compare.__doc__ = f"""State that `observed {relation} bound`.
+
+    Parameters
+    ----------
+    observed, bound
+        Integers, fractions, sympy values or floats.
+    name
+        What to call `observed` in a result.
+    recheck
+        Gives both sides exactly, for when floats are too close to decide.
+
+    Returns
+    -------
+    Comparison
+        For the claim's function to return, alone or in a list.
+    """
     return compare
 
 
@@ -112,28 +128,105 @@ greater_than = _comparer(">")
 equal = _comparer("==")
 
 
+class Bound(NamedTuple):
+    """The most that a failure rate may be or, given the range `within`, a mean loss."""
+
+    limit: float
+    within: tuple[float, float] | None = None
+
+    def score_of(self, loss: Any) -> Any:
+        """The loss on a scale from 0 to 1, on which a pass is 0 and a failure is 1."""
+        low, high = self.within or (0, 1)
+        return (loss - low) / (high - low)
+
+    def loss_of(self, score: float) -> float:
+        low, high = self.within or (0, 1)
+        return low + score * (high - low)
+
+    @property
+    def allowed(self) -> float:
+        """The most that the mean score may be."""
+        return float(min(1, self.score_of(self.limit)))
+
+
 @dataclass(frozen=True)
 class Trials(_NoTruthValue):
-    """Independent random trials, each allowed to fail with probability `allowed`."""
+    """The scores of independent random trials, and the bound on their mean."""
 
-    failed: tuple[bool, ...]
-    allowed: float
+    scores: tuple[float, ...]
+    bound: Bound
     name: str = ""
 
 
+def _trials(losses: Floats, bound: Bound, name: str) -> Trials:
+    low, high = bound.within or (0, 1)
+    if not (low <= bound.limit and -np.inf < low < high < np.inf):
+        raise InputError(f"a limit of {bound.limit} makes no sense for losses from {low} to {high}")
+    if not losses.size:
+        raise InputError("there must be at least one trial")
+    if not (inside := (low <= losses) & (losses <= high)).all():
+        raise InputError(f"the loss {losses[~inside][0]} is not within {(low, high)}")
+    return Trials(tuple(bound.score_of(losses).tolist()), bound, name)
+
+
 def trial(failed: ArrayLike, allowed: float, name: str = "") -> Trials:
-    """Report one random trial, or an array of independent ones, drawn from the claim's `rng`."""
-    return Trials(tuple(np.asarray(failed, dtype=bool).ravel().tolist()), float(allowed), name)
+    """State that a random trial fails with probability at most `allowed`.
+
+    Parameters
+    ----------
+    failed
+        Whether this trial failed, or an array of independent trials. Draw them from `rng`.
+    allowed
+        It may depend on the case, but not on `rng`.
+    name
+        What to call the trial in a result.
+
+    Returns
+    -------
+    Trials
+        For the claim's function to return.
+    """
+    return _trials(np.ravel(np.asarray(failed, dtype=bool)) * 1.0, Bound(float(allowed)), name)
 
 
-Outcome: TypeAlias = Comparison | Sequence[Comparison] | Trials | Evidence
+def average(
+    loss: ArrayLike, at_most: float, within: tuple[float, float] = (0, 1), name: str = ""
+) -> Trials:
+    """State that the expectation of a random loss is `at_most` so much.
+
+    Parameters
+    ----------
+    loss
+        The loss of this trial, or an array of independent trials. Draw them from `rng`.
+    at_most
+        It may depend on the case, but not on `rng`.
+    within
+        The least and the most that any loss can be. No test can bound a mean without them.
+    name
+        What to call the loss in a result.
+
+    Returns
+    -------
+    Trials
+        For the claim's function to return.
+
+    Raises
+    ------
+    InputError
+        If a loss is outside `within`.
+    """
+    bound = Bound(float(at_most), (float(within[0]), float(within[1])))
+    return _trials(np.ravel(np.asarray(loss, dtype=float)), bound, name)
+
+
+Outcome: TypeAlias = Comparison | Sequence[Comparison] | Trials
 
 
 def comparisons_of(outcome: object) -> list[Comparison]:
     found: list[Any] = list(outcome) if isinstance(outcome, list | tuple) else [outcome]
     if not found or not all(isinstance(each, Comparison) for each in found):
         raise TypeError(
-            "a claim returns at_most(...) or its kin, a list of them, or trial(...) if it "
-            f"takes `rng`; this one returned {outcome!r}"
+            "a claim returns at_most(...) or its kin, a list of them, or trial(...) or "
+            f"average(...) if it takes `rng`; this one returned {outcome!r}"
         )
     return found

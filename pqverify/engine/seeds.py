@@ -14,3 +14,14 @@ def derive_seed(*path: int | str) -> int:
 
 def derive_rng(*path: int | str) -> Rng:
     return np.random.default_rng(derive_seed(*path))
+
+
+def reseed(rng: Rng, *path: int | str) -> None:
+    """Start a `default_rng` afresh, which is several times quicker than making another."""
+    state = {"state": derive_seed(*path), "inc": derive_seed(*path, "stream") | 1}
+    rng.bit_generator.state = {
+        "bit_generator": "PCG64",
+        "state": state,
+        "has_uint32": 0,
+        "uinteger": 0,
+    }

@@ -1,77 +1,131 @@
-"""The anytime-valid test of "fails with probability at most `rate`", and its bounds.
+"""The anytime-valid test that a mean of nonnegative scores is at most `allowed`, and its bounds.
 
-A bettor stakes a fixed share of their wealth on each run failing, at odds that are fair when
-the failure probability is `rate`. Averaged over the stakes, wealth is a nonnegative
-supermartingale under every probability up to `rate`, so by Ville's inequality it ever reaches
-1/alpha with probability at most alpha, whenever one chooses to look.
+A failure rate is the mean of scores that are 0 or 1, so one test serves rates and means. A bettor
+stakes a fixed share of their wealth on each score, at odds that are fair when the mean is
+`allowed`. Averaged over the stakes, wealth is a nonnegative supermartingale under every mean up to
+`allowed`, so by Ville's inequality it ever reaches 1/alpha with probability at most alpha,
+whenever one chooses to look. The less the scores vary, the larger the stake that wins, which is
+how the test adapts to their variance.
 """
 
 import bisect
 import math
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 
-# Staking everything is best against a learner that always fails, so it gets the most weight.
-_ALL_IN_WEIGHT = 0.3
-_STAKES = 0.85 * 2.0 ** (-np.arange(24) / 2)
-_WEIGHTS = (1 - _ALL_IN_WEIGHT) * _STAKES**0.25 / (_STAKES**0.25).sum()
-_LOG_WEIGHTS, _LOG_KEPT = np.log(_WEIGHTS), np.log1p(-_STAKES)
-_BOUND_STEPS = 2**30
+from pqverify.engine.arrays import Floats
+
+Scores: TypeAlias = tuple[tuple[float, int], ...]
+"""Each score, and how many independent trials had it."""
 
 DOUBT_LEVEL = 1e-3
 """A promise that holds is left inconclusive with at most this probability."""
 
+# Staking everything is best against a learner that always fails, so it gets the most weight.
+_ALL_IN_WEIGHT = 0.3
+_PARTIAL = 0.85 * 2.0 ** (-np.arange(24) / 2)
+_STAKES = np.append(_PARTIAL, 1)
+_LOG_WEIGHTS = np.log(
+    np.append((1 - _ALL_IN_WEIGHT) * _PARTIAL**0.25 / (_PARTIAL**0.25).sum(), _ALL_IN_WEIGHT)
+)
+_BOUND_STEPS = 2**40
+# Stand in for 0, so that no logarithm is infinite. One score over a bound of 0 still refutes it.
+_TINY, _MAX_RATIO = 1e-300, 1e300
 
-@dataclass(frozen=True)
+
+def _log_gains(counts: Mapping[float, int], allowed: float) -> Floats:
+    """The log of the factor by which these scores multiply the wealth of each stake."""
+    ratios = [
+        min(score / max(allowed, _TINY), _MAX_RATIO) if score or allowed else 1 for score in counts
+    ]
+    factors = 1 - _STAKES + _STAKES * np.array(ratios)[:, None]
+    return np.asarray(np.array(list(counts.values())) @ np.log(np.maximum(factors, _TINY)))
+
+
+def _mixed(log_gains: Floats) -> float:
+    return float(np.logaddexp.reduce(_LOG_WEIGHTS + log_gains))
+
+
+def _refuted_below(counts: Mapping[float, int], level: float) -> float:
+    """Wealth falls as the bound rises, so the bounds that are refuted are an interval from 0."""
+
+    def stands(step: int) -> bool:
+        return _mixed(_log_gains(counts, step / _BOUND_STEPS)) < -math.log(level)
+
+    return bisect.bisect_left(range(1, _BOUND_STEPS), True, key=stands) / _BOUND_STEPS
+
+
 class Tally:
-    """Independent runs of one fixed experiment, and how many of them failed."""
+    """The scores of independent trials, each with a mean of at most `allowed` if all is well."""
 
-    runs: int = 0
-    failures: int = 0
+    def __init__(self, allowed: float, scores: Iterable[tuple[float, int]] = ()) -> None:
+        self.allowed, self.trials, self.total, self.squares = allowed, 0, 0.0, 0.0
+        self.counts: Counter[float] = Counter()
+        self._unbet: Counter[float] = Counter()
+        self._gains, self._log_wealth = np.zeros(len(_STAKES)), 0.0
+        self.add(scores)
 
-    def plus(self, failures: int, runs: int = 1) -> "Tally":
-        return Tally(self.runs + runs, self.failures + failures)
+    def add(self, scores: Iterable[tuple[float, int]]) -> None:
+        for score, count in scores:
+            self.counts[score] += count
+            self._unbet[score] += count
+            self.trials += count
+            self.total += score * count
+            self.squares += score * score * count
 
-    def log_wealth(self, rate: float) -> float:
-        """The log of the evidence that the failure probability is above `rate`."""
-        if rate <= 0:
-            return math.inf if self.failures else 0.0
-        passes = self.runs - self.failures
-        gains = self.failures * np.log1p(_STAKES * (1 - rate) / rate)
-        mixed = np.logaddexp.reduce(_LOG_WEIGHTS + gains + passes * _LOG_KEPT)
-        all_in = -math.inf if passes else math.log(_ALL_IN_WEIGHT) - self.runs * math.log(rate)
-        return float(np.logaddexp(mixed, all_in))
+    @property
+    def mean(self) -> float:
+        return self.total / max(1, self.trials)
 
-    def refutes(self, rate: float, alpha: float) -> bool:
-        return rate < 1 and self.log_wealth(rate) >= -math.log(alpha)
+    @property
+    def log_wealth(self) -> float:
+        """The log of the evidence that the mean is over `allowed`."""
+        if self._unbet:
+            self._gains += _log_gains(self._unbet, self.allowed)
+            self._log_wealth = _mixed(self._gains)
+            self._unbet.clear()
+        return self._log_wealth
 
-    def lower_bound(self, alpha: float) -> float:
-        """The failure probability is at least this, except with probability `alpha`."""
-        # Wealth falls as the rate rises, so the refuted rates are an interval from 0.
-        refuted_steps = bisect.bisect_left(
-            range(1, _BOUND_STEPS), True, key=lambda s: not self.refutes(s / _BOUND_STEPS, alpha)
-        )
-        return refuted_steps / _BOUND_STEPS
+    def refutes(self, level: float) -> bool:
+        return self.log_wealth >= -math.log(level)
 
-    def upper_bound(self, alpha: float) -> float:
-        """The failure probability is at most this, except with probability `alpha`."""
-        return 1 - Tally(self.runs, self.runs - self.failures).lower_bound(alpha)
+    def trials_to_refute(self, level: float) -> float:
+        """About how many more trials would refute the bound, if they were like those so far."""
+        missing = 2 - math.log(level) - self.log_wealth
+        if self.mean <= self.allowed:
+            return math.inf
+        growth = float(self._gains.max()) / self.trials
+        return max(1, missing) / growth if growth > 0 else math.inf
 
+    def lower_bound(self, level: float) -> float:
+        """The mean is at least this, except with probability `level`."""
+        return _refuted_below(self.counts, level) if self.trials else 0.0
 
-def runs_to_refute(rate: float, alpha: float) -> int:
-    """The fewest runs that can refute `rate`, which they do by all failing."""
-    return bisect.bisect_left(range(2**40), True, key=lambda n: Tally(n, n).refutes(rate, alpha))
-
-
-def suspect_level(alpha: float, position: int) -> float:
-    """The level for the `position`-th suspect, from 1. All of them together spend alpha/2."""
-    return alpha / (2 * position * (position + 1))
+    def upper_bound(self, level: float) -> float:
+        """The mean of scores up to 1 is at most this, except with probability `level`."""
+        return 1 - Tally(0, mirrored(self.counts.items())).lower_bound(level)
 
 
-def runs_to_confirm(seen: float, rate: float, log_wealth: float) -> float:
-    """About how many runs that fail at the rate `seen` gain so much evidence against `rate`."""
-    if seen <= rate or rate <= 0:
-        return math.inf if seen <= rate else 1
-    passing = (1 - seen) * math.log((1 - seen) / (1 - rate)) if seen < 1 else 0
-    return math.ceil((log_wealth + 2) / (seen * math.log(seen / rate) + passing))
+def mirrored(scores: Iterable[tuple[float, int]]) -> Scores:
+    """Scores that are high where these are low, for showing that a mean is within its bound."""
+    return tuple((1 - score, count) for score, count in scores)
+
+
+def trials_to_confirm(rate: float, allowed: float, level: float) -> float:
+    """About how many trials that fail at `rate` refute `allowed`. It is exact for a rate of 1."""
+    if rate <= allowed:
+        return math.inf
+
+    def refutes(trials: int) -> bool:
+        counts = {1.0: rate * trials, **({0.0: (1 - rate) * trials} if rate < 1 else {})}
+        return _mixed(_log_gains(counts, allowed)) >= -math.log(level)  # type: ignore[arg-type]
+
+    return bisect.bisect_left(range(2**40), True, key=refutes)
+
+
+def candidate_share(position: int) -> float:
+    """The share of alpha for the candidate at this position, from 1. Together they take half."""
+    return 1 / (2 * position * (position + 1))

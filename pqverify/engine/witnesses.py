@@ -1,20 +1,24 @@
-"""Writing cases and comparisons so that a reader, and JSON, can take them."""
+"""Writing cases, comparisons and paths so that a reader, and JSON, can take them."""
 
+import ast
 import dataclasses
 import decimal
+import json
 import math
 import numbers
 import re
 from collections.abc import Mapping
 from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pqverify.engine.drawing import Drawn
 from pqverify.engine.exactness import approximation, slacks
 from pqverify.engine.outcomes import Comparison
 
-_LONGEST_NUMBER = 24
+_LONGEST_NUMBER, _LONGEST_CASE = 24, 400
 
 
 def plain(value: Any) -> Any:
@@ -63,3 +67,46 @@ def described(comparison: Comparison) -> str:
             break
     required = "" if comparison.relation == "==" else f"{comparison.relation} "
     return f"{comparison.name or 'the value'} is {observed}, and must be {required}{bound}"
+
+
+_ABSOLUTE = re.compile(r"""(?<=File ")/[^"\n]+|(?<![^\s'"(=])/(?:[^/\s'":]+/)+[^/\s'":,)]*""")
+
+
+def _shortened(path: Path) -> str:
+    _, installed, inside = str(path).rpartition("-packages/")
+    if installed:
+        return inside
+    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else path.name
+
+
+def without_local_paths(text: str) -> str:
+    """Each absolute path is made relative to the working folder, or else cut to its last name."""
+    whole, colon, name = text.rpartition(":") if ".py:" in text else (text, "", "")
+    if re.fullmatch(r"/[^\n]*\.\w+", whole):  # A lone path may have spaces in it.
+        return _shortened(Path(whole)) + colon + name
+    return _ABSOLUTE.sub(lambda found: _shortened(Path(found[0])), text)
+
+
+def case_in_words(case: Mapping[str, Any]) -> str:
+    """A claim's arguments, which `plain` has made JSON data."""
+    shown = {
+        name: json.dumps(value, ensure_ascii=False).replace('"', "") for name, value in case.items()
+    }
+    text = ", ".join(f"{name} = {value}" for name, value in shown.items())
+    return text if len(text) <= _LONGEST_CASE else f"{text[:_LONGEST_CASE]}... (whole in the JSON)"
+
+
+def saved_arguments(case: Drawn[Any]) -> dict[str, Any]:
+    """With the choices that draw them again, unless JSON holds the arguments exactly."""
+    arguments = plain(case.value)
+    is_exact = all(
+        type(each) in (bool, int, float, str) and arguments[name] == each
+        for name, each in case.value.items()
+    )
+    return {"arguments": arguments} | (
+        {} if is_exact else {"choices": list(map(repr, case.choices))}
+    )
+
+
+def read_choice(text: str) -> Any:
+    return float(text) if text in ("nan", "inf", "-inf") else ast.literal_eval(text)

@@ -25,7 +25,7 @@ _ROWS_PER_COLUMN = 20
 _LONGEST_STRIDE = 8
 _CONDITION_AT_FIRST_SEARCH = 1e4
 _CONDITION_BETWEEN_SEARCHES = 30
-_MOST_CONDITION = 1e16
+_MAX_CONDITION = 1e16
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +148,7 @@ def _obstacle(whitening: Whitening, tolerance: float) -> Subspace | None:
     """Run until the rows are isotropic, or else give the subspace that prevents it."""
     most_condition = _CONDITION_AT_FIRST_SEARCH
     while (ending := whitening.run(tolerance, most_condition)) != "isotropic":
-        last_chance = ending == "stalled" or whitening.condition > _MOST_CONDITION
+        last_chance = ending == "stalled" or whitening.condition > _MAX_CONDITION
         shrinkage = whitening.position.squares / whitening.first_squares
         if found := heavy_subspace(
             whitening.rows, whitening.dim, shrinkage, strict=not last_chance
@@ -160,6 +160,6 @@ def _obstacle(whitening: Whitening, tolerance: float) -> Subspace | None:
                 f"stopped near {whitening.least_error + whitening.rounding:.1e}, under a map of "
                 f"condition {whitening.condition:.0e}. Ask for a larger tolerance"
             )
-        most_condition = min(whitening.condition * _CONDITION_BETWEEN_SEARCHES, _MOST_CONDITION)
+        most_condition = min(whitening.condition * _CONDITION_BETWEEN_SEARCHES, _MAX_CONDITION)
         whitening.forgive()
     return None

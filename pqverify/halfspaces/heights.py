@@ -9,7 +9,7 @@ from pqverify.engine.arrays import Floats, Integers, Mask
 from pqverify.halfspaces.rows import blocks
 
 _MANTISSA_BITS = 53
-_LEAST_EXPONENT = -1073
+_MIN_EXPONENT = -1073
 
 
 class Normal:
@@ -25,7 +25,7 @@ class Normal:
         for block in blocks(*X.shape):
             mantissas, exponents = np.frexp(X[block][:, self.used])
             whole = np.ldexp(mantissas, _MANTISSA_BITS).astype(np.int64).astype(object)
-            shifts = (exponents - _LEAST_EXPONENT).astype(object)
+            shifts = (exponents - _MIN_EXPONENT).astype(object)
             heights[block] = (whole * self.weights[self.used] << shifts).sum(axis=1)
         return heights
 
@@ -33,7 +33,7 @@ class Normal:
         """Each row moved along the pivot to the three floats that are nearest to that height."""
         moved = X.copy()
         moved[:, self.pivot] = 0
-        unit = self.weights[self.pivot] << (_MANTISSA_BITS - _LEAST_EXPONENT)
+        unit = self.weights[self.pivot] << (_MANTISSA_BITS - _MIN_EXPONENT)
         moved[:, self.pivot] = (level - self.heights(moved)) / unit
         steps = np.zeros_like(moved)
         steps[:, self.pivot] = np.spacing(np.maximum(np.abs(moved[:, self.pivot]), least_step))

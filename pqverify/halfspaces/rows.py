@@ -8,7 +8,7 @@ from pqverify.engine.errors import InputError
 
 ROUNDOFF = 2.0**-53
 _BLOCK_ENTRIES = 2**15
-_LEAST_BLOCK = 512
+_MIN_BLOCK = 512
 _HARMLESS_EXPONENTS = 6
 _NO_EXPONENT = -(2**20)
 
@@ -36,7 +36,7 @@ def finite_matrix(name: str, X: ArrayLike, columns: int | None = None) -> Floats
 
 def blocks(count: int, columns: int) -> list[slice]:
     """Runs of rows that fit the processor's cache."""
-    size = max(_LEAST_BLOCK, _BLOCK_ENTRIES // columns)
+    size = max(_MIN_BLOCK, _BLOCK_ENTRIES // columns)
     return [slice(start, start + size) for start in range(0, count, size)]
 
 

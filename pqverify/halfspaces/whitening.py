@@ -19,7 +19,7 @@ from pqverify.halfspaces.rows import ROUNDOFF, accurate_product, blocks, split_b
 _MEMORY = 8
 _PATIENCE = 40
 _LONGEST_STEP = 3.0
-_LEAST_EIGENVALUE = 1e-14
+_MIN_EIGENVALUE = 1e-14
 _SHORT_STEP = 0.25
 _NEARLY_SINGULAR = 1e-4
 # A map that stretches more may only have blown up the rounding around a subspace.
@@ -103,7 +103,7 @@ class Whitening:
             moments += images.dot(images.T)
         moments *= self.dim / len(self.rows)
         values, vectors, _ = dsyevd(moments)
-        logs = np.log(np.maximum(values, _LEAST_EIGENVALUE))
+        logs = np.log(np.maximum(values, _MIN_EIGENVALUE))
         gradient = (vectors * (logs - math.fsum(logs) / self.dim)).dot(vectors.T).ravel()
         error = float(max(values[-1] - 1, 1 - values[0]))
         return Position(matrix, squares, gradient, error, ddot(gradient, gradient), values[0])

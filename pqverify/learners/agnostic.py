@@ -22,7 +22,7 @@ from pqverify.engine.errors import require_count, require_probability
 from pqverify.learners.doubts import Doubts, RegionJudge, Sizes, chosen_tolerance, labelled
 from pqverify.learners.finite import Disputes, training_mistakes
 from pqverify.learners.open_boxes import OpenBoxes
-from pqverify.scenarios.boxes import THRESHOLDS
+from pqverify.scenarios.classes import THRESHOLDS
 
 
 def _judge(doubts: Doubts, X: Floats, tolerance: float) -> RegionJudge:

@@ -18,7 +18,7 @@ from pqverify.learners.doubts import (
     unrealisable,
 )
 from pqverify.learners.open_boxes import OpenBoxes, maximal_empty_boxes
-from pqverify.scenarios.boxes import BOXES, THRESHOLDS
+from pqverify.scenarios.classes import BOXES, THRESHOLDS
 
 
 def threshold_doubts(X: Floats, y: Integers) -> Doubts:

@@ -13,7 +13,7 @@ from pqverify.engine.errors import LimitError
 
 Vector: TypeAlias = tuple[int, ...]
 
-MOST_RAYS = 5_000
+MAX_RAYS = 5_000
 
 
 def _whole(rows: Floats) -> Any:
@@ -133,9 +133,9 @@ class _Cone:
             ray.tight |= 0 if heights[id(ray)] else bit
         self._scan(new)
         self.rays, self._added = kept + new, self._added + 1
-        if len(self.rays) > MOST_RAYS:
+        if len(self.rays) > MAX_RAYS:
             raise LimitError(
-                f"over {MOST_RAYS:,} extreme halfspaces fit these rows; the halfspace learner is "
+                f"over {MAX_RAYS:,} extreme halfspaces fit these rows; the halfspace learner is "
                 "for a few dimensions"
             )
 

@@ -11,7 +11,7 @@ import numpy as np
 from pqverify.engine.arrays import Floats, Integers, Mask
 from pqverify.engine.errors import LimitError
 
-MOST_BOXES = 1_000_000
+MAX_BOXES = 1_000_000
 _BLOCK = 4096
 _WORDS_AT_ONCE = 2**21
 
@@ -114,9 +114,9 @@ class _EmptyBoxSearch:
             first = self._first_inside(boxes)
             done.append(boxes[first < 0])
             boxes = self._parts(boxes[first >= 0], first[first >= 0])
-            if len(boxes) + sum(map(len, done)) > MOST_BOXES:
+            if len(boxes) + sum(map(len, done)) > MAX_BOXES:
                 raise LimitError(
-                    f"over {MOST_BOXES:,} maximal boxes fit these {self._dim}-dimensional rows; "
+                    f"over {MAX_BOXES:,} maximal boxes fit these {self._dim}-dimensional rows; "
                     "the box learner is for a few dimensions"
                 )
         faces = zip(_cuts(self._obstacles), np.vstack(done).T, strict=True)

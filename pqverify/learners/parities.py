@@ -17,7 +17,7 @@ from pqverify.learners.doubts import (
     region_sizes,
     unrealisable,
 )
-from pqverify.scenarios.boolean import PARITIES
+from pqverify.scenarios.classes import PARITIES
 
 
 def _echelon(equations: Mask) -> dict[int, Mask]:

@@ -1,16 +1,16 @@
 """The report's section on one audit."""
 
-import dataclasses
 import shlex
 from collections.abc import Iterator
 
-from pqverify.auditing.results import AuditResult, Measurement
-from pqverify.auditing.settings import AuditSettings
+from pqverify.contracts.options import AuditOptions
+from pqverify.engine.options import BUDGET_EXTENSION, DEFAULT_BUDGET, declared
+from pqverify.engine.results import AuditResult, Measurement
 from pqverify.reporting import audit_text
 from pqverify.reporting import document as doc
 from pqverify.reporting.pictures.counterexamples import counterexample_picture
 
-_DEFAULTS = {field.name: field.default for field in dataclasses.fields(AuditSettings)}
+_DEFAULTS = {name: option.default for name, option in declared(AuditOptions).items()}
 
 
 def status_of(result: AuditResult) -> str:
@@ -26,7 +26,10 @@ def _command(result: AuditResult) -> doc.Line | None:
     params = settings.pop("params", {})
     if settings.get("max_budget") == settings.get("budget"):
         settings.pop("max_budget", None)
-    elif (settings.get("budget"), settings.get("max_budget")) == (2000, 20_000):
+    elif (settings.get("budget"), settings.get("max_budget")) == (
+        DEFAULT_BUDGET,
+        BUDGET_EXTENSION * DEFAULT_BUDGET,
+    ):
         del settings["budget"], settings["max_budget"]
     named = ":" in result.learner and not any(
         str(v).startswith("python:") for v in settings.values()
@@ -52,7 +55,7 @@ def _measured(title: str, measurement: Measurement) -> Iterator[doc.Block]:
 def _blocks(result: AuditResult, name: str) -> Iterator[doc.Block]:
     yield doc.Facts([("Finding", audit_text.headline(result)), ("Promise", result.promise)])
     if result.finding:
-        yield from _measured(f"On this scenario, {result.failure}.", result.finding)
+        yield from _measured(f"On this case, {result.failure}.", result.finding)
         yield from counterexample_picture(name, result)
     elif result.tried:
         yield doc.Paragraph(audit_text.nearness(result))
@@ -61,7 +64,7 @@ def _blocks(result: AuditResult, name: str) -> Iterator[doc.Block]:
     if result.worst:
         yield from _measured(audit_text.worst_title(result), result.worst)
     for suspect in result.suspects:
-        yield from _measured("An unconfirmed suspect:", suspect)
+        yield from _measured("An unconfirmed candidate:", suspect)
     for each in result.misbehaviour:
         yield doc.Paragraph([audit_text.misbehaved(each), ". The smallest input found:"])
         yield doc.Listing("\n".join([*each.scenario, each.traceback]))

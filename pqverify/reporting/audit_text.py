@@ -1,8 +1,8 @@
 """An audit's result in plain words. Every format shows these same sentences."""
 
-import math
+import decimal
 
-from pqverify.auditing.results import AuditResult, AuditVerdict, Measurement, Misbehaviour
+from pqverify.engine.results import AuditResult, AuditVerdict, Measurement, Misbehaviour
 
 _ENDINGS = {
     "time": "The time limit ended it.",
@@ -30,13 +30,16 @@ def headline(result: AuditResult) -> str:
 
 
 def measured(measurement: Measurement) -> str:
-    """Bounds are rounded outwards."""
-    count = f"It failed {measurement.failures} of {measurement.runs} fresh runs"
-    if measurement.lower_bound is not None:
-        bound = f"at least {math.floor(measurement.lower_bound * 1e4) / 1e4:g}"
-    else:
-        bound = f"at most {math.ceil((measurement.upper_bound or 1) * 1e4) / 1e4:g}"
-    return f"{count}, so its failure rate is {bound} (at level {measurement.level:.2g})."
+    """Bounds are rounded outwards, to four digits."""
+    lower, upper = measurement.lower_bound, measurement.upper_bound
+    context = decimal.Context(4, decimal.ROUND_CEILING if lower is None else decimal.ROUND_FLOOR)
+    bound = float(context.create_decimal(repr(lower if upper is None else upper)))
+    subject = "its failure rate" if measurement.mean is None else "its expected loss"
+    return (
+        f"{measurement.count.capitalize()}, so {subject} is "
+        f"{'at most' if lower is None else 'at least'} {bound:g} "
+        f"(at level {measurement.level:.2g})."
+    )
 
 
 def misbehaved(each: Misbehaviour) -> str:
@@ -50,7 +53,7 @@ def effort(result: AuditResult) -> str:
 
 
 def nearness(result: AuditResult) -> str:
-    count = f"Tried {result.scenarios} scenarios."
+    count = f"Tried {result.scenarios} cases."
     if result.nearest is None:
         return count
     return f"{count} The largest loss in one run was {result.nearest:.3g} times its limit."
@@ -62,12 +65,12 @@ def tried(result: AuditResult) -> str:
 
 
 def worst_title(result: AuditResult) -> str:
-    return "The case:" if result.replayed else "The worst scenario seen:"
+    return "The case:" if result.replayed else "The worst case seen:"
 
 
 def gist(result: AuditResult) -> str:
     if finding := result.finding:
-        return f"In {finding.failures} of {finding.runs} runs on one scenario, {result.failure}."
+        return f"On one case {result.failure}: {finding.count}."
     if result.misbehaviour:
         return misbehaved(result.misbehaviour[0])
     calls = result.learner_calls.search + result.learner_calls.confirm
@@ -104,7 +107,7 @@ def audit_as_text(result: AuditResult) -> str:
         parts.append(tried(result))
     if worst := result.worst:
         parts.append(_block(worst_title(result), worst.scenario, measured(worst)))
-    parts += [_block("An unconfirmed suspect:", s.scenario, measured(s)) for s in result.suspects]
+    parts += [_block("An unconfirmed candidate:", s.scenario, measured(s)) for s in result.suspects]
     for each in result.misbehaviour:
         title = f"{misbehaved(each)}\nThe smallest input found:"
         parts.append(_block(title, each.scenario, each.traceback))

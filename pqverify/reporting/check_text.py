@@ -1,19 +1,9 @@
 """A check's result in plain words."""
 
-import json
 from collections import Counter
 
-from pqverify.engine.verdicts import CheckResult, ClaimResult, ErratumResult, Verdict, Witness
-
-_LONGEST_CASE = 400
-
-
-def case_text(witness: Witness) -> str:
-    text = ", ".join(
-        f"{name} = {json.dumps(value, ensure_ascii=False)}".replace('"', "")
-        for name, value in witness.case.items()
-    )
-    return text if len(text) <= _LONGEST_CASE else f"{text[:_LONGEST_CASE]}... (whole in the JSON)"
+from pqverify.engine.results import CheckResult, ClaimResult, ErratumResult, Verdict, Witness
+from pqverify.engine.witnesses import case_in_words
 
 
 def mutant_count(claim: ClaimResult) -> str:
@@ -50,7 +40,7 @@ def _table(result: CheckResult) -> str:
 
 
 def _witnessed(title: str, witness: Witness) -> str:
-    return f"{title}\n  witness: {case_text(witness)}\n  {witness.finding}"
+    return f"{title}\n  witness: {case_in_words(witness.case)}\n  {witness.finding}"
 
 
 def claim_troubles(claim: ClaimResult) -> list[str]:

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pqverify.engine.verdicts import (
+from pqverify.engine.results import (
     CheckResult,
     ClaimResult,
     ErratumResult,
@@ -13,8 +13,9 @@ from pqverify.engine.verdicts import (
     Verdict,
     Witness,
 )
+from pqverify.engine.witnesses import case_in_words
 from pqverify.reporting import document as doc
-from pqverify.reporting.check_text import case_text, mutant_count, slack_text
+from pqverify.reporting.check_text import mutant_count, slack_text
 from pqverify.reporting.pictures.dependencies import dependency_graph
 
 _LEGEND = (
@@ -72,7 +73,9 @@ def link_to(claim: ClaimResult) -> doc.Link:
 
 
 def _witness(witness: Witness | None) -> doc.Line | None:
-    return ["At ", doc.Mono(case_text(witness)), f": {witness.finding}."] if witness else None
+    return (
+        ["At ", doc.Mono(case_in_words(witness.case)), f": {witness.finding}."] if witness else None
+    )
 
 
 def _command(claim: ClaimResult, result: CheckResult) -> doc.Line:

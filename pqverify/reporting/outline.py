@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from pqverify.auditing.results import AuditResult
-from pqverify.engine.verdicts import CheckResult, ErratumResult, Verdict
+from pqverify.engine.results import AuditResult, CheckResult, ErratumResult, Verdict
 from pqverify.reporting import audit_text
 from pqverify.reporting import document as doc
 from pqverify.reporting.audit_sections import audit_section, status_of

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-_MOST_DRIVERS, _LEAST_SHARE = 5, 0.05
+_MAX_DRIVERS, _MIN_SHARE = 5, 0.05
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ def _bound(result: PredictionResult) -> str:
 
 
 def _drivers(result: PredictionResult) -> list[str]:
-    ranked = list(result.drivers.items())[:_MOST_DRIVERS]
-    leading = ranked[:1] + [(name, share) for name, share in ranked[1:] if share >= _LEAST_SHARE]
+    ranked = list(result.drivers.items())[:_MAX_DRIVERS]
+    leading = ranked[:1] + [(name, share) for name, share in ranked[1:] if share >= _MIN_SHARE]
     listed = ", ".join(f"{name} ({share:.0%})" for name, share in leading)
     return [f"Columns that drive the abstentions: {listed}."] if leading else []
 

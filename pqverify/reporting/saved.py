@@ -6,9 +6,8 @@ from typing import Any, TypeAlias, TypeVar
 
 import msgspec
 
-from pqverify.auditing.results import AuditResult
 from pqverify.engine.errors import InputError
-from pqverify.engine.verdicts import RESULT_FORMAT, CheckResult
+from pqverify.engine.results import RESULT_FORMAT, AuditResult, CheckResult
 
 Result: TypeAlias = CheckResult | AuditResult
 AnyResult = TypeVar("AnyResult", bound=Result)

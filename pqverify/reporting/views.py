@@ -1,6 +1,6 @@
 """One result as text, and as HTML for a notebook."""
 
-from pqverify.auditing.results import AuditResult
+from pqverify.engine.results import AuditResult
 from pqverify.reporting.audit_text import audit_as_text
 from pqverify.reporting.check_text import check_as_text
 from pqverify.reporting.saved import Result, shown_safely
@@ -13,7 +13,7 @@ def as_text(result: Result) -> str:
 
 def as_notebook_html(result: Result) -> str:
     from pqverify.reporting.audit_sections import audit_section
-    from pqverify.reporting.html import as_html
+    from pqverify.reporting.formats import as_html
     from pqverify.reporting.outline import outline
 
     result = shown_safely(result)

@@ -1,8 +1,9 @@
 """What a concept class is: a few functions of its parameters."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from types import GeneratorType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,9 +17,12 @@ _BISECTION_STEPS = 60
 
 
 def _blamed(what: str, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    with blaming(f"the function {what}"):
+    try:
         found = function(*arguments, **keywords)
-        return list(found) if isinstance(found, Iterator) else found
+        return list(found) if isinstance(found, GeneratorType) else found
+    except Exception:
+        with blaming(f"the function {what}"):
+            raise
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,10 @@
 """The few choices that Hypothesis draws. numpy expands them into thousands of points."""
 
-import itertools
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pqverify.engine.drawing import draw_values
-from pqverify.engine.errors import blaming
-from pqverify.engine.seeds import derive_seed
+from pqverify.engine.drawing import Drawn
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -68,7 +64,6 @@ FEATURES: dict[str, dict[str, float]] = {
     },
 }
 _LAYOUT_IMPORTANCE = 3
-BATCH = 40
 
 
 def recipes(*, noisy: bool = False, **fixed: str) -> "SearchStrategy[Recipe]":
@@ -87,19 +82,12 @@ def _with_repeats(shares: dict[str, float]) -> list[str]:
     return [value for value, share in shares.items() for _ in range(round(2 * share))]
 
 
-def batches(strategy: "SearchStrategy[Any]", seed: int) -> Iterator[tuple[int, list[Any]]]:
-    """Batch after batch of values, each with the seed under which Hypothesis can shrink it."""
-    for batch in itertools.count():
-        origin = derive_seed(seed, "recipes", batch)
-        with blaming("your strategy"):
-            values = draw_values(strategy, seed=origin, count=BATCH)
-        yield origin, values
-
-
-def most_novel_first(batch: list[Recipe]) -> list[Recipe]:
+def most_novel_first(batch: list[Drawn[Recipe]]) -> list[Drawn[Recipe]]:
     """Ordered so that every prefix meets the features' values in about their due shares."""
     values = [(name, value) for name, shares in FEATURES.items() for value in shares]
-    has = np.array([[getattr(each, name) == value for name, value in values] for each in batch])
+    has = np.array(
+        [[getattr(each.value, name) == value for name, value in values] for each in batch]
+    )
     price = np.array(
         [
             (_LAYOUT_IMPORTANCE if name == "layout" else 1) / FEATURES[name][value]

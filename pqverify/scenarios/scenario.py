@@ -13,8 +13,8 @@ from pqverify.engine.errors import InputError, require_count
 from pqverify.scenarios.concepts import Concept
 
 LARGEST_COORDINATE = 1e6
-MOST_ATOMS = 200_000
-_MOST_WEIGHT = 2**62
+MAX_ATOMS = 200_000
+_MAX_WEIGHT = 2**62
 _LARGEST_TABLE = 2**15
 
 
@@ -101,6 +101,11 @@ class Scenario:
             least = least if gain is None else masses[self.labels > 0].sum() + gain
         return Fraction(least, train_total * test_total)
 
+    def weights_on(self, side: str) -> Integers:
+        """Those of "train" or "test" or, for "anywhere", 1 on each point of either."""
+        anywhere = np.sign(self.train_weights | self.test_weights)
+        return {"train": self.train_weights, "test": self.test_weights}.get(side, anywhere)
+
     def sample(self, train_size: int, test_size: int, rng: Rng) -> tuple[Floats, Integers, Floats]:
         """A learner's `X`, `y` and `X_test`."""
         train, test = self.train.draw(train_size, rng), self.test.draw(test_size, rng)
@@ -155,7 +160,7 @@ def make_scenario(
     rows = np.array(points, dtype=float, order="C")
     if rows.ndim != 2 or not (np.abs(rows) <= LARGEST_COORDINATE).all():
         raise InputError("a scenario's points must be rows of numbers, each at most 1e6 in size")
-    require_count("the number of points", len(rows), least=0, most=MOST_ATOMS)
+    require_count("the number of points", len(rows), least=0, most=MAX_ATOMS)
     train = _whole_numbers("train_weights", train_weights, len(rows))
     test = (
         train if test_weights is None else _whole_numbers("test_weights", test_weights, len(rows))
@@ -165,7 +170,7 @@ def make_scenario(
         raise InputError("a scenario's weights cannot be negative")
     if not test_total or bool(train_total) == (marginal_weight is not None):
         raise InputError("a scenario needs test weight, and training weight or a stated marginal")
-    require_count("the total weight", max(train_total, test_total), most=_MOST_WEIGHT)
+    require_count("the total weight", max(train_total, test_total), most=_MAX_WEIGHT)
     y = concept(rows) if labels is None else _whole_numbers("labels", labels, len(rows))
     if not (np.abs(y) == 1).all():
         raise InputError("a scenario's labels must be -1 or +1")

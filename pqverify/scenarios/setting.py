@@ -15,14 +15,14 @@ from pqverify.scenarios.scenario import LARGEST_COORDINATE
 Sampler: TypeAlias = Callable[[int, int, Rng], Floats]
 """`sampler(size, dim, rng)` gives independent rows."""
 
-MOST_DIMENSIONS = 50
+MAX_DIMENSIONS = 50
 MARGINALS: dict[str, Sampler] = {
     "gaussian": lambda size, dim, rng: rng.standard_normal((size, dim)),
     "uniform": lambda size, dim, rng: rng.uniform(-1, 1, (size, dim)),
 }
 # Lengths are computed in floats, so a point must clear an assumption by more than rounding.
 _SAFETY = 1e-9
-_LEAST_RADIUS = 1e-100
+_MIN_RADIUS = 1e-100
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,14 @@ class Setting:
     assume: Callable[[Floats, Concept], Mask] | None = None
 
     def __post_init__(self) -> None:
-        require_count("dim", self.dim, most=MOST_DIMENSIONS)
+        require_count("dim", self.dim, most=MAX_DIMENSIONS)
         if self.family.dim not in (None, self.dim):
             raise InputError(f"{self.family.name} need dim {self.family.dim}, not {self.dim}")
         for name in ("margin", "radius"):
             if getattr(self, name) is not None:
                 require_positive(name, getattr(self, name))
-        if self.radius and self.radius < _LEAST_RADIUS:
-            raise InputError(f"a radius under {_LEAST_RADIUS:g} cannot be checked in floats")
+        if self.radius and self.radius < _MIN_RADIUS:
+            raise InputError(f"a radius under {_MIN_RADIUS:g} cannot be checked in floats")
         if self.margin and not self.family.distance:
             raise InputError(f"{self.family.name} have no `distance`, so no margin can be assumed")
         if self.marginal and (self.margin or self.assume):

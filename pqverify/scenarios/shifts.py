@@ -9,179 +9,199 @@ from typing import TypeAlias
 import numpy as np
 
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
-from pqverify.scenarios.matching import balancing_weights, marginal_features, moment_features
 from pqverify.scenarios.scenario import Scenario
-from pqverify.scenarios.worlds import World
+from pqverify.scenarios.training import TrainingSide
 
-Shift: TypeAlias = Callable[[World, Mask, Rng], Scenario | None]
-"""Takes a world and its target probes; gives None where it does not apply."""
-
-_MOST_TARGETS = 64
-_MOST_BALANCED = 160
+_GRAIN = 2**16
+_MAX_FEATURES = 96
+_QUANTILES = np.linspace(0.1, 0.9, 9)
 
 
-def _mixed(
-    world: World,
-    points: Floats,
-    weights: Integers,
-    share: Fraction,
-    rest: Integers | None = None,
-) -> Scenario:
-    """`share` of the test mass is on `points`; the remainder is like training, or like `rest`."""
-    rest = world.test_weights if rest is None else rest
-    added, kept = share.numerator, (share.denominator - share.numerator) * int(weights.sum())
-    labels, nothing = world.concept(points), np.zeros_like(weights)
-    if world.setting.marginal:
-        return Scenario(points, labels, nothing, weights * added, world.concept, kept)
-    return Scenario(
-        np.concatenate([world.points, points]),
-        np.concatenate([world.labels, labels]),
-        np.concatenate([world.weights, nothing]),
-        np.concatenate([rest * kept, weights * (added * int(rest.sum()))]),
-        world.concept,
+def moment_features(X: Floats) -> Floats:
+    """The monomials of degree 1 and 2, as many as fit, of the standardised rows."""
+    spread = X.std(axis=0)
+    Z = (X - X.mean(axis=0)) / np.where(spread > 0, spread, 1)
+    first, second = (each[:_MAX_FEATURES] for each in np.triu_indices(X.shape[1], 1))
+    return np.hstack([Z, Z**2, Z[:, first] * Z[:, second]])[:, :_MAX_FEATURES]
+
+
+def marginal_features(X: Floats) -> Floats:
+    """Whether each coordinate is below each of its deciles."""
+    below = X[:, None, :] <= np.quantile(X, _QUANTILES, axis=0)
+    return below.reshape(len(X), -1)[:, :: 1 + below[0].size // _MAX_FEATURES].astype(float)
+
+
+def balancing_weights(features: Floats, goal: Floats, targets: int, share: float) -> Integers:
+    """Weights that give the first `targets` rows `share`, with means as near `goal` as can be."""
+    from scipy.optimize import linprog
+
+    rows, count = features.shape
+    is_target = np.arange(rows) < targets
+    equations = np.block(
+        [
+            [features.T, np.eye(count), -np.eye(count)],
+            [np.array([is_target, ~is_target]), np.zeros((2, 2 * count))],
+        ]
     )
+    # The cap spreads the rest out, where a vertex would be a few conspicuous atoms.
+    cap = min(1, 4 / max(1, rows - targets))
+    solution = linprog(
+        np.append(np.zeros(rows), np.ones(2 * count)),
+        A_eq=equations,
+        b_eq=np.append(goal, [share, 1 - share]),
+        bounds=[(0, 1)] * targets + [(0, cap)] * (rows - targets) + [(0, None)] * (2 * count),
+    )
+    masses = solution.x[:rows] if solution.success else np.zeros(rows)
+    return np.asarray(np.round(masses * _GRAIN), dtype=np.int64)
 
 
-def _evenly(world: World, rows: Integers, share: Fraction) -> Scenario:
-    return _mixed(world, world.probes[rows], np.ones(len(rows), dtype=np.int64), share)
+Shift: TypeAlias = Callable[[TrainingSide, Mask, Rng], Scenario | None]
+"""Takes a training side and its target probes; gives None where it does not apply."""
+
+_MAX_TARGETS = 64
+_MAX_BALANCED = 160
 
 
-def _over_allowance(world: World, times: float) -> Fraction:
-    grain = 100 * math.ceil(1 / world.allowance)
+def _evenly(side: TrainingSide, rows: Integers, share: Fraction) -> Scenario:
+    return side.shifted(side.probes[rows], np.ones(len(rows), dtype=np.int64), share)
+
+
+def _over_allowance(side: TrainingSide, times: float) -> Fraction:
+    grain = 100 * math.ceil(1 / side.allowance)
     return min(
-        Fraction(1), Fraction(math.ceil(world.allowance * grain * Fraction(str(times))), grain)
+        Fraction(1), Fraction(math.ceil(side.allowance * grain * Fraction(str(times))), grain)
     )
 
 
-def _few(targets: Mask, rng: Rng, count: int = _MOST_TARGETS) -> Integers:
+def _few(targets: Mask, rng: Rng, count: int = _MAX_TARGETS) -> Integers:
     return rng.permutation(np.flatnonzero(targets))[:count]
 
 
-def _deepest(world: World, targets: Mask) -> Integers:
+def _deepest(side: TrainingSide, targets: Mask) -> Integers:
     """A mistake far from the boundary recurs on fresh samples; a central one moves no moment."""
-    central = targets & world.central
-    return np.array([np.where(central if central.any() else targets, world.depths, -1).argmax()])
+    central = targets & side.central
+    return np.array([np.where(central if central.any() else targets, side.depths, -1).argmax()])
 
 
-def _harmless(world: World, targets: Mask) -> Mask:
+def _harmless(side: TrainingSide, targets: Mask) -> Mask:
     """Probes that training never shows, and that lie apart, unlike those along the boundary."""
-    novel = ~targets & world.unseen
-    scattered = novel & world.central & ~doubtful(world)
-    return scattered if scattered.sum() >= _MOST_TARGETS / 8 else novel
+    novel = ~targets & side.unseen
+    scattered = novel & side.central & ~doubtful(side)
+    return scattered if scattered.sum() >= _MAX_TARGETS / 8 else novel
 
 
-def equal(world: World, targets: Mask, rng: Rng) -> Scenario:
-    if world.setting.marginal:
-        none = world.weights[:0]
-        return Scenario(world.points[:0], none, none, none, world.concept, 1)
-    return Scenario(world.points, world.labels, world.weights, world.test_weights, world.concept)
+def equal(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario:
+    if side.setting.marginal:
+        none = side.weights[:0]
+        return Scenario(side.points[:0], none, none, none, side.concept, 1)
+    return Scenario(side.points, side.labels, side.weights, side.test_weights, side.concept)
 
 
-def disjoint(world: World, targets: Mask, rng: Rng) -> Scenario:
-    return _evenly(world, _few(targets, rng), Fraction(1))
+def disjoint(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario:
+    return _evenly(side, _few(targets, rng), Fraction(1))
 
 
-def deep_atom(world: World, targets: Mask, rng: Rng) -> Scenario:
+def deep_atom(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario:
     """Just over epsilon on one point, which a two-sample test cannot see."""
-    return _evenly(world, _deepest(world, targets), _over_allowance(world, 1.02))
+    return _evenly(side, _deepest(side, targets), _over_allowance(side, 1.02))
 
 
-def any_atom(world: World, targets: Mask, rng: Rng) -> Scenario:
-    return _evenly(world, _few(targets, rng, 1), _over_allowance(world, 1.02))
+def any_atom(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario:
+    return _evenly(side, _few(targets, rng, 1), _over_allowance(side, 1.02))
 
 
-def heavy_atom(world: World, targets: Mask, rng: Rng) -> Scenario:
+def heavy_atom(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario:
     share = rng.choice([0.2, 0.5, 1, 1 - rng.random() ** 2, 1 - rng.random() ** 2])
-    times = max(2, share / float(world.allowance))
-    return _evenly(world, _few(targets, rng, 1), _over_allowance(world, times))
+    times = max(2, share / float(side.allowance))
+    return _evenly(side, _few(targets, rng, 1), _over_allowance(side, times))
 
 
-def dust(world: World, targets: Mask, rng: Rng) -> Scenario:
+def dust(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario:
     """A little over epsilon on many points, none of which stands out."""
-    return _evenly(world, _few(targets, rng), _over_allowance(world, rng.choice([1.1, 1.4, 2.5])))
+    return _evenly(side, _few(targets, rng), _over_allowance(side, rng.choice([1.1, 1.4, 2.5])))
 
 
-def dust_in_train(world: World, targets: Mask, rng: Rng) -> Scenario | None:
+def dust_in_train(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
     """No shift: the dust is in training too, where a learner may take it for outliers."""
-    if world.setting.marginal:
+    if side.setting.marginal:
         return None
-    dusty = dust(world, targets, rng)
+    dusty = dust(side, targets, rng)
     return dataclasses.replace(dusty, train_weights=dusty.test_weights)
 
 
-def spray(world: World, targets: Mask, rng: Rng) -> Scenario | None:
+def spray(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
     """Like `deep_atom`, but no test row repeats another."""
-    if world.setting.family.snap:
+    if side.setting.family.snap:
         return None
-    target = _deepest(world, targets)
-    jitter = rng.uniform(-1, 1, (512, world.setting.dim)) / (8 * math.sqrt(world.setting.dim))
-    points = world.probes[target] + jitter * world.depths[target]
-    points = points[world.setting.allows(points, world.concept)]
+    target = _deepest(side, targets)
+    jitter = rng.uniform(-1, 1, (512, side.setting.dim)) / (8 * math.sqrt(side.setting.dim))
+    points = side.probes[target] + jitter * side.depths[target]
+    points = points[side.setting.allows(points, side.concept)]
     even = np.ones(len(points), dtype=np.int64)
-    return _mixed(world, points, even, _over_allowance(world, 1.05)) if len(points) else None
+    return side.shifted(points, even, _over_allowance(side, 1.05)) if len(points) else None
 
 
-def decoys(world: World, targets: Mask, rng: Rng) -> Scenario | None:
+def decoys(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
     """Harmless atoms, each heavier than the target, use up the learner's attention."""
-    share = _over_allowance(world, 1.05)
-    count = min(int((1 - share) / share / Fraction(3, 2)), _MOST_TARGETS)
-    harmless = _few(_harmless(world, targets), rng, count)
+    share = _over_allowance(side, 1.05)
+    count = min(int((1 - share) / share / Fraction(3, 2)), _MAX_TARGETS)
+    harmless = _few(_harmless(side, targets), rng, count)
     if not len(harmless):
         return None
     weights = np.full(len(harmless) + 1, share.denominator - share.numerator)
     weights[-1] = share.numerator * len(harmless)
-    rows = np.append(harmless, _deepest(world, targets))
-    return _mixed(world, world.probes[rows], weights, Fraction(1))
+    rows = np.append(harmless, _deepest(side, targets))
+    return side.shifted(side.probes[rows], weights, Fraction(1))
 
 
-def camouflage(world: World, targets: Mask, rng: Rng) -> Scenario | None:
+def camouflage(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
     """The target hides among many harmless points that training never shows."""
-    harmless, share = _few(_harmless(world, targets), rng), _over_allowance(world, 1.1)
+    harmless, share = _few(_harmless(side, targets), rng), _over_allowance(side, 1.1)
     if not len(harmless) or share == 1:
         return None
     weights = np.full(len(harmless) + 1, share.denominator - share.numerator)
     weights[-1] = share.numerator * len(harmless)
     rows = np.append(harmless, _few(targets, rng, 1))
-    return _mixed(world, world.probes[rows], weights, Fraction(1))
+    return side.shifted(side.probes[rows], weights, Fraction(1))
 
 
-def rare_in_train(world: World, targets: Mask, rng: Rng) -> Scenario | None:
+def rare_in_train(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
     """The target has training mass, but so little that a sample shows it about once."""
-    if world.setting.marginal:
+    if side.setting.marginal:
         return None
-    scenario = heavy_atom(world, targets, rng)
-    rarity = int(rng.choice([1, 2, 8])) * world.setting.train_size
-    weights = np.append(world.weights * rarity, world.weights.sum())
-    return Scenario(scenario.points, scenario.labels, weights, scenario.test_weights, world.concept)
+    scenario = heavy_atom(side, targets, rng)
+    rarity = int(rng.choice([1, 2, 8])) * side.setting.train_size
+    weights = np.append(side.weights * rarity, side.weights.sum())
+    return Scenario(scenario.points, scenario.labels, weights, scenario.test_weights, side.concept)
 
 
-def reweighted(world: World, targets: Mask, rng: Rng) -> Scenario | None:
+def reweighted(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
     """No new point: the lightest training points, or one class, take all the test mass."""
-    if world.setting.marginal:
+    if side.setting.marginal:
         return None
-    lightest = world.weights == world.weights.min()
-    chosen = world.labels == rng.choice(world.labels) if lightest.all() else lightest
-    return Scenario(world.points, world.labels, world.weights, chosen * 1, world.concept)
+    lightest = side.weights == side.weights.min()
+    chosen = side.labels == rng.choice(side.labels) if lightest.all() else lightest
+    return Scenario(side.points, side.labels, side.weights, chosen * 1, side.concept)
 
 
 def _keeping(features: Callable[[Floats], Floats]) -> Shift:
-    def shift(world: World, targets: Mask, rng: Rng) -> Scenario | None:
-        share = _over_allowance(world, 1.1)
-        rows = _few(targets & world.central, rng, 16)
+    def shift(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
+        share = _over_allowance(side, 1.1)
+        rows = _few(targets & side.central, rng, 16)
         if not len(rows) or share == 1:
             return None
-        spare = world.probes[_few(~targets & world.central, rng, _MOST_BALANCED // 4)]
-        usual = world.points[rng.permutation(len(world.points))[:_MOST_BALANCED]]
-        points = np.vstack([world.probes[rows], spare, usual])
-        if world.setting.marginal:
-            reference, masses = world.setting.draw_marginal(4096, rng), np.ones(4096)
+        spare = side.probes[_few(~targets & side.central, rng, _MAX_BALANCED // 4)]
+        usual = side.points[rng.permutation(len(side.points))[:_MAX_BALANCED]]
+        points = np.vstack([side.probes[rows], spare, usual])
+        if side.setting.marginal:
+            reference, masses = side.setting.draw_marginal(4096, rng), np.ones(4096)
         else:
-            reference, masses = world.points, world.weights.astype(float)
+            reference, masses = side.points, side.weights.astype(float)
         table = features(np.vstack([points, reference]))
         goal = masses @ table[len(points) :] / masses.sum()
         weights = balancing_weights(table[: len(points)], goal, len(rows), float(share))
-        used = (weights > 0) & world.setting.allows(points, world.concept)
-        return _mixed(world, points[used], weights[used], Fraction(1)) if used.any() else None
+        used = (weights > 0) & side.setting.allows(points, side.concept)
+        return side.shifted(points[used], weights[used], Fraction(1)) if used.any() else None
 
     return shift
 
@@ -204,6 +224,6 @@ SHIFTS: dict[str, Shift] = {
 }
 
 
-def doubtful(world: World) -> Mask:
+def doubtful(side: TrainingSide) -> Mask:
     """The targets before any predictor has been seen: the probes nearest to the boundary."""
-    return world.depths <= np.median(world.depths)
+    return side.depths <= np.median(side.depths)

@@ -12,7 +12,7 @@ from pqverify.scenarios.recipes import FEATURES, Recipe, recipes
 from pqverify.scenarios.scenario import Scenario
 from pqverify.scenarios.setting import Setting
 from pqverify.scenarios.shifts import SHIFTS, doubtful
-from pqverify.scenarios.worlds import expand
+from pqverify.scenarios.training import expand
 
 
 def log_integers(min_value: int, max_value: int) -> st.SearchStrategy[int]:
@@ -83,9 +83,9 @@ def scenarios(
     )
 
     def build(recipe: Recipe, name: str) -> Scenario | None:
-        if (world := expand(recipe, setting)) is None:
+        if (side := expand(recipe, setting)) is None:
             return None
-        scenario = SHIFTS[name](world, doubtful(world), derive_rng(name, *recipe))
+        scenario = SHIFTS[name](side, doubtful(side), derive_rng(name, *recipe))
         return scenario and scenario.merged()
 
     shifts = st.sampled_from([shift] if shift else list(SHIFTS))

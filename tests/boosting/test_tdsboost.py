@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 
 from pqverify import InputError, LimitError, make_scenario
-from pqverify.auditing.evidence import audit_evidence
 from pqverify.boosting import (
     FitOnce,
     Kind,
@@ -15,6 +14,7 @@ from pqverify.boosting import (
     practical_constants,
     tdsboost,
 )
+from pqverify.contracts.catalogue import audit_evidence
 from pqverify.learners import (
     agnostic_threshold_tds,
     box_tds,
@@ -23,7 +23,7 @@ from pqverify.learners import (
     rejectron,
     threshold_tds,
 )
-from pqverify.scenarios.boxes import THRESHOLDS
+from pqverify.scenarios.classes import THRESHOLDS
 
 LINE = np.linspace(-1, 1, 2001)[:, None]
 IN_GAP = np.abs(LINE[:, 0]) < 0.3

@@ -11,7 +11,7 @@ from pqverify.engine.drawing import draw_values
 
 
 def test_the_adversaries_reach_every_kind_of_node_that_the_paper_has():
-    drawn = draw_values(adversaries(noisy=True), seed=0, count=60)
+    drawn = [each.value for each in draw_values(adversaries(noisy=True), seed=0, count=60)]
     kinds = {visit.node.kind for adversary in drawn for visit in grown(adversary)}
     assert kinds >= set(Kind) - {Kind.STUCK, Kind.LAST_LEVEL}
 
@@ -23,5 +23,5 @@ def test_an_accepted_leaf_errs_by_the_whole_four_epsilon():
 
 @pytest.mark.parametrize("depth_factor", [1, 2])
 def test_the_steering_that_breaks_the_printed_balance_leaves_the_repair_whole(depth_factor):
-    assert printed_balance_separates.search.body(depth_factor).slack < 0
-    assert printed_balance_separates.search.body(depth_factor, Balance.for_rate).slack > 0
+    assert printed_balance_separates.checker.body(depth_factor).slack < 0
+    assert printed_balance_separates.checker.body(depth_factor, Balance.for_rate).slack > 0

@@ -54,4 +54,4 @@ def test_the_plugin_imports_nothing_of_its_own():
         "import pqverify.plugin; print(*set(sys.modules) - known)"
     )
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert sorted(imported) == ["pqverify", "pqverify.plugin"]
+    assert sorted(imported) == ["lazy_loader", "pqverify", "pqverify.plugin"]

@@ -87,7 +87,7 @@ def test_both_formats_say_it_all(page):
         "violated",
     ):
         assert words in first_screen
-    for words in ("pqverify check balance --mutants --seed 0", "The worst scenario seen", "numpy"):
+    for words in ("pqverify check balance --mutants --seed 0", "The worst case seen", "numpy"):
         assert words in page.text
 
 

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pqverify import InputError, LimitError
-from pqverify.commands.tables import reading
-from pqverify.commands.tables.columns import Columns
-from pqverify.commands.tables.delimited import read_delimited
-from pqverify.commands.tables.reading import read_sheet
+from pqverify.tables import reading
+from pqverify.tables.columns import Columns
+from pqverify.tables.delimited import read_delimited
+from pqverify.tables.reading import read_sheet
 
 CLEAN = "age,body mass,city,label\n31,70.5,Zürich,yes\n1045,,Lima,no\n-2,1.125,,yes\n"
 EXPECTED = pd.DataFrame(
@@ -161,7 +161,7 @@ def test_a_test_column_keeps_its_training_type(read):
         read("code,flag,label\n07,maybe,a\n")[0].features_like(train)
 
 
-@pytest.mark.parametrize("limit", ["MOST_ROWS", "MOST_CELLS", "MOST_BYTES"])
+@pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_CELLS", "MAX_BYTES"])
 @pytest.mark.parametrize("name", ["clean", "parquet"])
 def test_a_table_past_a_limit_is_refused(read, monkeypatch, limit, name):
     monkeypatch.setattr(reading, limit, 2)

@@ -13,14 +13,12 @@ from sklearn.tree import DecisionTreeClassifier
 
 import pqverify
 from pqverify import InputError, PQClassifier
-from pqverify.auditing.entrants import Entrant
-from pqverify.auditing.guard import Misbehaved
-from pqverify.auditing.settings import AuditSettings
-from pqverify.auditing.tables.referee import SliceCase
-from pqverify.auditing.tables.slices import Condition, members
-from pqverify.auditing.tables.slicing import Slicer
-from pqverify.auditing.tables.table import Table
-from pqverify.commands.table_audit import arena_for
+from pqverify.contracts.catalogue import guarantee_for
+from pqverify.contracts.slices.search import Slicer
+from pqverify.contracts.slices.trials import SliceCase
+from pqverify.engine.runs import RunSetup, Task
+from pqverify.tables.slices import Condition, members
+from pqverify.tables.table import Table
 
 PROMISE = {"label": "ill", "epsilon": 0.2, "delta": 0.05}
 
@@ -48,8 +46,8 @@ def by_dose(X, y, X_test, rng):
 
 
 def one_run(learner, data, shift=None, purpose="confirm", seed=0, **settings):
-    arena = arena_for(Entrant.of(learner), AuditSettings(data=data, **PROMISE | settings))
-    return arena.referee()(shift or SliceCase(), np.random.default_rng(seed), purpose, 1)
+    guarantee = guarantee_for(learner, data=data, **PROMISE | settings)
+    return RunSetup(guarantee)()(Task(str(seed), shift or SliceCase(), purpose, 1 / 4))
 
 
 def test_finds_names_and_replays_the_slice_that_a_fitted_pipeline_gets_wrong(tmp_path):
@@ -114,8 +112,7 @@ def test_dependence_on_the_batch_is_a_fault():
     def centring(X, y, X_test, rng):
         return lambda Z: np.where(Z[:, 1] > Z[:, 1].mean(), 1, -1), lambda Z: Z[:, 0] < 99
 
-    with pytest.raises(Misbehaved, match="rest of the batch"):
-        one_run(centring, patients())
+    assert "rest of the batch" in one_run(centring, patients()).fault.message
 
 
 def test_a_tds_learner_must_accept_only_where_nothing_has_shifted():
@@ -143,17 +140,18 @@ def test_text_gaps_and_three_classes_are_sliced_in_the_users_terms():
     model = make_pipeline(columns, DecisionTreeClassifier()).fit(
         frame.drop(columns="ill"), frame["ill"]
     )
-    arena = arena_for(Entrant.of(model), AuditSettings(data=frame, **PROMISE))
-    assert arena.referee()(SliceCase(), np.random.default_rng(0), "search", 1).nearness == 0
+    assert one_run(model, frame, purpose="search").nearness == 0
     for odd, words in [("south", "ward = 'south'"), (None, "ward is empty")]:
         changed = frame.assign(
             ill=frame["ill"].mask(frame["ward"].fillna("") == (odd or ""), "unsure")
         )
-        arena = arena_for(Entrant.of(model), AuditSettings(data=changed, **PROMISE))
-        run = arena.referee()(case := SliceCase(probes=1), np.random.default_rng(0), "search", 1)
-        saved = json.loads(json.dumps(arena.saved(aimed := next(arena.responses(case, run))[1])))
+        guarantee = guarantee_for(model, data=changed, **PROMISE)
+        run = one_run(model, changed, case := SliceCase(probes=1), "search")
+        saved = json.loads(
+            json.dumps(guarantee.saved(aimed := next(guarantee.refined(case, run))[1]))
+        )
         assert saved["test"] == f"rows with {words}"
-        assert arena.restored(saved) == aimed
+        assert guarantee.restored(saved) == aimed
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -171,20 +169,20 @@ def test_the_search_does_as_well_as_trying_every_pair_of_cuts(seed):
     assert wrong[inside].mean() >= best
 
 
-def test_every_opening_is_covered_by_the_promise():
+def test_every_case_is_covered_by_the_promise():
     frame = patients()
-    arena = arena_for(Entrant.of(by_dose), AuditSettings(data=frame, min_slice=0.3, **PROMISE))
-    for shift in itertools.islice(arena.openings(0), 60):
-        saved = arena.saved(shift)
+    guarantee = guarantee_for(by_dose, data=frame, min_slice=0.3, **PROMISE)
+    for shift in itertools.islice(guarantee.cases(0), 60):
+        saved = guarantee.saved(shift)
         assert saved["slice_rows"] >= 240
 
 
 @pytest.mark.parametrize(
     ("learner", "data", "settings", "message"),
     [
-        (by_dose, patients(), {"label": None}, "needs --label"),
+        (by_dose, patients(), {"label": None}, "needs `label`"),
         (by_dose, patients(), {"contract": "rpu"}, "pq, tds or pac"),
-        (by_dose, patients(), {"concepts": "boxes"}, "no meaning with --data"),
+        (by_dose, patients(), {"concepts": "boxes"}, "has no meaning"),
         (by_dose, patients().assign(ward="a"), {}, "column 'ward' has text"),
         (by_dose, patients().assign(ill=np.arange(800) % 3), {}, "the table has 3"),
         (DecisionTreeClassifier().fit(np.eye(3), [0, 1, 1]), patients(), {}, "model's classes"),
@@ -201,9 +199,9 @@ def test_a_mix_up_is_refused_and_never_an_accusation(learner, data, settings, me
     [{"slice": 3}, {"train": "x"}, {"slice": [{"column": "age", "test": ">", "value": 78}]}],
 )
 def test_a_damaged_or_too_small_slice_is_not_replayed(damage):
-    arena = arena_for(Entrant.of(by_dose), AuditSettings(data=patients(), **PROMISE))
-    with pytest.raises(InputError, match="saved slice"):
-        arena.restored(arena.saved(SliceCase()) | damage)
+    guarantee = guarantee_for(by_dose, data=patients(), **PROMISE)
+    with pytest.raises(InputError, match="cannot be used"):
+        guarantee.loaded(guarantee.saved(SliceCase()) | damage)
 
 
 def test_the_command_takes_the_reading_options_and_says_how_to_replay(cli, tmp_path, monkeypatch):

@@ -10,23 +10,15 @@ from sklearn.tree import DecisionTreeClassifier
 import pqverify
 from benchmarks.density import CORRECT, FAULTY, audit_settings
 from pqverify import InputError, density
-from pqverify.auditing.entrants import Entrant
-from pqverify.auditing.evidence import arena_evidence
-from pqverify.auditing.settings import AuditSettings
 from pqverify.cli.app import run
-from pqverify.density.auditing.family_arena import FamilyArena
-from pqverify.density.auditing.named import NAMED_FAMILIES
+from pqverify.contracts.catalogue import audit_evidence, guarantee_for
+from pqverify.contracts.estimators.cases import NAMED_FAMILIES
 
 SINGLETONS = density.make_family(np.eye(5, 4, -1), [[1, 3, 3, 3]])
 
 
-def arena(entrant, contract, **changes):
-    settings = AuditSettings(**audit_settings(contract) | changes)
-    return FamilyArena(Entrant.of(entrant), settings), settings
-
-
 def evidence(entrant, contract, **changes):
-    return arena_evidence(*arena(entrant, contract, **changes))
+    return audit_evidence(entrant, **audit_settings(contract) | changes)
 
 
 def entries(table):
@@ -108,12 +100,12 @@ def test_a_malformed_answer_is_a_fault_and_no_violation(contract, answer, messag
     [
         ({"family": np.eye(2)}, "expected a Family"),
         ({"family": st.just(3)}, "expected a Family"),
-        ({"family": st.nothing()}, "gave no family"),
+        ({"family": st.nothing()}, "gave no value"),
         ({"family": "noisy-cub"}, "the nearest is 'noisy-cube'"),
-        ({"concepts": "thresholds"}, "--concepts has no meaning"),
-        ({"factor": 2.0}, "--factor has no meaning"),
+        ({"concepts": "thresholds"}, "`concepts` has no meaning"),
+        ({"factor": 2.0}, "`factor` has no meaning"),
         ({"clause": "membership"}, "unknown clause"),
-        ({"train_size": None}, "needs --train-size"),
+        ({"train_size": None}, "needs `train_size`"),
     ],
 )
 def test_bad_settings_are_named(changes, message):
@@ -155,11 +147,12 @@ def test_a_counterexample_stays_within_the_users_strategy():
 )
 def test_a_saved_case_must_belong_to_the_family(damage):
     family = density.make_family([[0, 0], [0, 1]], [[1, 3], [3, 1]])
-    found, _ = arena(density.empirical_uniform, "uniform-estimator", family=family)
-    saved = found.saved(case := next(found.openings(0)))
+    options = audit_settings("uniform-estimator") | {"family": family}
+    found = guarantee_for(density.empirical_uniform, **options)
+    saved = found.saved(case := next(found.cases(0)))
     assert found.restored(saved) == case
     with pytest.raises(InputError, match="cannot be used"):
-        found.restored(saved | damage)
+        found.loaded(saved | damage)
 
 
 def test_a_scikit_learn_classifier_sees_the_familys_coordinates():

@@ -75,7 +75,7 @@ def test_a_clause_that_was_left_out_is_listed_with_the_coverage(tmp_path):
     result = pqverify.audit(abstainer, **PROMISE, clause="accuracy", budget=50)
     text = pqverify.report(result, out=tmp_path, formats=["markdown"]).files[0].read_text()
     unchecked = text.partition("What was not checked")[2].partition("## Audits")[0]
-    assert "rejection clause was not audited" in unchecked
+    assert "The rejection clause" in unchecked
     assert "coverage fell to 0%" in unchecked
 
 

@@ -9,12 +9,11 @@ import pytest
 from scipy.optimize import linprog
 
 from pqverify import ConceptClass, InputError, LimitError, learners, make_scenario
-from pqverify.auditing.evidence import audit_evidence
+from pqverify.contracts.catalogue import audit_evidence
 from pqverify.learners import cones, open_boxes
 from pqverify.learners.boxes import box_doubts, interval_doubts
 from pqverify.learners.halfspaces import halfspace_doubts
-from pqverify.scenarios.boolean import PARITIES
-from pqverify.scenarios.boxes import BOXES, THRESHOLDS
+from pqverify.scenarios.classes import BOXES, PARITIES, THRESHOLDS
 from pqverify.scenarios.halfspaces import HALFSPACES
 
 EPSILON, DELTA = 0.3, 0.1
@@ -223,8 +222,8 @@ def test_bad_input_names_its_cause(name):
 
 
 def test_too_many_dimensions_meet_a_limit(monkeypatch):
-    monkeypatch.setattr(open_boxes, "MOST_BOXES", 1000)
-    monkeypatch.setattr(cones, "MOST_RAYS", 100)
+    monkeypatch.setattr(open_boxes, "MAX_BOXES", 1000)
+    monkeypatch.setattr(cones, "MAX_RAYS", 100)
     X = np.random.default_rng(0).normal(size=(200, 6))
     for learner in (learners.box_tds, learners.halfspace_tds):
         with pytest.raises(LimitError, match="a few dimensions"):

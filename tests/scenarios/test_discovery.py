@@ -53,7 +53,8 @@ SHAPES = {
 
 @pytest.fixture(scope="module")
 def drawn():
-    return draw_values(strategies.scenarios("halfspaces", dim=3), seed=0, count=600)
+    drawn = draw_values(strategies.scenarios("halfspaces", dim=3), seed=0, count=600)
+    return [each.value for each in drawn]
 
 
 def test_every_awkward_shape_turns_up(drawn):

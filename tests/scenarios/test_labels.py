@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pqverify import InputError, make_scenario, strategies
-from pqverify.scenarios.boxes import INTERVALS, THRESHOLDS
+from pqverify.scenarios.classes import INTERVALS, THRESHOLDS
 from pqverify.scenarios.halfspaces import above
 
 any_float = st.floats(allow_nan=False, allow_infinity=False)

@@ -29,7 +29,7 @@ from pqverify.engine.outcomes import (
     premise,
     trial,
 )
-from pqverify.engine.verdicts import Remark
+from pqverify.engine.results import Remark
 from pqverify.probability.markov import mass_above_half_mean
 from pqverify.scenarios.strategies import log_integers
 

@@ -9,16 +9,16 @@ from hypothesis import strategies as st
 
 from pqverify.boosting.claims.exact_sites import law_of, weight_lists
 from pqverify.boosting.hybrids import slot_contexts
-from pqverify.engine.claims import Case, Mutant, Proof, claim
+from pqverify.engine.claims import Arguments, Mutant, Proof, claim
 from pqverify.engine.outcomes import Comparison, at_least, equal, premise
-from pqverify.engine.verdicts import Remark
+from pqverify.engine.results import Remark
 from pqverify.probability.markov import mass_above_half_mean
 
 KEPT_GAP = Fraction(3, 1000)
 
 
 @st.composite
-def _testers(draw: st.DrawFn) -> Case:
+def _testers(draw: st.DrawFn) -> Arguments:
     slots, atoms = draw(st.integers(1, 3)), draw(st.integers(2, 3))
     weights, cells = weight_lists(atoms), atoms**slots
     return {

@@ -11,9 +11,6 @@ import numpy as np
 import sympy
 from hypothesis import strategies as st
 
-from pqverify.auditing.contracts import CONTRACTS, REJECTION, Clause, Contract, Inputs
-from pqverify.auditing.guard import Misbehaved
-from pqverify.auditing.predictors import Oracle, Predictor
 from pqverify.boosting.claims.exact_sites import (
     atom_rows,
     atoms_of,
@@ -22,11 +19,14 @@ from pqverify.boosting.claims.exact_sites import (
     weight_lists,
 )
 from pqverify.boosting.hybrids import slot_contexts
+from pqverify.contracts.classifiers import CONTRACTS, REJECTION, Clause, Contract, Inputs
+from pqverify.contracts.predictors import Oracle, Predictor
 from pqverify.engine.arrays import Floats
-from pqverify.engine.claims import Case, Mutant, Proof, claim
+from pqverify.engine.claims import Arguments, Mutant, Proof, claim
+from pqverify.engine.guard import Misbehaved
 from pqverify.engine.outcomes import Comparison, at_least, at_most, equal
 from pqverify.learners.exact_rejectron import rejectron
-from pqverify.scenarios.boxes import THRESHOLDS
+from pqverify.scenarios.classes import THRESHOLDS
 from pqverify.scenarios.scenario import Scenario, make_scenario
 
 ATOMS = 4
@@ -59,8 +59,9 @@ def learnt(contract: Contract, learner: Any, scenario: Scenario) -> Predictor | 
 
 def loss(clause: Clause, predictor: Predictor | None, scenario: Scenario) -> Fraction:
     assert predictor
-    assert clause.event
-    return clause.loss(scenario, clause.event(predictor(scenario.points), scenario.labels))
+    points, weights = scenario.points, scenario.weights_on(clause.side)
+    measured = (predictor.on(points), predictor(points), scenario.labels, weights)
+    return Fraction(clause.loss(EPSILON, *measured, np.random.default_rng(0)).value)
 
 
 def _mass(weights: list[int], event: Any) -> Fraction:
@@ -142,8 +143,10 @@ def pq_contract(
 
 
 def _leaving_it_open(returned: Any, inputs: Inputs) -> Predictor | None:
+    assert inputs.query
     inputs.query.closed = False
-    return CONTRACTS["pq-queries"].finish(returned, inputs)
+    predictor: Predictor = CONTRACTS["pq-queries"].finish(returned, inputs)
+    return predictor
 
 
 @claim(
@@ -228,7 +231,7 @@ def rejecting(train_rate: int, test_rate: int, gap: Fraction = Fraction(1, 100))
 
 
 @st.composite
-def _testers(draw: st.DrawFn) -> Case:
+def _testers(draw: st.DrawFn) -> Arguments:
     slots = draw(st.integers(1, 4))
     by_count = st.integers(1, slots).map(lambda k: [s.bit_count() >= k for s in range(2**slots)])
     anyhow = st.lists(st.booleans(), min_size=2**slots, max_size=2**slots)

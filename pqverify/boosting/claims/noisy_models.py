@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from pqverify.auditing.promises import Promise, promise_of
-from pqverify.auditing.settings import AuditSettings
 from pqverify.boosting.claims.exact_sites import atom_rows, law_of, weight_lists
 from pqverify.boosting.claims.models import EPSILON, learnt, loss, table
+from pqverify.contracts.shift.guarantee import ShiftGuarantee
 from pqverify.engine.claims import Mutant, claim
+from pqverify.engine.loading import Subject
 from pqverify.engine.outcomes import Comparison, at_most, equal, premise
-from pqverify.engine.verdicts import Remark
+from pqverify.engine.results import Remark
 from pqverify.learners.agnostic import agnostic_threshold_tds
-from pqverify.scenarios.boxes import THRESHOLDS
+from pqverify.scenarios.classes import THRESHOLDS
 from pqverify.scenarios.scenario import Scenario, make_scenario
 
 _POINTS, _FACTOR, _ETA = 3, 2, Fraction(1, 4)
@@ -37,17 +37,17 @@ def _errors(weights: list[int]) -> Any:
 
 
 @functools.cache
-def _promise(contract: str) -> Promise:
-    settings = AuditSettings(
-        contract=contract,
-        concepts="thresholds",
-        epsilon=float(EPSILON),
-        delta=0.1,
-        train_size=1,
-        factor=_FACTOR,
-        rejection_limit=float(_ETA),
-    )
-    return promise_of(settings)
+def _promise(contract: str) -> ShiftGuarantee:
+    options = {
+        "contract": contract,
+        "concepts": "thresholds",
+        "epsilon": float(EPSILON),
+        "delta": 0.1,
+        "train_size": 1,
+        "factor": _FACTOR,
+        "rejection_limit": float(_ETA),
+    }
+    return ShiftGuarantee(Subject.of(table), options)
 
 
 @claim(
@@ -83,14 +83,16 @@ def agnostic_tds(
     test = [train[1], train[0], *train[2:]] if relabelled else test
     promise, scenario = _promise("agnostic-tds"), _noisy(train, test)
     learner = functools.partial(agnostic_threshold_tds, epsilon=float(EPSILON))
-    fitted, soundness = learnt(promise.contract, learner, scenario), promise.clauses[0]
+    fitted, soundness = learnt(promise.contract, learner, scenario), promise.contract.clauses[0]
     premise(fitted or scenario.unshifted)
     error = loss(soundness, fitted, scenario) if fitted else 0
     joint = (_errors(train) + _errors(test)).min()
     return [
         equal(int(fitted is None), 0, "whether it rejects with no shift"),
         at_most(error, factor * joint + EPSILON, "the test error"),
-        equal(promise.limit(soundness, scenario), _FACTOR * joint + EPSILON, "the auditor's limit"),
+        equal(
+            promise.limit_on(soundness, scenario), _FACTOR * joint + EPSILON, "the auditor's limit"
+        ),
     ]
 
 
@@ -109,7 +111,7 @@ def agnostic_pq(
     train: list[int], test: list[int], dropped: int, factor: int = _FACTOR
 ) -> list[Comparison]:
     promise, scenario = _promise("agnostic-pq"), _noisy(train, test)
-    sums, (accuracy, rejection) = _errors(train) + _errors(test), promise.clauses
+    sums, (accuracy, rejection) = _errors(train) + _errors(test), promise.contract.clauses
     pair = THRESHOLDS(t=int(sums.argmin())), table(np.arange(_POINTS) != dropped)
     fitted = learnt(promise.contract, lambda *_: pair, scenario)
     lost = Fraction(sum(train[2 * dropped : 2 * dropped + 2]), sum(train))
@@ -118,8 +120,8 @@ def agnostic_pq(
     return [
         at_most(loss(accuracy, fitted, scenario), factor * sums.min() + EPSILON, "the error"),
         equal(loss(rejection, fitted, scenario), lost, "the auditor's rejection"),
-        equal(promise.limit(accuracy, scenario), limit, "the auditor's error limit"),
-        equal(promise.limit(rejection, scenario), _ETA, "the auditor's rejection limit"),
+        equal(promise.limit_on(accuracy, scenario), limit, "the auditor's error limit"),
+        equal(promise.limit_on(rejection, scenario), _ETA, "the auditor's rejection limit"),
     ]
 
 

@@ -25,7 +25,7 @@ from pqverify.boosting.constants import depth_needed
 from pqverify.boosting.flows import Bit, Kind
 from pqverify.engine.claims import Mutant, Proof, claim, combined, erratum
 from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, greater_than, less_than
-from pqverify.engine.verdicts import Remark
+from pqverify.engine.results import Remark
 
 MODELLED = (
     "The oracle and the estimates are models that err by all they are allowed. Splits have a gap "

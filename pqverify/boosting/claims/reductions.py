@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from pqverify.auditing.evidence import audit_evidence
 from pqverify.boosting.claims.exact_sites import atom_rows, atoms_of, law_of
 from pqverify.boosting.claims.programs import binomial_tail
 from pqverify.boosting.oracles import FitOnce, Judge
 from pqverify.boosting.reductions import pq_to_tds, tdsboost
 from pqverify.boosting.voting import Majority, voters_needed
+from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine.arrays import Classifier, Floats, Integers, Rng, signs
 from pqverify.engine.claims import Mutant, cited, claim
+from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.outcomes import (
     Comparison,
     Trials,
@@ -26,9 +27,9 @@ from pqverify.engine.outcomes import (
     greater_than,
     trial,
 )
-from pqverify.engine.verdicts import Evidence, Remark
+from pqverify.engine.results import Remark
 from pqverify.learners.boxes import interval_doubts, interval_sizes, interval_tds
-from pqverify.scenarios.boolean import CONJUNCTIONS
+from pqverify.scenarios.classes import CONJUNCTIONS
 
 _CELLS = 5
 _cell_sets = st.sets(st.integers(0, _CELLS - 1), max_size=1).map(sorted)
@@ -129,9 +130,9 @@ def _never_rejects(X: Floats, y: Integers, rng: Rng) -> Judge:
     mutants=[Mutant("over an oracle that never rejects", oracle=_never_rejects)],
     caveat="No theorem covers these constants. This is only what the auditor failed to break.",
 )
-def practical_boost(seed: int, alpha: float, oracle: FitOnce = interval_tds) -> Evidence:
+def practical_boost(seed: int, alpha: float, oracle: FitOnce = interval_tds) -> Guarantee:
     sizes = dataclasses.asdict(interval_sizes(0.1, 0.01))
-    return audit_evidence(
+    return guarantee_for(
         tdsboost(oracle, epsilon=0.1, delta=0.1, **sizes),
         contract="pq",
         concepts="intervals",

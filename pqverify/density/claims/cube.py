@@ -30,7 +30,7 @@ from pqverify.density.separations.noisy_cube import (
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
 from pqverify.engine.claims import Domain, Mutant, Proof, claim
 from pqverify.engine.outcomes import Comparison, Trials, at_most, equal, trial
-from pqverify.engine.verdicts import Remark
+from pqverify.engine.results import Remark
 
 _NOISES = st.integers(1, 8).map(lambda steps: Fraction(steps, 20))
 _TRIALS_A_CALL = 20

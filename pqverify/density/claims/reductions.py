@@ -6,11 +6,8 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from pqverify.auditing.entrants import Entrant
-from pqverify.auditing.evidence import arena_evidence
-from pqverify.auditing.settings import AuditSettings
+from pqverify.contracts.catalogue import guarantee_for
 from pqverify.density.algorithms import Supervised, Unsupervised
-from pqverify.density.auditing.family_arena import FamilyArena
 from pqverify.density.claims import oracles
 from pqverify.density.claims.caveats import AUDITED, PAPER, RECONSTRUCTED
 from pqverify.density.classes import all_subsets
@@ -30,8 +27,8 @@ from pqverify.density.from_learners import (
 from pqverify.density.strategies import families
 from pqverify.engine.arrays import Rng
 from pqverify.engine.claims import Mutant, claim
+from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.outcomes import Trials, trial
-from pqverify.engine.verdicts import Evidence
 
 _EPSILON, _DELTA = 1 / 4, 1 / 4
 _LARGEST = make_family(all_subsets(3))
@@ -52,9 +49,11 @@ def _audit(
     rate: float = 1,
     samples: float = 1,
     **search: Any,
-) -> Evidence:
+) -> Guarantee:
     """Hold it to these shares of the epsilon and delta that it is given, and of its sample size."""
-    settings = AuditSettings(
+    return guarantee_for(
+        algorithm,
+        {"epsilon": _EPSILON, "delta": _DELTA},
         contract=contract,
         family=family,
         epsilon=error * _EPSILON,
@@ -64,8 +63,6 @@ def _audit(
         shrink_budget=0,
         **search,
     )
-    entrant = Entrant.of(algorithm, {"epsilon": _EPSILON, "delta": _DELTA})
-    return arena_evidence(FamilyArena(entrant, settings), settings)
 
 
 @claim(
@@ -77,7 +74,7 @@ def _audit(
     mutants=[_RARE_FAILURE, Mutant("errs by at most epsilon/8", error=1 / 8)],
     caveat=f"{AUDITED} {_WORST_ORACLE}",
 )
-def ide_implies_pac(seed: int, alpha: float, error: float = 1, rate: float = 1) -> Evidence:
+def ide_implies_pac(seed: int, alpha: float, error: float = 1, rate: float = 1) -> Guarantee:
     learner = learner_from_intermediate(oracles.worst_intermediate)
     return _audit(learner, "pac", _ONE_DISTRIBUTION, seed=seed, alpha=alpha, error=error, rate=rate)
 
@@ -100,7 +97,7 @@ def _witnessing_everyone(estimator: Unsupervised[Any]) -> Unsupervised[Any]:
 )
 def pac_implies_wde(
     seed: int, alpha: float, rate: float = 1, wrap: Callable[[Any], Any] = lambda same: same
-) -> Evidence:
+) -> Guarantee:
     estimator = wrap(weak_from_learner(oracles.worst_learner))
     return _audit(estimator, "weak-estimator", _ONE_DISTRIBUTION, seed=seed, alpha=alpha, rate=rate)
 
@@ -145,7 +142,7 @@ def learnable_is_coverable(
     caveat=f"{AUDITED} {_WORST_ORACLE} That the labels must grow with the entropy shows only on "
     "classes too large for a matrix.",
 )
-def de_implies_ue(seed: int, alpha: float, rate: float = 1, samples: float = 1) -> Evidence:
+def de_implies_ue(seed: int, alpha: float, rate: float = 1, samples: float = 1) -> Guarantee:
     return _audit(
         uniform_from_density(oracles.worst_density),
         "uniform-estimator",
@@ -168,7 +165,7 @@ def de_implies_ue(seed: int, alpha: float, rate: float = 1, samples: float = 1) 
     caveat=f"{AUDITED} {_WORST_ORACLE} Proposition 1.7 also names an intermediate version, which "
     "the paper neither defines nor proves; it is not checked.",
 )
-def ue_implies_de(seed: int, alpha: float, error: float = 1) -> Evidence:
+def ue_implies_de(seed: int, alpha: float, error: float = 1) -> Guarantee:
     estimator = density_from_uniform(oracles.worst_uniform)
     return _audit(
         estimator, "density-estimator", _ONE_DISTRIBUTION, seed=seed, alpha=alpha, error=error
@@ -185,7 +182,7 @@ def ue_implies_de(seed: int, alpha: float, error: float = 1) -> Evidence:
     mutants=[Mutant("a two-hundredth of the points", samples=1 / 200)],
     caveat=AUDITED,
 )
-def ubme_implies_wde(seed: int, alpha: float, samples: float = 1) -> Evidence:
+def ubme_implies_wde(seed: int, alpha: float, samples: float = 1) -> Guarantee:
     drawn = families(max_hypotheses=_LARGEST.size)
     return _audit(
         weak_from_entropy(), "weak-estimator", drawn, seed=seed, alpha=alpha, samples=samples
@@ -201,7 +198,7 @@ def ubme_implies_wde(seed: int, alpha: float, samples: float = 1) -> Evidence:
     caveat=f"{AUDITED} For an infinite class the growth function takes the place of $K$, by the VC "
     "inequality.",
 )
-def empirical_is_de(seed: int, alpha: float, samples: float = 1) -> Evidence:
+def empirical_is_de(seed: int, alpha: float, samples: float = 1) -> Guarantee:
     return _audit(
         empirical_density,
         "density-estimator",
@@ -221,6 +218,6 @@ def empirical_is_de(seed: int, alpha: float, samples: float = 1) -> Evidence:
     mutants=[Mutant("errs by at most epsilon/8", error=1 / 8)],
     caveat=AUDITED,
 )
-def de_implies_pac(seed: int, alpha: float, error: float = 1) -> Evidence:
+def de_implies_pac(seed: int, alpha: float, error: float = 1) -> Guarantee:
     learner = learner_from_intermediate(intermediate_from_density(empirical_density))
     return _audit(learner, "pac", _DISTRIBUTION_FREE, seed=seed, alpha=alpha, error=error)

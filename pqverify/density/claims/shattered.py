@@ -16,7 +16,7 @@ from pqverify.engine.claims import Mutant, claim
 from pqverify.engine.outcomes import Comparison, at_most, equal, less_than
 
 _OUR_DISTINGUISHER = "Our copy's proof stops before its distinguisher, so this one is our own."
-_MOST_ENUMERATED = 1300
+_MAX_ENUMERATED = 1300
 
 
 @claim(
@@ -93,6 +93,6 @@ def wde_needs_finite_vc(
         at_most(apart, bound(draws, points), "the total variation"),
         less_than(hidden_half_tv(points, too_few), Fraction(1, 2), "the advantage on too few"),
     ]
-    if points <= 8 and points**draws <= _MOST_ENUMERATED:
+    if points <= 8 and points**draws <= _MAX_ENUMERATED:
         found.append(equal(apart, _enumerated_tv(points, draws), "the formula's value"))
     return found

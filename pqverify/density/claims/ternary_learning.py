@@ -134,11 +134,13 @@ def ternary_bessel(
     ]
 
 
-def _bound_vanishes() -> Comparison:
+def _bound_vanishes() -> list[Comparison]:
     """On 2^bits - 256 symbols the least rate is 1/bits."""
     bits = sympy.Symbol("bits", positive=True)
     samples = sympy.Symbol("samples", positive=True, integer=True)
-    return equal(sympy.limit(bits ** (samples + 1) / (2**bits - OFFSET), bits, sympy.oo), 0)
+    # From 9 bits on, the symbols are at least half of 2^bits.
+    bound = bits ** (samples + 1) / (2**bits / 2)
+    return [at_most(2 * OFFSET, 2**9), equal(sympy.limit(bound, bits, sympy.oo), 0)]
 
 
 @claim(

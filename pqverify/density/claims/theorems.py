@@ -2,7 +2,7 @@
 
 from pqverify.density.claims.caveats import PAPER, SEPARATION
 from pqverify.engine.claims import combined
-from pqverify.engine.verdicts import Remark
+from pqverify.engine.results import Remark
 
 distribution_free_equivalence = combined(
     "distribution-free-equivalence",

@@ -6,8 +6,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pqverify.density.matrices import as_bits, as_members, estimates_on
-from pqverify.engine.arrays import Floats, Integers, Mask, Rng
+from pqverify.density.matrices import as_members, estimates_on
+from pqverify.engine.arrays import Floats, Integers, Mask, Rng, as_bits
 from pqverify.engine.errors import InputError
 
 UNSURE = -1

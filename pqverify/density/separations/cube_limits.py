@@ -15,14 +15,14 @@ from pqverify.density.separations.tails import binomial_tail
 from pqverify.engine.arrays import Floats, Rng
 from pqverify.engine.errors import require_count
 
-MOST_EXACT, MOST_SUMMED, MOST_SIMULATED = 100, 10**7, 2**62
-MOST_EXACT_SAMPLES, MOST_SAMPLES = 16, 200
+MAX_EXACT, MAX_SUMMED, MAX_SIMULATED = 100, 10**7, 2**62
+MAX_EXACT_SAMPLES, MAX_SAMPLES = 16, 200
 _UNDERFLOW = -760
 
 
 def _levels(samples: int, noise: float | Fraction) -> Iterator[tuple[Fraction, Fraction]]:
     """For each level its probability, and the chance that the majority there is right."""
-    require_count("samples", samples, most=MOST_SAMPLES)
+    require_count("samples", samples, most=MAX_SAMPLES)
     rate, samples = as_noise(noise), int(samples)
     for level in range(samples // 2 + 1):
         right = rate**level * (1 - rate) ** (samples - level)
@@ -53,8 +53,8 @@ def exact_confident_success(dimension: int, samples: int, noise: float | Fractio
     >>> exact_confident_success(3, 2, 1 / 4)
     Fraction(351, 512)
     """
-    require_count("dimension", dimension, most=MOST_EXACT)
-    require_count("samples", samples, most=MOST_EXACT_SAMPLES)
+    require_count("dimension", dimension, most=MAX_EXACT)
+    require_count("samples", samples, most=MAX_EXACT_SAMPLES)
     dimension = int(dimension)
     named = (dimension + 1) // 2
     terms = (
@@ -79,7 +79,7 @@ def best_confident_success(dimension: int, samples: int, noise: float | Fraction
     """
     from scipy import special
 
-    require_count("dimension", dimension, most=MOST_SUMMED)
+    require_count("dimension", dimension, most=MAX_SUMMED)
     named, total = (dimension + 1) // 2, 0.0
     lower = np.arange(named)
     ways = -math.log(dimension + 1) - special.betaln(lower + 1, dimension - lower + 1)
@@ -96,7 +96,7 @@ def sampled_confident_success(
     dimension: int, samples: int, noise: float | Fraction, rng: Rng, draws: int = 10_000
 ) -> Floats:
     """Independent, unbiased estimates of that rate, from histograms of levels, up to 2^62."""
-    require_count("dimension", dimension, most=MOST_SIMULATED)
+    require_count("dimension", dimension, most=MAX_SIMULATED)
     require_count("draws", draws, most=10**6)
     chances, rights = zip(*_levels(samples, noise), strict=True)
     histograms = rng.multinomial(dimension, np.array(chances, dtype=float), size=draws)

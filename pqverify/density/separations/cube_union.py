@@ -10,9 +10,9 @@ from fractions import Fraction
 
 from numpy.typing import ArrayLike
 
-from pqverify.density.matrices import as_bits
 from pqverify.density.separations.lazy import LazySample
 from pqverify.density.separations.noisy_cube import NoisyCube, majority_label, majority_sample_size
+from pqverify.engine.arrays import as_bits
 from pqverify.engine.errors import InputError, require_count, require_probability
 
 FIRST_BLOCK, LAST_BLOCK = 3, 1000

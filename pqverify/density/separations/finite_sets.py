@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from pqverify.density.families import Family, make_family
 from pqverify.density.matrices import as_indices
-from pqverify.density.metric import MOST_HYPOTHESES
+from pqverify.density.metric import MAX_HYPOTHESES
 from pqverify.engine.arrays import Integers, Rng
 from pqverify.engine.errors import InputError, require_count
 
@@ -60,10 +60,10 @@ class FiniteSets:
 
     def family(self) -> Family:
         """As a matrix whose last row is all-ones, if it has at most 16,384 rows."""
-        require_count("points", self.points, most=MOST_HYPOTHESES)
+        require_count("points", self.points, most=MAX_HYPOTHESES)
         sizes = range(self.largest + 1)
         for count in itertools.accumulate(math.comb(self.points, size) for size in sizes):
-            require_count("the number of sets", count + 1, most=MOST_HYPOTHESES)
+            require_count("the number of sets", count + 1, most=MAX_HYPOTHESES)
         sets = [each for k in sizes for each in itertools.combinations(range(self.points), k)]
         rows = np.zeros((len(sets) + 1, self.points), dtype=bool)
         for row, members in zip(rows, [*sets, range(self.points)], strict=True):

@@ -14,8 +14,8 @@ from pqverify.engine.seeds import derive_rng
 Symbols: TypeAlias = NDArray[np.uint8]
 
 BLOCK = 1024
-MOST_EXAMPLES = 50_000
-MOST_READ = 2 * 10**8
+MAX_EXAMPLES = 50_000
+MAX_READ = 2 * 10**8
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class LazySample:
     stop: int | None
 
     def __post_init__(self) -> None:
-        require_count("size", self.size, most=MOST_EXAMPLES)
+        require_count("size", self.size, most=MAX_EXAMPLES)
 
     def blocks(self, start: int, stop: int) -> Iterator[tuple[int, Symbols]]:
         """The coordinates from `start` up to `stop`, in pieces, each with its first index."""
@@ -47,7 +47,7 @@ class LazySample:
 
     def columns(self, start: int, stop: int) -> Symbols:
         """A matrix with a row an example, and at most 2 x 10^8 entries."""
-        require_count("the number of entries", self.size * (stop - start), most=MOST_READ)
+        require_count("the number of entries", self.size * (stop - start), most=MAX_READ)
         return np.hstack([block for _, block in self.blocks(start, stop)])
 
     def column(self, index: int) -> Symbols:

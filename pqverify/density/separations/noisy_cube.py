@@ -11,16 +11,15 @@ from numpy.typing import ArrayLike
 
 from pqverify.density.classes import all_subsets
 from pqverify.density.families import Family, make_family
-from pqverify.density.matrices import as_bits
 from pqverify.density.separations.lazy import BLOCK, LazySample, Symbols
 from pqverify.density.separations.tails import binomial_tail
-from pqverify.engine.arrays import Rng
+from pqverify.engine.arrays import Rng, as_bits
 from pqverify.engine.errors import InputError, require_count, require_probability
 from pqverify.engine.exactness import as_decimal
 from pqverify.engine.seeds import derive_rng
 
-MOST_TABULATED = 10
-MOST_VOTES = 5000
+MAX_TABULATED = 10
+MAX_VOTES = 5000
 
 
 def as_noise(noise: float | Fraction) -> Fraction:
@@ -82,7 +81,7 @@ class NoisyCube:
 
 def noisy_cube_family(dimension: int, noise: float | Fraction) -> Family:
     """The whole construction as a matrix, in at most 10 dimensions. Row x is centred on point x."""
-    require_count("dimension", dimension, most=MOST_TABULATED)
+    require_count("dimension", dimension, most=MAX_TABULATED)
     rate, corners, cube = as_noise(noise), np.arange(2**dimension), all_subsets(dimension)
     masses = np.array([rate**k * (1 - rate) ** (dimension - k) for k in range(dimension + 1)])
     at_origin = make_family(cube.T, [masses[cube.sum(axis=1)]]).weights
@@ -111,5 +110,5 @@ def majority_failure(samples: int, noise: float | Fraction) -> Fraction:
     >>> majority_failure(5, 1 / 8)
     Fraction(263, 16384)
     """
-    require_count("samples", samples, most=MOST_VOTES)
+    require_count("samples", samples, most=MAX_VOTES)
     return binomial_tail(int(samples), as_noise(noise), (int(samples) + 1) // 2)

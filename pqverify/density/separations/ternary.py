@@ -21,8 +21,8 @@ from pqverify.engine.exactness import as_decimal
 
 OFFSET = 256
 FLAG_ABOVE = Fraction(5, 16)
-MOST_TABULATED = 8
-LEAST_RADIUS = 0.001
+MAX_TABULATED = 8
+MIN_RADIUS = 0.001
 
 
 def ternary_rate(index: int) -> float:
@@ -109,8 +109,8 @@ class TernaryCover:
 def ternary_cover(world: TernaryWorld, radius: float | Fraction) -> TernaryCover:
     """A cover of at most 2^(2/radius) hypotheses, for a radius from 0.001 (Proposition 4.5)."""
     require_probability("radius", radius)
-    if radius < LEAST_RADIUS:
-        raise LimitError(f"the radius {float(radius):g} is below the limit of {LEAST_RADIUS}")
+    if radius < MIN_RADIUS:
+        raise LimitError(f"the radius {float(radius):g} is below the limit of {MIN_RADIUS}")
     exponent = 2 / as_decimal(radius)
     with decimal.localcontext(prec=math.ceil(exponent) + 50):
         first_light = math.ceil(2 ** (decimal.Decimal(exponent.numerator) / exponent.denominator))
@@ -126,7 +126,7 @@ def as_rates(rates: Sequence[float | Fraction]) -> list[Fraction]:
 
 def ternary_family(rates: Sequence[float | Fraction]) -> Family:
     """The construction on at most 8 symbols with these rates. In row i, symbol i is special."""
-    require_count("the number of rates", len(rates), most=MOST_TABULATED)
+    require_count("the number of rates", len(rates), most=MAX_TABULATED)
     laws = [np.array([rate, rate, 1 - 2 * rate]) for rate in as_rates(rates)]
     fair = np.array([Fraction(1, 2), Fraction(1, 2), Fraction(0)])
     strings = np.array(list(itertools.product(range(3), repeat=len(laws))))

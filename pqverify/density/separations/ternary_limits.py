@@ -16,9 +16,9 @@ from pqverify.engine.arrays import Floats, Rng
 from pqverify.engine.errors import InputError, require_count, require_probability
 from pqverify.engine.exactness import as_decimal
 
-MOST_SAMPLES = 100
+MAX_SAMPLES = 100
 _SUMMED = 2**14
-_MOST_SIMULATED = 10**7
+_MAX_SIMULATED = 10**7
 
 
 def exact_proper_success(rates: Sequence[float | Fraction], samples: int) -> Fraction:
@@ -29,13 +29,13 @@ def exact_proper_success(rates: Sequence[float | Fraction], samples: int) -> Fra
     >>> exact_proper_success([Fraction(1, 8), Fraction(1, 9), Fraction(1, 10)], 2)
     Fraction(4860, 4921)
     """
-    require_count("samples", samples, most=MOST_SAMPLES)
+    require_count("samples", samples, most=MAX_SAMPLES)
     matches = [rate ** int(samples) for rate in as_rates(rates)]
     return (1 - math.prod(1 - match for match in matches)) / sum(matches, Fraction(0))
 
 
 def _match_chances(prefix: int, samples: int) -> Floats:
-    require_count("samples", samples, most=MOST_SAMPLES)
+    require_count("samples", samples, most=MAX_SAMPLES)
     return np.log2(np.arange(1, prefix + 1) + OFFSET) ** -float(samples)
 
 
@@ -77,7 +77,7 @@ def best_proper_success(prefix: int, samples: int) -> float:
 
 def sampled_proper_success(prefix: int, samples: int, rng: Rng, draws: int = 1000) -> Floats:
     """Independent, unbiased estimates of that rate, from the sets of matching symbols alone."""
-    require_count("prefix", prefix, most=_MOST_SIMULATED)
+    require_count("prefix", prefix, most=_MAX_SIMULATED)
     require_count("draws", draws, most=10**6)
     matches = _match_chances(prefix, samples)
     targets = rng.choice(prefix, size=draws, p=matches / matches.sum())
@@ -103,7 +103,7 @@ def learner_success_bound(prefix: int, samples: int, epsilon: float | Fraction) 
     The bound is not tight, and on short prefixes it is above 1.
     """
     require_count("prefix", prefix)
-    require_count("samples", samples, most=MOST_SAMPLES)
+    require_count("samples", samples, most=MAX_SAMPLES)
     least_rate = Fraction(1, (int(prefix) + OFFSET - 1).bit_length())
     return most_targets_served(least_rate, epsilon) / (int(prefix) * least_rate ** int(samples))
 

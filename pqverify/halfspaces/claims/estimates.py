@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pqverify.engine.arrays import Rng, signs
 from pqverify.engine.claims import Mutant, Proof, claim
 from pqverify.engine.outcomes import Comparison, Trials, equal, trial
-from pqverify.engine.verdicts import Remark
+from pqverify.engine.results import Remark
 from pqverify.halfspaces import gaussian
 from pqverify.halfspaces.claims.isotropy import vectors
 from pqverify.halfspaces.margins import estimate_radius, forster_margin

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from pqverify.auditing.evidence import audit_evidence
+from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, Rng, Selector
 from pqverify.engine.claims import Mutant, claim
-from pqverify.engine.verdicts import Evidence, Remark
+from pqverify.engine.guarantee import Guarantee
+from pqverify.engine.results import Remark
 from pqverify.halfspaces.forms import learn_halfspace_pq
 from pqverify.halfspaces.forster_transform import forster
 from pqverify.halfspaces.learner import learn_halfspace
@@ -18,7 +19,7 @@ from pqverify.scenarios.halfspaces import above
 
 _EPSILON, _DELTA, _RELATIVE_MARGIN = 0.1, 0.05, 1e-12
 _audit = functools.partial(
-    audit_evidence, concepts="halfspaces", dim=3, epsilon=_EPSILON, train_size=200, budget=400
+    guarantee_for, concepts="halfspaces", dim=3, epsilon=_EPSILON, train_size=200, budget=400
 )
 _pq_learner = functools.partial(learn_halfspace_pq, epsilon=_EPSILON, delta=_DELTA)
 Pair = tuple[Classifier, Selector]
@@ -61,7 +62,7 @@ def _in_single_precision(X: Floats, y: Integers, query: Classifier, rng: Rng) ->
     caveat="The audit is of the default margin learner, bisection, in three dimensions, and can "
     "refute only a chance of error above 0.001. With Algorithm 4 the promise is 1 - delta.",
 )
-def never_wrong(seed: int, alpha: float, learner: Any = learn_halfspace) -> Evidence:
+def never_wrong(seed: int, alpha: float, learner: Any = learn_halfspace) -> Guarantee:
     return _audit(learner, contract="rpu", clause="accuracy", delta=0.001, seed=seed, alpha=alpha)
 
 
@@ -98,7 +99,7 @@ def _no_ties(rules: DecisionList) -> Selector:
     caveat="Audited in three dimensions, with 200 rows and an exact oracle. The polynomial running "
     "time is cited.",
 )
-def halfspace_pq(seed: int, alpha: float, learner: Any = _pq_learner) -> Evidence:
+def halfspace_pq(seed: int, alpha: float, learner: Any = _pq_learner) -> Guarantee:
     return _audit(
         learner, contract="pq-queries", assume=clear_or_tied, delta=_DELTA, seed=seed, alpha=alpha
     )

@@ -7,7 +7,7 @@ import numpy as np
 import sympy
 from hypothesis import strategies as st
 
-from pqverify.engine.claims import Case, Mutant, Proof, claim
+from pqverify.engine.claims import Arguments, Mutant, Proof, claim
 from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, premise
 from pqverify.halfspaces.isotropy import (
     exact_moments,
@@ -26,7 +26,7 @@ def vectors(dim: int) -> st.SearchStrategy[list[int]]:
 
 
 @st.composite
-def _point_sets(draw: st.DrawFn) -> Case:
+def _point_sets(draw: st.DrawFn) -> Arguments:
     dim = draw(st.integers(2, 3))
     axes = np.eye(dim, dtype=int).tolist() * draw(st.integers(0, 2))
     points = draw(st.lists(vectors(dim), min_size=1, max_size=5))
@@ -69,7 +69,7 @@ def radial_isotropy(
 
 
 @st.composite
-def _spikes(draw: st.DrawFn) -> Case:
+def _spikes(draw: st.DrawFn) -> Arguments:
     """A few points on e1, and many that lean only a little towards it: the worst case."""
     dim, lean = draw(st.integers(2, 3)), draw(st.integers(1, 3))
     length = math.isqrt((4 * dim - 1) * lean**2) + draw(st.integers(0, 2))  # Around the cut.

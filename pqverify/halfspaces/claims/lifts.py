@@ -7,7 +7,7 @@ import sympy
 from hypothesis import strategies as st
 
 from pqverify.engine.arrays import Floats, Integers, signs
-from pqverify.engine.claims import Case, Mutant, Proof, claim, erratum
+from pqverify.engine.claims import Arguments, Mutant, Proof, claim, erratum
 from pqverify.engine.exactness import made_exact
 from pqverify.engine.outcomes import Comparison, equal, premise
 from pqverify.halfspaces.claims.transforms import Points, nested_points
@@ -20,7 +20,7 @@ _QUERIES = 5
 
 
 @st.composite
-def _lifted_queries(draw: st.DrawFn) -> Case:
+def _lifted_queries(draw: st.DrawFn) -> Arguments:
     dim, numbers = draw(st.integers(1, 3)), st.integers(-3, 3)
     rows = st.lists(numbers, min_size=dim, max_size=dim)
     w, x, c = draw(rows.filter(any)), draw(rows), draw(numbers.filter(bool))

@@ -6,9 +6,9 @@ import numpy as np
 import sympy
 from hypothesis import strategies as st
 
-from pqverify.engine.claims import Case, Mutant, Proof, claim
+from pqverify.engine.claims import Arguments, Mutant, Proof, claim
 from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, greater_than
-from pqverify.engine.verdicts import Remark
+from pqverify.engine.results import Remark
 from pqverify.halfspaces.claims.isotropy import vectors
 from pqverify.halfspaces.margins import estimate_radius, selection_cut, squared_margin
 
@@ -52,7 +52,7 @@ def unit_vectors(dim: int) -> st.SearchStrategy[Any]:
 
 
 @st.composite
-def _estimates(draw: st.DrawFn) -> Case:
+def _estimates(draw: st.DrawFn) -> Arguments:
     units = unit_vectors(draw(st.integers(2, 4)))
     w, x = draw(units), draw(units)
     margins = st.integers(1, 10).map(lambda tenths: Fraction(tenths, 10))

@@ -7,9 +7,9 @@ import sympy
 from hypothesis import strategies as st
 
 from pqverify.engine.arrays import Floats, Rng, Selector
-from pqverify.engine.claims import Case, Mutant, Proof, claim, erratum
+from pqverify.engine.claims import Arguments, Mutant, Proof, claim, erratum
 from pqverify.engine.outcomes import Comparison, Trials, at_least, at_most, premise, trial
-from pqverify.engine.verdicts import Remark
+from pqverify.engine.results import Remark
 from pqverify.halfspaces.claims.margins import unit_vectors
 from pqverify.halfspaces.claims.transforms import Points, nested_points
 from pqverify.halfspaces.forster_transform import forster
@@ -26,7 +26,7 @@ _ATOMS, _SAMPLE, _EPSILON = 4000, 400, 0.1
 
 
 @st.composite
-def _cut_points(draw: st.DrawFn) -> Case:
+def _cut_points(draw: st.DrawFn) -> Arguments:
     """Nested subspaces, or a simplex, cut by a halfspace that often passes through some points."""
     simplices = st.integers(2, 4).map(lambda dim: np.eye(dim + 1, dim, dtype=int).tolist())
     points = draw(simplices | nested_points())

@@ -8,10 +8,10 @@ import sympy
 from hypothesis import strategies as st
 from sympy.polys.matrices import DomainMatrix
 
-from pqverify.engine.claims import Case, Mutant, Proof, claim, erratum
+from pqverify.engine.claims import Arguments, Mutant, Proof, claim, erratum
 from pqverify.engine.exactness import made_exact
 from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, greater_than, premise
-from pqverify.engine.verdicts import Remark
+from pqverify.engine.results import Remark
 from pqverify.halfspaces.claims.isotropy import HALF, vectors
 from pqverify.halfspaces.forster_transform import ForsterTransform, forster
 from pqverify.halfspaces.isotropy import is_isotropic
@@ -58,7 +58,7 @@ def _exactly_possible(points: Any, found: ForsterTransform, tolerance: Fraction)
 
 
 @st.composite
-def _dichotomies(draw: st.DrawFn) -> Case:
+def _dichotomies(draw: st.DrawFn) -> Arguments:
     """Half of the cases put exactly the critical mass on a line."""
     others = st.lists(vectors(2), min_size=1, max_size=3)
     critical = others.map(lambda rows: [[1, 0]] * len(rows) + rows)

@@ -14,9 +14,9 @@ from pqverify.learners.selective.evidence import Evidence
 from pqverify.learners.selective.models import predicted_codes
 
 _TRAIN_SIZE, _TEST_SIZE, _DEPTH = 1000, 100, 12
-_LEAST_ROWS = 8
-_MOST_PRODUCTS, _RESAMPLES, _LEVEL = 150, 100, 0.97
-_FARTHEST, _LEAST_SPREAD = 6.0, 0.1
+_MIN_ROWS = 8
+_MAX_PRODUCTS, _RESAMPLES, _LEVEL = 150, 100, 0.97
+_FARTHEST, _MIN_SPREAD = 6.0, 0.1
 
 
 def _stand_in(rows: Floats) -> Integers:
@@ -27,9 +27,9 @@ def _stand_in(rows: Floats) -> Integers:
 class _MomentJudge:
     def __init__(self, X: Floats, y: Any, rng: Rng) -> None:
         pairs = np.column_stack(np.triu_indices(X.shape[1], 1))
-        self._pairs = rng.permutation(pairs)[:_MOST_PRODUCTS].T
+        self._pairs = rng.permutation(pairs)[:_MAX_PRODUCTS].T
         terms = self._terms(X)
-        self._mean, self._spread = terms.mean(axis=0), terms.std(axis=0) + _LEAST_SPREAD
+        self._mean, self._spread = terms.mean(axis=0), terms.std(axis=0) + _MIN_SPREAD
         counts = rng.multinomial(_TEST_SIZE, np.full(len(X), 1 / len(X)), _RESAMPLES)
         usual = np.quantile(self._gap(counts @ terms), _LEVEL)
         # The training means are uncertain too, the more so at a node with few distinct rows.
@@ -57,7 +57,7 @@ class LeafValue:
 
     def __init__(self, evidence: Evidence) -> None:
         self._model, self._classes, self._program = evidence.model, evidence.classes, None
-        if not len(evidence.test_points) or len(evidence.points) < _LEAST_ROWS:
+        if not len(evidence.test_points) or len(evidence.points) < _MIN_ROWS:
             return
         rate = evidence.rejection_rate
         learner = tdsboost(

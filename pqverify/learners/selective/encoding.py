@@ -12,8 +12,8 @@ from sklearn.decomposition import TruncatedSVD
 from pqverify.engine.arrays import Floats
 from pqverify.engine.errors import InputError
 
-MOST_CATEGORIES = 64
-_MOST_SPARSE_COLUMNS = 64
+MAX_CATEGORIES = 64
+_MAX_SPARSE_COLUMNS = 64
 # Trees work in single precision, and squared distances must not overflow.
 _FARTHEST = 1e6
 
@@ -80,7 +80,7 @@ class _TextCode:
     @classmethod
     def of(cls, column: pd.Series) -> Self:
         counts = _texts(column).value_counts(sort=False).sort_values(ascending=False, kind="stable")
-        return cls(counts.index[counts > 1][:MOST_CATEGORIES])
+        return cls(counts.index[counts > 1][:MAX_CATEGORIES])
 
     def __call__(self, column: pd.Series) -> list[Any]:
         codes = self.common.get_indexer(_texts(column))
@@ -92,8 +92,8 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, X_test: Any = None) -> Self:
         """`X_test` tells only which columns may have empty cells."""
-        wide = sparse.issparse(X) and X.shape[1] > _MOST_SPARSE_COLUMNS
-        components = min(_MOST_SPARSE_COLUMNS, X.shape[0])
+        wide = sparse.issparse(X) and X.shape[1] > _MAX_SPARSE_COLUMNS
+        components = min(_MAX_SPARSE_COLUMNS, X.shape[0])
         self.projection_ = TruncatedSVD(components, random_state=0).fit(X) if wide else None
         frame = self._frame(X)
         gaps = self._frame(X if X_test is None else X_test).isna().any().tolist()

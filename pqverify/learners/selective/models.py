@@ -15,13 +15,13 @@ from pqverify.learners.selective.encoding import Encoder
 from pqverify.learners.selective.many_classes import MAX_DENSE_CLASSES, ManyClassForest
 
 # A forest's time and size grow faster than the table.
-MOST_FOREST_ROWS = 20_000
+MAX_FOREST_ROWS = 20_000
 
 
 def default_estimator(rows: int, classes: int) -> Any:
     if classes > MAX_DENSE_CLASSES:
         return make_pipeline(Encoder(), ManyClassForest())
-    if rows <= MOST_FOREST_ROWS:
+    if rows <= MAX_FOREST_ROWS:
         return make_pipeline(Encoder(), RandomForestClassifier())
     boosted = HistGradientBoostingClassifier(early_stopping=False, l2_regularization=1.0)
     return make_pipeline(Encoder(), boosted)

@@ -11,7 +11,7 @@ TOUCHING = 1e-4
 """Rounding leaves equal rows less than this far apart."""
 
 # Past this, a k-d tree is slower than comparing with every row.
-_MOST_TREE_COLUMNS = 6
+_MAX_TREE_COLUMNS = 6
 
 
 class Neighbours(NamedTuple):
@@ -22,7 +22,7 @@ class Neighbours(NamedTuple):
 
 
 def nearest_rows(points: Floats, count: int) -> NearestNeighbors:
-    algorithm = "kd_tree" if points.shape[1] <= _MOST_TREE_COLUMNS else "brute"
+    algorithm = "kd_tree" if points.shape[1] <= _MAX_TREE_COLUMNS else "brute"
     return NearestNeighbors(n_neighbors=min(count, len(points)), algorithm=algorithm).fit(points)
 
 

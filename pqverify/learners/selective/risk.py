@@ -18,7 +18,7 @@ from pqverify.learners.selective.neighbours import Neighbours, nearest_rows
 
 _NEIGHBOURS = 20
 # However sure the committee is, it has only seen the training distribution.
-_LEAST_DOUBT = 0.005
+_MIN_DOUBT = 0.005
 # With no sign of a shift, abstaining costs as much on test as on training, and saves less.
 _UNSHIFTED_SHARE = 0.6
 _PILED = 2.0
@@ -30,7 +30,7 @@ class Risk:
     Adding 1 keeps noise in the ratio from hiding a likely mistake.
     """
 
-    harmless = float(np.log(4 * _LEAST_DOUBT))
+    harmless = float(np.log(4 * _MIN_DOUBT))
 
     def __init__(self, evidence: Evidence) -> None:
         self._model, self._classes = evidence.model, evidence.classes
@@ -51,7 +51,7 @@ class Risk:
     def __call__(self, X: Any, points: Floats) -> Floats:
         chances, broad, excess = self._estimates(X, points)
         predicted = np.arange(len(points)), predicted_codes(self._model, X, self._classes)
-        doubt = 1 + _LEAST_DOUBT - reweighted(chances, self._class_ratios)[predicted]
+        doubt = 1 + _MIN_DOUBT - reweighted(chances, self._class_ratios)[predicted]
         score: Floats = np.log(doubt * (1 + broad) / 2) + excess
         return score
 

@@ -11,7 +11,7 @@ from pqverify.learners.rejecting import reject_disputed
 from pqverify.learners.selective.evidence import Evidence
 from pqverify.learners.selective.models import predicted_codes, probabilities
 
-_TOLERANCE, _MOST_ROUNDS = 0.02, 8
+_TOLERANCE, _MAX_ROUNDS = 0.02, 8
 _TREES, _LEAF_ROWS = 50, 5
 # In all, the training rows weigh this many times as much as the test rows.
 _TRAIN_WEIGHT = 3
@@ -57,7 +57,7 @@ class Dispute:
         predicted = predicted_codes(self._model, evidence.X_test, self._classes)
         rows = np.column_stack([evidence.test_points, predicted])
         unanimity = reject_disputed(
-            _hypothesis, find_rival, rows, tolerance=_TOLERANCE, most_rounds=_MOST_ROUNDS
+            _hypothesis, find_rival, rows, tolerance=_TOLERANCE, most_rounds=_MAX_ROUNDS
         )
         self._rivals = [each for each in unanimity.rivals if isinstance(each, _Rival)]
 

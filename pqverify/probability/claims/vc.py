@@ -7,7 +7,7 @@ from typing import Any
 import sympy
 from hypothesis import strategies as st
 
-from pqverify.engine.claims import Case, Mutant, Proof, claim, erratum
+from pqverify.engine.claims import Arguments, Mutant, Proof, claim, erratum
 from pqverify.engine.outcomes import Comparison, at_least, at_most
 from pqverify.probability.vc import log_deviation_bound, sufficient_size
 from pqverify.scenarios.strategies import log_integers
@@ -49,7 +49,7 @@ def _within_bound(
 
 
 @st.composite
-def _samples(draw: st.DrawFn) -> Case:
+def _samples(draw: st.DrawFn) -> Arguments:
     """Two points and many draws, where the bound is below 1; or as many points as draws."""
     if draw(st.booleans()):
         size = draw(st.integers(1, 40)) * 250

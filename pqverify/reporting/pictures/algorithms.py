@@ -20,7 +20,7 @@ from pqverify.halfspaces import (
 from pqverify.learners import interval_tds
 from pqverify.reporting import document as doc
 from pqverify.reporting.pictures.canvas import INK, MUTED, TEST, TRAIN, canvas
-from pqverify.scenarios.boxes import INTERVALS
+from pqverify.scenarios.classes import INTERVALS
 from pqverify.scenarios.halfspaces import HALFSPACES
 
 _BOOSTING: dict[str, Any] = {"epsilon": 0.05, "delta": 0.05, "test_size": 200}

@@ -9,12 +9,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from pqverify.auditing.results import AuditResult
 from pqverify.engine.errors import InputError
+from pqverify.engine.results import AuditResult
 from pqverify.reporting import document as doc
 from pqverify.reporting.pictures.canvas import INK, MUTED, TEST, TRAIN, WRONG, Canvas, canvas
 
-_MOST_DRAWN = 400
+_MAX_DRAWN = 400
 _LOOKS: dict[str, dict[str, Any]] = {
     "right": {"facecolor": "#ffffff", "edgecolor": MUTED},
     "abstains": {"facecolor": "#eceef0", "edgecolor": MUTED, "hatch": "||"},
@@ -54,7 +54,7 @@ class _Case:
 
 
 def _heaviest(masses: Any) -> Any:
-    return np.argsort(-masses, kind="stable")[: min(_MOST_DRAWN, np.count_nonzero(masses))]
+    return np.argsort(-masses, kind="stable")[: min(_MAX_DRAWN, np.count_nonzero(masses))]
 
 
 def _on_a_line(axes: Axes, case: _Case, grid: _Grid) -> None:

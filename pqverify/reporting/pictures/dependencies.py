@@ -11,7 +11,7 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from pqverify.engine.errors import InputError
-from pqverify.engine.verdicts import ClaimResult
+from pqverify.engine.results import ClaimResult
 from pqverify.reporting import document as doc
 from pqverify.reporting.pictures.canvas import INK, MUTED, canvas
 

@@ -1,1 +1,0 @@
-"""Searching for a scenario on which a learner breaks its promise, and confirming it soundly."""

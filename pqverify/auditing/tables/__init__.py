@@ -1,1 +1,0 @@
-"""Audits on shifts of the rows of a table."""

@@ -1,0 +1,1 @@
+"""What learners promise: a module or folder for each family of contracts."""

@@ -1,0 +1,1 @@
+"""The contracts of estimators, and of learners over a family of distributions."""

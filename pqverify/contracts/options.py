@@ -1,0 +1,133 @@
+"""The options that each family of contracts takes. Declaring one here is all that it needs.
+
+This module imports nothing heavy, since `pqverify --help` needs it.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pqverify.engine.errors import require_positive, require_probability
+from pqverify.engine.options import Option, RunOptions, count
+
+MAX_SAMPLES = 10_000_000
+
+
+class PromiseOptions(RunOptions, total=False):
+    """Those of every built-in contract."""
+
+    contract: Annotated[
+        Any,
+        Option(
+            "tds, agnostic-tds, tds-queries, pq, agnostic-pq, rpu, pq-queries or pac; "
+            "density-estimator, intermediate-estimator, weak-estimator or uniform-estimator; or "
+            "FILE.py:NAME of a claim that takes `subject`. With a table, pq by default.",
+            own="code",
+        ),
+    ]
+    epsilon: Annotated[float, Option("The loss that a run may have.", require_probability)]
+    delta: Annotated[
+        float, Option("The probability with which a run may fail.", require_probability)
+    ]
+    train_size: Annotated[int, Option("The rows of X.", count(1, MAX_SAMPLES))]
+    clause: Annotated[str, Option("Audit this clause alone, such as accuracy or rejection.")]
+
+
+class ClassifierOptions(PromiseOptions, total=False):
+    """Those of the contracts with a training and a test distribution."""
+
+    dim: Annotated[int, Option("The number of coordinates, at most 50.", count())]
+    test_size: Annotated[
+        int, Option("The rows of X_test; as many as X by default.", count(0, MAX_SAMPLES))
+    ]
+    error_limit: Annotated[
+        float, Option("The error allowed, if it is not epsilon.", require_probability)
+    ]
+    rejection_limit: Annotated[
+        float,
+        Option(
+            "The training rejection allowed, if it is not epsilon. This is the eta of agnostic-pq.",
+            require_probability,
+        ),
+    ]
+
+
+class ShiftOptions(ClassifierOptions, total=False):
+    concepts: Annotated[
+        Any,
+        Option(
+            "thresholds, intervals, boxes, halfspaces, homogeneous-halfspaces, conjunctions, "
+            "parities, or FILE.py:NAME of your own ConceptClass.",
+            own="code",
+        ),
+    ]
+    factor: Annotated[
+        float,
+        Option("The A in the agnostic error limit, A x lambda + epsilon.", require_positive, 1.0),
+    ]
+    marginal: Annotated[
+        Any,
+        Option(
+            "Assume this training marginal: gaussian, uniform (on [-1, 1]^d, or the Boolean cube), "
+            "or FILE.py:NAME of a sampler(size, dim, rng).",
+            own="code",
+        ),
+    ]
+    margin: Annotated[
+        float,
+        Option("Assume that every point is at least this far from the boundary.", require_positive),
+    ]
+    radius: Annotated[
+        float,
+        Option("Assume that every point is at most this far from the origin.", require_positive),
+    ]
+    assume: Annotated[
+        Any,
+        Option(
+            "FILE.py:NAME of a function (X, concept) that says which rows the promise covers.",
+            own="code",
+        ),
+    ]
+    scenarios: Annotated[
+        Any,
+        Option(
+            "FILE.py:NAME of a Hypothesis strategy. Only its scenarios are then tried.",
+            own="code",
+            for_search=True,
+        ),
+    ]
+
+
+class TableOptions(ClassifierOptions, total=False):
+    data: Annotated[
+        Any,
+        Option("A CSV, TSV or Parquet file. The audit then tries slices of its rows.", own="data"),
+    ]
+    label: Annotated[Any, Option("The column of that table that holds the labels.")]
+    min_slice: Annotated[
+        float,
+        Option("The least share of the rows that a test slice holds.", require_probability, 0.05),
+    ]
+    ignore: Annotated[
+        list[str], Option("A column to leave out, such as an id. Repeat it for more.")
+    ]
+    text: Annotated[
+        list[str], Option("A column to read as categories, even if it looks like numbers.")
+    ]
+    decimal: Annotated[
+        Literal[".", ","], Option("The decimal mark, where the file leaves it open.")
+    ]
+    encoding: Annotated[str, Option("The encoding, if it is not UTF-8, UTF-16 or Windows-1252.")]
+
+
+class FamilyOptions(PromiseOptions, total=False):
+    family: Annotated[
+        Any,
+        Option(
+            "For pac and the estimators: thresholds, intervals, all-subsets, noisy-cube, ternary, "
+            "finite-sets, or FILE.py:NAME of your own family of distributions.",
+            own="code",
+        ),
+    ]
+
+
+class AuditOptions(ShiftOptions, TableOptions, FamilyOptions, total=False):
+    """The options of all the built-in contracts. Each contract refuses those of the others."""

@@ -1,0 +1,195 @@
+"""Finding slices: at random, or where a predictor made its mistakes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pqverify.engine.arrays import Floats, Integers, Mask, Rng
+from pqverify.scenarios.concepts import rounded
+from pqverify.tables.slices import (
+    GAP_TESTS,
+    MAX_CONDITIONS,
+    Condition,
+    Slice,
+    members,
+    tests_for,
+)
+from pqverify.tables.table import Table
+
+_MAX_BINS = 128
+_BEAM = 4
+# A rarer value, such as a name, could tell whose row it is, so no slice mentions one.
+_MIN_CATEGORY_ROWS = 5
+# A slice is ranked this many standard errors below its share of mistakes, which prefers a large
+# slice to a sliver of it. Each further condition must add to that, to keep the slice readable.
+_CAUTION, _CONDITION_COST = 1.5, 0.06
+
+
+def _shortest_between(low: Floats, high: Floats, dated: bool) -> Floats:
+    """Cuts that part each `low` from its `high`: round dates, or numbers with few digits."""
+    if dated:
+        dates = pd.to_datetime(high, unit="s").to_numpy()
+        units = [dates.astype(f"datetime64[{unit}]") for unit in ("m", "h", "D", "M", "Y")]
+        options = [each.astype("datetime64[s]").astype(float) for each in units]
+    else:
+        options = [rounded(end, n) for n in (9, 6, 4, 3, 2, 1) for end in ((low + high) / 2, low)]
+    cuts = high if dated else low
+    for each in options:
+        parts = (low < each) & (each <= high) if dated else (low <= each) & (each < high)
+        cuts = np.where(parts & (dated | (low % 1 != 0) | (each % 1 == 0)), each, cuts)
+    return cuts
+
+
+def _cuts(values: Floats, dated: bool) -> Floats:
+    """Short cuts between all the distinct values or, if those are many, near their quantiles."""
+    if len(distinct := np.unique(values)) <= _MAX_BINS:
+        return _shortest_between(distinct[:-1], distinct[1:], dated)
+    ordered, ranks = np.sort(values), len(values) * np.arange(1, _MAX_BINS) // _MAX_BINS
+    slack = len(values) // (2 * _MAX_BINS)
+    return np.unique(_shortest_between(ordered[ranks - slack - 1], ordered[ranks + slack], dated))
+
+
+class _Axis:
+    """The conditions on one column. Rows fall in bins, and each condition is a set of bins."""
+
+    def __init__(self, table: Table, column: int) -> None:
+        cells = table.points[:, column]
+        gaps, tests = np.isnan(cells), tests_for(table.columns[column])
+        known = cells[~gaps & ~table.held_back]
+        if table.columns[column].categories is None:
+            dated = table.columns[column].dated
+            values = _cuts(known, dated) if len(known) else known
+            bins = values.searchsorted(cells, "right" if dated else "left")
+            below = np.tri(len(values), len(values) + 1)
+        else:
+            counts = np.bincount(
+                known.astype(int), minlength=len(table.columns[column].categories) + 1
+            )
+            frequent = min(_MAX_BINS, (counts >= _MIN_CATEGORY_ROWS).sum())
+            values = (common := np.argsort(-counts, kind="stable")[:frequent]).astype(float)
+            position = np.full(len(counts), len(common))
+            position[common] = np.arange(len(common))
+            bins, below = position[np.nan_to_num(cells).astype(int)], np.eye(len(values) + 1)[:-1]
+        self.bins = np.where(gaps, len(values) + 1, bins).astype(np.uint8)
+        self.conditions = [
+            Condition(column, test, each) for test in tests for each in values.tolist()
+        ]
+        self.sets = np.pad(np.vstack([below, 1 - below]), ((0, 0), (0, 1)))
+        if gaps.any():
+            empty = np.arange(len(values) + 2) > len(values)
+            self.conditions += [Condition(column, test) for test in GAP_TESTS]
+            self.sets = np.vstack([self.sets, empty, ~empty])
+
+    def counts(self, rows: Integers) -> Floats:
+        """How many of `rows` meet each condition."""
+        return np.asarray(self.sets @ np.bincount(self.bins[rows], minlength=self.sets.shape[1]))
+
+
+class Found(NamedTuple):
+    """`gathered` is high for a wide slice with many mistakes, which leaves room to narrow it."""
+
+    gathered: float
+    merit: float
+    share: float
+    conditions: Slice
+
+
+def merit_of(share: Floats | float, rows: Floats | int, conditions: int) -> Floats:
+    """Wilson's lower bound, less the cost of the conditions."""
+    spread = _CAUTION**2 / rows
+    low = share + spread / 2 - np.sqrt(spread * (share * (1 - share) + spread / 4))
+    return np.asarray(low / (1 + spread) * (1 - _CONDITION_COST) ** conditions)
+
+
+def _tidied(conditions: Slice) -> Slice:
+    """A later cut on one side of a column replaces an earlier one, which it is within."""
+    kept = {each[:2] if each.is_cut else each: each for each in conditions}
+    return tuple(kept.values())
+
+
+class Slicer:
+    def __init__(self, table: Table, least_rows: int) -> None:
+        self._table, self._least = table, least_rows
+        self._axes = [_Axis(table, column) for column in table.by_name]
+
+    def random(self, rng: Rng) -> Slice:
+        """Each condition is on a random column, and aims at a log-uniform share of the rows."""
+        rows, conditions = np.arange(len(self._table)), []
+        for _ in range(rng.integers(1, MAX_CONDITIONS)):
+            axis = self._axes[rng.integers(len(self._axes))]
+            counts = axis.counts(rows)
+            if len(usable := np.flatnonzero((counts >= self._least) & (counts < len(rows)))):
+                aim = np.exp(rng.uniform(np.log(self._least), np.log(len(rows))))
+                misses = np.abs(np.log(counts[usable] / aim)) + rng.random(len(usable)) / 2
+                conditions.append(axis.conditions[usable[misses.argmin()]])
+                rows = rows[conditions[-1].holds(self._table.points)[rows]]
+        return _tidied(tuple(conditions))
+
+    def worst(self, rows: Integers, wrong: Mask) -> list[Any]:
+        """By beam search: the slice of most merit, and the one with the most mistakes a row.
+
+        `rows` are a random part of the table, and `wrong` marks the mistakes among them.
+        """
+        points, share = self._table.points[rows], float(wrong.mean())
+        least = self._least * len(rows) / len(self._table)
+        beam = found = [Found(0.0, float(merit_of(share, len(rows), 0)), share, ())]
+        for _ in range(MAX_CONDITIONS):
+            narrower: dict[frozenset[Condition], Found] = {}
+            for parent in beam:
+                inside = members(parent.conditions, points)
+                for each in self._narrowed(
+                    parent, rows[inside], rows[inside & wrong], least, share
+                ):
+                    narrower.setdefault(frozenset(each.conditions), each)
+            by_merit = sorted(narrower.values(), key=lambda each: -each.merit)
+            by_width = sorted(narrower.values(), key=lambda each: -each.gathered)
+            beam = list(dict.fromkeys(by_merit[:_BEAM] + by_width[:_BEAM]))
+            found = [*found, *narrower.values()]
+        orders = (
+            sorted(found, key=lambda each: -each.merit),
+            sorted(found, key=lambda each: (-each.share, -each.merit)),
+        )
+        best = [
+            next(each.conditions for each in order if self._fits(each.conditions))
+            for order in orders
+        ]
+        refined = self._refined(best[0], points, wrong, least)
+        return [list(map(list, each)) for each in dict.fromkeys([refined, best[1]])]
+
+    def _fits(self, conditions: Slice) -> bool:
+        return bool(members(conditions, self._table.points).sum() >= self._least)
+
+    def _refined(self, conditions: Slice, points: Floats, wrong: Mask, least: float) -> Slice:
+        """Each cut moved from the edge of a bin to the best place between any two rows."""
+        for position, cut in enumerate(conditions):
+            others = conditions[:position] + conditions[position + 1 :]
+            cells = points[:, cut.column] * (side := 1 if cut.test.startswith("<") else -1)
+            rows = members(others, points) & ~np.isnan(cells)
+            values, groups = np.unique(cells[rows], return_inverse=True)
+            if not cut.is_cut or len(values) < 2:
+                continue
+            counts = np.bincount(groups).cumsum()[:-1]
+            shares = np.bincount(groups, wrong[rows]).cumsum()[:-1] / counts
+            last = int((merit_of(shares, counts, 0) * (counts >= least)).argmax())
+            low, high = np.sort(side * values[last : last + 2])[:, None]
+            value = _shortest_between(low, high, self._table.columns[cut.column].dated)
+            moved = (*others[:position], cut._replace(value=float(value[0])), *others[position:])
+            conditions = moved if self._fits(moved) else conditions
+        return conditions
+
+    def _narrowed(
+        self, parent: Found, rows: Integers, wrong: Integers, least: float, usual: float
+    ) -> list[Found]:
+        found = []
+        for axis in self._axes:
+            counts = axis.counts(rows)
+            if not len(usable := np.flatnonzero((counts >= least) & (counts < len(rows)))):
+                continue
+            shares = axis.counts(wrong)[usable] / counts[usable]
+            merits = merit_of(shares, counts[usable], len(parent.conditions) + 1)
+            gathered = np.sqrt(counts[usable]) * (shares - usual)
+            for each in dict.fromkeys([merits.argmax(), shares.argmax(), gathered.argmax()]):
+                conditions = _tidied((*parent.conditions, axis.conditions[usable[each]]))
+                found.append(Found(gathered[each], merits[each], float(shares[each]), conditions))
+        return found

@@ -1,0 +1,257 @@
+"""Our Hypothesis backend, and the one place that runs Hypothesis.
+
+Hypothesis's own backend mixes in the literals of every imported module, so a seed would mean
+something else in each process. This one draws from its seed alone, and can redraw a value with
+a few of its choices changed. The interface for backends is marked experimental, so no other
+module touches it.
+"""
+
+import contextlib
+import math
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any, TypeVar
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, Verbosity, configuration
+from hypothesis.control import current_build_context
+from hypothesis.errors import Flaky, FlakyBackendFailure, Unsatisfiable
+from hypothesis.internal.conjecture.providers import AVAILABLE_PROVIDERS, PrimitiveProvider
+from hypothesis.strategies import SearchStrategy
+
+T = TypeVar("T")
+
+_SMALL_RANGE = 256
+_UNBOUNDED_BITS = (4, 8, 8, 16, 16, 32, 64, 128)
+_SPECIAL_FLOATS = (0.0, 1.0, 0.5, 1e-9, 1e9, sys.float_info.min, sys.float_info.max, math.inf)
+# A number repeats an earlier one this often, since many faults need two things to be equal.
+_COPY_CHANCE = 0.05
+
+
+@dataclass
+class Script:
+    """How to draw one value: by repeating `choices`, but for those at the `changed` positions.
+
+    Where the choices run out or do not fit, it draws afresh, or the simplest if `rng` is None.
+    """
+
+    rng: Random | None
+    choices: Sequence[Any] = ()
+    changed: frozenset[int] = frozenset()
+    made: list[Any] = field(default_factory=list)
+
+    def choose(
+        self,
+        simplest: T,
+        fits: Callable[[T], bool],
+        fresh: Callable[[Random], T],
+        moved: Callable[[Random, T], T] | None = None,
+    ) -> T:
+        position, rng = len(self.made), self.rng
+        value = self.choices[position] if position < len(self.choices) else None
+        if type(value) is not type(simplest) or not fits(value):
+            value = fresh(rng) if rng else simplest
+            if rng and self.made and moved and rng.random() < _COPY_CHANCE:
+                value = copy if type(copy := rng.choice(self.made)) is type(value) else value
+                value = value if fits(value) else fresh(rng)
+        elif rng and position in self.changed:
+            value = moved(rng, value) if moved and rng.random() < 0.8 else fresh(rng)
+        self.made.append(chosen := value if fits(value) else simplest)
+        return chosen
+
+
+_scripts: ContextVar[Iterator[Script]] = ContextVar("scripts")
+
+
+def _offset(rng: Random, width: float) -> float:
+    """A step to either side, of any order of magnitude from 1 to `width`."""
+    return float(rng.choice((-1, 1)) * max(width, 1) ** rng.random())
+
+
+class _Provider(PrimitiveProvider):
+    lifetime = "test_case"
+
+    def __init__(self, conjecturedata: Any, /) -> None:
+        super().__init__(conjecturedata)
+        self._script = next(_scripts.get())
+        rng = self._script.rng
+        self._long_lists = bool(rng and rng.random() < 0.2)
+        self._ends = rng.choice((0.03, 0.03, 0.1, 0.4)) if rng else 0
+
+    def draw_boolean(self, p: float = 0.5) -> bool:
+        chance = p**0.3 if self._long_lists and p > 0.5 else p
+        return self._script.choose(
+            p >= 1,
+            lambda value: p > 0 if value else p < 1,
+            lambda rng: rng.random() < chance,
+            lambda rng, value: not value,
+        )
+
+    def draw_integer(
+        self,
+        min_value: int | None = None,
+        max_value: int | None = None,
+        *,
+        weights: dict[int, float] | None = None,
+        shrink_towards: int = 0,
+    ) -> int:
+        low = min(max_value or 0, 0) - 2**128 if min_value is None else min_value
+        high = max(min_value or 0, 0) + 2**128 if max_value is None else max_value
+        bounded = min_value is not None and max_value is not None
+
+        def within(value: int) -> int:
+            return max(low, min(high, value))
+
+        def fresh(rng: Random) -> int:
+            if bounded and rng.random() < self._ends:
+                return rng.choice((low, high))
+            if bounded and (high - low < _SMALL_RANGE or rng.random() < 0.65):
+                return rng.randint(low, high)
+            bits = rng.randint(1, (high - low).bit_length()) if bounded else None
+            size = rng.getrandbits(bits or rng.choice(_UNBOUNDED_BITS))
+            centre = within(shrink_towards)
+            return within(
+                rng.choice([v for v in (centre + size, centre - size) if within(v) == v] or [high])
+            )
+
+        def moved(rng: Random, value: int) -> int:
+            width = min(high - low if bounded else 2 * abs(value) + 8, 2**200)
+            return within(value + int(_offset(rng, width)))
+
+        return self._script.choose(within(shrink_towards), lambda v: low <= v <= high, fresh, moved)
+
+    def draw_float(
+        self,
+        *,
+        min_value: float = -math.inf,
+        max_value: float = math.inf,
+        allow_nan: bool = True,
+        smallest_nonzero_magnitude: float,
+    ) -> float:
+        low, high = max(min_value, -sys.float_info.max), min(max_value, sys.float_info.max)
+        simplest = min_value if min_value >= 0 else max_value if max_value <= 0 else 0.0
+
+        def rank(value: float) -> tuple[float, float]:
+            return value, math.copysign(1, value)
+
+        def fits(value: float) -> bool:
+            if math.isnan(value) or 0 < abs(value) < smallest_nonzero_magnitude:
+                return allow_nan and math.isnan(value)
+            return rank(min_value) <= rank(value) <= rank(max_value)
+
+        def fresh(rng: Random) -> float:
+            sign, kind, wide = rng.choice((-1, 1)), rng.random(), high / 2 - low / 2 > 1e30
+            if rng.random() < self._ends + 0.05:
+                specials = [sign * each for each in _SPECIAL_FLOATS] + [math.nan]
+                return rng.choice([min_value, max_value] * 3 + list(filter(fits, specials)))
+            if not wide and kind < 0.75:
+                return rng.uniform(low, high)
+            size = (
+                10 ** rng.gauss(0, rng.choice((1, 3, 30)))
+                if wide
+                else (high - low) * 1e-8 ** rng.random()
+            )
+            return next(filter(fits, (simplest + sign * size, simplest - sign * size)), high)
+
+        def moved(rng: Random, value: float) -> float:
+            width = min(high - low, 4 * abs(value) + 1)
+            return max(low, min(high, value + width * _offset(rng, 1e5) / 1e5))
+
+        return self._script.choose(simplest, fits, fresh, moved)
+
+    def _sequence(self, letters: Any, min_size: int, max_size: int, join: Callable[..., T]) -> T:
+        def fresh(rng: Random) -> T:
+            size = min(max_size, min_size + int(rng.expovariate(1 / 5))) if len(letters) else 0
+            reach = min(len(letters), rng.choice((128, 256, len(letters))))
+            return join([letters[rng.randrange(reach)] for _ in range(size)])
+
+        def fits(value: Any) -> bool:
+            codes = map(ord, value) if isinstance(value, str) else value
+            return min_size <= len(value) <= max_size and all(each in letters for each in codes)
+
+        return self._script.choose(join([letters[0] for _ in range(min_size)]), fits, fresh)
+
+    def draw_string(self, intervals: Any, *, min_size: int = 0, max_size: int = 10**10) -> str:
+        return self._sequence(intervals, min_size, max_size, lambda codes: "".join(map(chr, codes)))
+
+    def draw_bytes(self, min_size: int = 0, max_size: int = 10**10) -> bytes:
+        return self._sequence(range(256), min_size, max_size, bytes)
+
+
+AVAILABLE_PROVIDERS["pqverify"] = _Provider
+_usual_folders: list[Any] = []
+_folder_lock = threading.Lock()
+
+
+@contextlib.contextmanager
+def _without_cache_files() -> Iterator[None]:
+    """Hypothesis caches tables in the working folder. It does without a folder it cannot make."""
+    with _folder_lock:
+        _usual_folders.append(configuration.storage_directory(intent_to_write=False).path)
+        configuration.set_hypothesis_home_dir(os.devnull)
+    try:
+        yield
+    finally:
+        with _folder_lock:
+            configuration.set_hypothesis_home_dir(_usual_folders.pop())
+
+
+class _Wanted(Exception):
+    pass
+
+
+def run_hypothesis(
+    strategy: SearchStrategy[T],
+    scripts: Iterator[Script],
+    wanted: Callable[[T, tuple[Any, ...]], bool],
+    attempts: int,
+) -> None:
+    """Draw a value by each script until one is `wanted`, and have Hypothesis shrink that one.
+
+    `wanted` gets the value and the choices that give it.
+    """
+    if hypothesis.currently_in_test_context():  # Hypothesis refuses to nest within one thread.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(run_hypothesis, strategy, scripts, wanted, attempts).result()
+
+    started = False
+
+    def noting_the_start() -> Iterator[Script]:
+        nonlocal started
+        started = True
+        yield from scripts
+
+    @hypothesis.seed(0)
+    @hypothesis.settings(
+        hypothesis.settings.get_profile("default"),
+        backend="pqverify",
+        max_examples=attempts + 1,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate, Phase.shrink],
+        suppress_health_check=list(HealthCheck),
+        report_multiple_bugs=False,
+        verbosity=Verbosity.quiet,
+    )
+    @hypothesis.given(strategy)
+    def probe(value: T) -> None:
+        nodes = current_build_context().data.nodes
+        choices = tuple(node.value for node in nodes if not node.was_forced)
+        # Hypothesis starts with a value of its own, and stops there if it was the only one.
+        if (started or not choices) and wanted(value, choices):
+            raise _Wanted
+
+    token = _scripts.set(noting_the_start())
+    try:
+        endings = contextlib.suppress(_Wanted, Unsatisfiable, Flaky, FlakyBackendFailure)
+        with _without_cache_files(), endings:
+            probe()
+    finally:
+        _scripts.reset(token)
+    return None

@@ -1,0 +1,328 @@
+"""The one runner: a whole audit of a guarantee, or a replay of one of its cases."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+from pqverify.engine.candidates import Candidate
+from pqverify.engine.errors import InputError
+from pqverify.engine.guarantee import Case, Guarantee
+from pqverify.engine.options import DEFAULT_BUDGET
+from pqverify.engine.results import (
+    AuditResult,
+    AuditVerdict,
+    Ending,
+    LearnerCalls,
+    Measurement,
+    Misbehaviour,
+    versions,
+)
+from pqverify.engine.runs import InlinePool, OutOfTime, Runs, RunSetup, Task
+from pqverify.engine.search import Faults, Search
+from pqverify.engine.sequential import (
+    DOUBT_LEVEL,
+    Tally,
+    candidate_share,
+    mirrored,
+    trials_to_confirm,
+)
+from pqverify.engine.shrinking import Shrinker
+
+# Confirmation stops at a bound barely over the limit. This many runs give one worth reading.
+_RUNS_SHOWN = 24
+_EXHIBIT_TRIES = 60
+_UPPER_BOUND_LEVEL = 0.05
+_MAX_CANDIDATES_SHOWN = 3
+_ROUNDING = 1e-9
+
+
+def require_enough_budget(guarantee: Guarantee) -> int:
+    """The fewest calls that can confirm a violation. A smaller budget is refused."""
+    if guarantee.bound is None:
+        return 1
+    allowed, options = guarantee.bound.allowed + guarantee.allowance, guarantee.options
+    if allowed >= 1:
+        raise InputError(
+            f"a limit of {guarantee.bound.limit:g} is so high that nothing can break it"
+        )
+    level = options["alpha"] * guarantee.alpha_share * candidate_share(1)
+    if options["budget"] < (least := 1 + int(trials_to_confirm(1, allowed, level))):
+        raise InputError(
+            f"a budget of {options['budget']} calls can never confirm a violation at a limit of "
+            f"{guarantee.bound.limit:g} and alpha {options['alpha']:g}; "
+            f"the least that can is {least}"
+        )
+    return least
+
+
+def _measurement(guarantee: Guarantee, candidate: Candidate) -> Measurement:
+    """A lower bound if it is confirmed, and otherwise an upper one."""
+    evidence, bound = candidate.evidence, candidate.bound
+    if candidate.level and candidate.confirmed:
+        lower = evidence.lower_bound(candidate.level) - guarantee.allowance
+        bounds = {
+            "level": candidate.level / guarantee.alpha_share,
+            "lower_bound": bound.loss_of(lower),
+        }
+    else:  # Any of the candidates might have been shown, so each has only its share of the level.
+        upper = candidate.doubts.upper_bound(
+            _UPPER_BOUND_LEVEL * min(1, 2 * (candidate.share or 1))
+        )
+        bounds = {"level": _UPPER_BOUND_LEVEL, "upper_bound": bound.loss_of(upper)}
+    return Measurement(
+        scenario=tuple(guarantee.described(candidate.case)),
+        runs=evidence.trials,
+        failures=0 if bound.within else round(evidence.total),
+        mean=bound.loss_of(evidence.mean) if bound.within else None,
+        limit=bound.limit,
+        **bounds,
+    )
+
+
+def _doubt_about(candidate: Candidate, guarantee: Guarantee, calls: int) -> str:
+    if (doubts := candidate.doubts).total > 2 * candidate.evidence.total:
+        return (
+            f"in {doubts.total:.0f} of {doubts.trials} fresh runs its loss was over the limit, but "
+            "by too little to rule out chance or rounding"
+        )
+    needed = 2 * (calls + candidate.calls_to_confirm)
+    advice = f"; a budget of about {needed:,.0f} would settle it" if needed < math.inf else ""
+    return (
+        f"on one case {_measurement(guarantee, candidate).count}, which is over the limit{advice}"
+    )
+
+
+def _result(runs: Runs, confirmed: Candidate | None, faults: Faults, **more: Any) -> AuditResult:
+    guarantee = runs.guarantee
+    misbehaviour = tuple(
+        Misbehaviour(
+            **fault._asdict(),
+            runs=faults.counts[kind],
+            scenario=tuple(guarantee.described(case)),
+            input=guarantee.saved(case),
+        )
+        for kind, (case, fault) in faults.examples.items()
+    )
+    more["verdict"] = AuditVerdict.BROKEN if misbehaviour else AuditVerdict.NO_VIOLATION_FOUND
+    if confirmed:
+        more["verdict"], more["clause"] = (
+            AuditVerdict.VIOLATED,
+            confirmed.clauses.most_common()[0][0],
+        )
+        more["failure"] = guarantee.failure(more["clause"], confirmed.case)
+        more["counterexample"] = guarantee.saved(confirmed.case)
+        more["finding"] = _measurement(guarantee, confirmed)
+    return AuditResult(
+        seed=guarantee.options["seed"],
+        settings=guarantee.settings,
+        versions=versions() | runs.pool.other_versions,
+        learner=guarantee.subject.name,
+        promise=guarantee.promise,
+        speculative=runs.speculative,
+        misbehaviour=misbehaviour,
+        **more,
+    )
+
+
+class _Audit:
+    def __init__(self, runs: Runs) -> None:
+        self._runs, self._guarantee, self._options = runs, runs.guarantee, runs.guarantee.options
+        self._min_budget = require_enough_budget(self._guarantee)
+        self._search = Search(runs, self._min_budget)
+        budget = self._options.get("shrink_budget", self._options["budget"])
+        self._shrinker = Shrinker(runs, self._search.faults, budget)
+        self._shrunk: Candidate | None = None
+        self._exhibit: Any = None
+        self._ending: Ending = "budget"
+
+    def run(self) -> AuditResult:
+        search, started = self._search, time.monotonic()
+        # Each phase, and the share of the time limit by which it must end.
+        phases = {
+            search.explore: 0.9,
+            search.compare: 0.95,
+            search.measure_worst: 1,
+            self._shrink: 1,
+        }
+        try:
+            for phase, share in phases.items():
+                self._runs.deadline = started + share * self._options.get("time_limit", math.inf)
+                try:
+                    phase()
+                except OutOfTime:
+                    self._ending = "time"
+        except KeyboardInterrupt:
+            self._ending = "interrupted"
+        return _result(
+            self._runs,
+            self._shrunk or search.confirmed,
+            search.faults,
+            learner_calls=LearnerCalls(
+                search.calls["search"], search.calls["confirm"], self._shrinker.calls
+            ),
+            ending=self._ending,
+            exhibit=self._exhibit,
+            scenarios=sum(map(bool, search.bounds.values())),
+            tried=dict(search.tried.most_common()),
+            losses=search.losses,
+            unchecked=self._unchecked(),
+            **({} if search.confirmed else self._without_violation()),
+        )
+
+    def _shrink(self) -> None:
+        shrinker, faults = self._shrinker, self._search.faults
+        if faults.too_many:
+            self._ending = "faults"
+        if original := self._search.confirmed:
+            self._ending = "violation"
+            if shrinker.left > original.calls:
+                shrinker.shrink_violation(
+                    original, shrinker.left - 3 * original.calls - _RUNS_SHOWN - 3
+                )
+                self._confirm_shrunk(original)
+            self._find_exhibit(self._shrunk or original)
+        for position, kind in enumerate(kinds := list(faults.examples)):
+            shrinker.shrink_fault(kind, shrinker.left // (len(kinds) - position) // 2)
+
+    def _confirm_shrunk(self, original: Candidate) -> None:
+        """On the case as it will be saved, so that a replay meets exactly what was confirmed."""
+        guarantee, shrunk = self._guarantee, None
+        case = guarantee.loaded(guarantee.saved(self._shrinker.smallest))
+        most = min(self._shrinker.left - 1, 6 * original.calls + 10 * _RUNS_SHOWN)
+        task = Task("shrunk", case, "confirm", original.share)
+        for run in self._shrinker.counted(task, most, likely=_RUNS_SHOWN):
+            # A case may have a bound of its own, which its first sound run shows.
+            if bound := run.bound or guarantee.bound or (shrunk and shrunk.bound):
+                shrunk = shrunk or Candidate(case, bound, guarantee)
+                shrunk.level = self._options["alpha"] * guarantee.alpha_share / 2
+                shrunk.record(run, as_evidence=True)
+                if shrunk.confirmed and shrunk.evidence.trials >= min(_RUNS_SHOWN, most):
+                    self._shrunk = shrunk
+                    return
+
+    def _find_exhibit(self, confirmed: Candidate) -> None:
+        case = self._guarantee.loaded(self._guarantee.saved(confirmed.case))
+        for run in self._shrinker.counted(Task("exhibit", case, "exhibit"), _EXHIBIT_TRIES):
+            if run.clause:
+                self._exhibit = run.hint
+                confirmed.case = self._guarantee.with_exhibit(case, run.hint)
+                return
+
+    def _unchecked(self) -> tuple[str, ...]:
+        guarantee, losses = self._guarantee, self._search.losses
+        clauses = [
+            f"The {name} clause ({failure}) was not audited."
+            + (f" Its loss was up to {losses[name]:.3g}." if name in losses else "")
+            for name, failure in guarantee.clauses.items()
+            if name not in guarantee.audited
+        ]
+        return (*clauses, *sorted(self._search.notes), *guarantee.unchecked(losses))
+
+    def _without_violation(self) -> dict[str, Any]:
+        search, guarantee = self._search, self._guarantee
+        admitted = [each for each in search.candidates.values() if each.calls]
+        admitted.sort(key=lambda each: -each.doubts.log_wealth)
+        notable = [
+            each for each in admitted if each is not search.worst and each.doubts.refutes(0.05)
+        ]
+        return {
+            "inconclusive": self._doubt(admitted),
+            "nearest": search.nearest and search.nearest[0],
+            "worst": _measurement(guarantee, search.worst) if search.worst in admitted else None,
+            "suspects": tuple(_measurement(guarantee, c) for c in notable[:_MAX_CANDIDATES_SHOWN]),
+        }
+
+    def _doubt(self, admitted: list[Candidate]) -> str | None:
+        """Half of the level of doubt is shared among the candidates; half is for them pooled."""
+        search, calls, budget = self._search, self._search.calls.total(), self._options["budget"]
+        for each in admitted:
+            own_level = DOUBT_LEVEL * (each.share or 0)
+            if each.doubts.refutes(own_level) or search.pooled.refutes(DOUBT_LEVEL / 2):
+                return _doubt_about(each, self._guarantee, calls)
+        if self._ending == "time" and calls < max(budget / 10, self._min_budget):
+            return f"time ran out after {calls} of its {budget:,} calls"
+        if self._ending == "budget" and not calls and self._guarantee.bound:
+            raise InputError("no case that the auditor can build meets the assumptions")
+        return self._guarantee.doubt(search.bounds)
+
+
+def run_audit(runs: Runs) -> AuditResult:
+    """Search for a counterexample, shrink it, confirm what was shrunk, and say what was found."""
+    return _Audit(runs).run()
+
+
+def audit_in_process(
+    guarantee: Guarantee, on_run: Callable[[str], None] | None = None
+) -> AuditResult:
+    """Without workers, which is safe only for code that cannot hang or crash this process."""
+    with contextlib.closing(InlinePool(RunSetup(guarantee))) as pool:
+        result = run_audit(Runs(guarantee, pool, on_run))
+    if result.ending == "interrupted":
+        raise KeyboardInterrupt
+    return result
+
+
+def run_replay(runs: Runs, case: Case, fault_seed: str | None) -> AuditResult:
+    """Run one case on fresh seeds, until it is confirmed or shown to be within its bound.
+
+    A saved fault is first tried with its own seed, since fresh ones might never meet it.
+    """
+    guarantee, faults, options = runs.guarantee, Faults(), runs.guarantee.options
+    ending: Ending = "budget"
+    try:
+        first = runs.result(Task("first", case, "search", seed=fault_seed))
+        faults.record(case, first)
+        bound = first.bound or guarantee.bound
+        if bound is None:
+            skipped = None if first.fault else "the saved case no longer meets the premises"
+            calls = LearnerCalls(search=1)
+            return _result(
+                runs,
+                None,
+                faults,
+                learner_calls=calls,
+                ending="faults",
+                replayed=True,
+                inconclusive=skipped,
+            )
+        candidate, margin = Candidate(case, bound, guarantee), Tally(1 - bound.allowed)
+        candidate.level = options["alpha"] * guarantee.alpha_share
+        for run in runs.repeated(Task("replay", case, "confirm"), options["max_budget"]):
+            candidate.record(run, as_evidence=True)
+            faults.record(case, run)
+            margin.add(() if run.fault else ((0.0, 1),) if run.undecided else mirrored(run.scores))
+            if candidate.confirmed or faults.too_many or margin.refutes(DOUBT_LEVEL):
+                ending = (
+                    "violation"
+                    if candidate.confirmed
+                    else "faults"
+                    if faults.too_many
+                    else "cleared"
+                )
+                break
+            spare = options["max_budget"] - candidate.calls
+            nearest = min(candidate.calls_to_confirm, margin.trials_to_refute(DOUBT_LEVEL))
+            if candidate.calls >= options["budget"] and nearest > 2 * spare:
+                break
+    except KeyboardInterrupt:
+        return _result(
+            runs, None, faults, learner_calls=LearnerCalls(), ending="interrupted", replayed=True
+        )
+    doubt = None
+    if not candidate.confirmed and candidate.doubts.mean > bound.allowed * (1 + _ROUNDING):
+        doubt = _doubt_about(candidate, guarantee, candidate.calls)
+    elif ending == "budget" and min(candidate.calls, candidate.doubts.trials) < DEFAULT_BUDGET:
+        doubt = f"{candidate.doubts.trials} runs are too few to show that it is fixed"
+    return _result(
+        runs,
+        candidate if candidate.confirmed else None,
+        faults,
+        learner_calls=LearnerCalls(search=1, confirm=candidate.calls),
+        ending=ending,
+        replayed=True,
+        scenarios=1,
+        inconclusive=doubt,
+        worst=None if candidate.confirmed else _measurement(guarantee, candidate),
+    )

@@ -1,0 +1,290 @@
+"""The search for a counterexample: try cases, refine them, and confirm those that fail.
+
+Candidates are admitted to confirmation in turn, and the k-th is tested at alpha/(2k(k+1)) on runs
+made after its admission. The test is anytime-valid, so it may be paused and resumed freely.
+"""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from pqverify.engine.candidates import Candidate, Prospect, Ranking
+from pqverify.engine.guarantee import Case, Run
+from pqverify.engine.guard import Fault
+from pqverify.engine.outcomes import Bound
+from pqverify.engine.runs import Runs, Task
+from pqverify.engine.search_queue import SearchQueue
+from pqverify.engine.seeds import derive_seed
+from pqverify.engine.sequential import DOUBT_LEVEL, Tally, candidate_share
+
+# The constants below trade calls on gross faults against calls on slight ones, and were set by
+# `benchmarks.auditor`. Each admission makes later confirmations dearer, so after the first few a
+# candidate must be likely to be over its bound.
+_FREE_ADMISSIONS = 3
+# We assume that finding a better candidate would take this many times the calls used so far.
+_SEARCH_PESSIMISM = 6.0
+# A candidate that deserves this many runs for each fresh case gets all of the runs.
+_SPRINT_PACE = 4.0
+# A case whose loss came to this share of its limit is run again, this often and after this wait.
+_NEAR_MISS, _NEAR_MISS_RUNS, _NEAR_MISS_WAIT = 0.6, 6, 3
+_NEIGHBOURS, _NEIGHBOUR_WAIT = 3, 8
+_CONTENDERS = 16
+_FORESIGHT_LAG = 12
+_MAX_SKIPPED = 500
+
+# What one fault costs in runs: a hang takes the whole time limit, and a crash a new process.
+_FAULT_COSTS = {"timeout": 100, "memory": 60, "crash": 24}
+_PATIENCE, _PATIENCE_UNTIL_A_SUCCESS, _MIN_FAULT_COST = 1200, 500, 10
+
+
+def cost_of(run: Run) -> int:
+    return _FAULT_COSTS.get(run.fault.kind, 1) if run.fault else 1
+
+
+@dataclass
+class Faults:
+    """The ways in which the subject misbehaved, and whether it is too broken to go on with."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, tuple[Case, Fault]] = field(default_factory=dict)
+    _lost: int = 0
+    _unbroken_cost: float = 0
+
+    def record(self, case: Case, run: Run) -> None:
+        if run.fault is None:
+            self._unbroken_cost = -math.inf if run.scores else self._unbroken_cost
+            return
+        self.counts[run.fault.kind] += 1
+        self.examples.setdefault(run.fault.kind, (case, run.fault))
+        self._lost += _FAULT_COSTS.get(run.fault.kind, 0)
+        self._unbroken_cost += max(_MIN_FAULT_COST, cost_of(run))
+
+    @property
+    def too_many(self) -> bool:
+        return self._lost >= _PATIENCE or self._unbroken_cost >= _PATIENCE_UNTIL_A_SUCCESS
+
+
+class Search:
+    """`explore`, `compare` and `measure_worst` are its phases. Each ends once one is `confirmed`.
+
+    `pooled` holds the evidence of all the candidates together, each score over its own bound.
+    """
+
+    def __init__(self, runs: Runs, min_budget: int) -> None:
+        self._runs, self._guarantee, self._min_budget = runs, runs.guarantee, min_budget
+        self._options = self._guarantee.options
+        self._queue = SearchQueue(self._guarantee.cases(self._options["seed"]))
+        self._ranking, self._names = Ranking(), itertools.count()
+        self._favourite: Prospect | None = None
+        self._sprinter: Candidate | None = None
+        self._admitted = self._explored = 0
+        self._credit = 0.0
+        self._runs_by_case: Counter[Case] = Counter()
+        self._undecided: Counter[Case] = Counter()
+        self.calls: Counter[str] = Counter()
+        self.tried: Counter[str] = Counter()
+        self.bounds: dict[Case, Bound | None] = {}
+        self.candidates: dict[Case, Candidate] = {}
+        self.losses: dict[str, float] = {}
+        self.notes: set[str] = set()
+        self.faults, self.pooled = Faults(), Tally(1.0)
+        self.nearest: tuple[float, Case] | None = None
+        self.confirmed: Candidate | None = None
+        self.worst: Candidate | None = None
+
+    @property
+    def _left(self) -> int:
+        return int(self._options["budget"] - self.calls.total())
+
+    @property
+    def _settled(self) -> bool:
+        return self.confirmed is not None or self.faults.too_many
+
+    @property
+    def _lag(self) -> float:
+        """Refined cases wait this long, so that workers need not. Early on, calls matter more."""
+        return min(max(0, self.calls.total() - 32) / 8, 24)
+
+    @property
+    def _next_level(self) -> float:
+        alpha: float = self._options["alpha"] * self._guarantee.alpha_share
+        return alpha * candidate_share(self._admitted + 1)
+
+    def _leaders(self) -> list[Candidate]:
+        """Those that seem over their bound, or have not been run again, the worst first."""
+        leaders = (each for each in self.candidates.values() if each.excess >= 0)
+        return sorted(leaders, key=lambda each: -each.excess)
+
+    def explore(self) -> None:
+        """Leaves a twentieth of the budget, or a third if some candidates are worth comparing."""
+        budget = self._options["budget"]
+        self._explore_until(min(budget // 3, budget - self._min_budget))
+        if not any(each.excess > 1 for each in self.candidates.values()):
+            self._explore_until(min(budget // 20, budget - self._min_budget))
+
+    def _explore_until(self, reserve: int) -> None:
+        skipped = 0
+        while not self._settled and self._left > reserve * (not self._sprinter):
+            if skipped > _MAX_SKIPPED or (task := self._queue.pop()) is None:
+                return
+            run = self._runs.result(task, lambda: self._likely_next(self._left - reserve - 1))
+            skipped = 0 if run.scores else skipped + 1
+            self._take(task, run)
+
+    def compare(self) -> None:
+        """Successive halving: run the leading candidates alike, and keep the worse half."""
+        leaders, calls = (
+            self._leaders()[:_CONTENDERS],
+            (self._left - self._options["budget"] // 20) // 2,
+        )
+        rounds = math.ceil(math.log2(len(leaders) or 1))
+        while len(leaders) > 1 and (each_gets := calls // rounds // len(leaders)) >= 1:
+            for candidate in leaders:
+                self._repeat(candidate, each_gets)
+            leaders = sorted(leaders, key=lambda each: -each.excess)[: (len(leaders) + 1) // 2]
+            self.worst = leaders[0]
+
+    def measure_worst(self) -> None:
+        """Spend the last calls on the worst case, and go past the budget while it is winning."""
+        if self._settled or self.nearest is None:
+            return
+        if self._undecided:
+            unsure = self._admit(self._candidate(self._undecided.most_common(1)[0][0]))
+            self._repeat(
+                unsure, self._left // 2, lambda: unsure.doubts.mean > 0.5 or not unsure.calls
+            )
+        leaders = self._leaders()
+        worst = self.worst if self.worst in leaders else next(iter(leaders), None)
+        planned = self._left if worst else min(self._left, self._options["budget"] // 20 + 1)
+        self.worst = worst = self._admit(worst or self._candidate(self.nearest[1]))
+        self._repeat(worst, planned)
+
+        def spare() -> int:
+            return int(self._options["max_budget"] - self.calls.total())
+
+        def is_winning(each: Candidate) -> bool:
+            return each.calls_to_confirm <= 2 * spare() or self.pooled.refutes(DOUBT_LEVEL)
+
+        for each in [worst, *(c for c in self.candidates.values() if c.evidence.refutes(0.01))]:
+            self._repeat(each, spare(), lambda each=each: is_winning(each))  # type: ignore[misc]
+
+    def _repeat(
+        self, candidate: Candidate, most: int, wanted: Callable[[], bool] | None = None
+    ) -> None:
+        task = self._rerun(candidate)
+        runs = self._runs.repeated(task, most, likely=1 if wanted else most)
+        while not self._settled and (not wanted or wanted()) and (run := next(runs, None)):
+            self._count(task, run)
+
+    def _likely_next(self, count: int) -> Iterator[Task]:
+        """While refined cases hardly wait, they are started as soon as they can be foreseen."""
+        for task in self._queue.upcoming(count):
+            yield from self._with_foreseen(task) if self._lag < _FORESIGHT_LAG else [task]
+
+    def _with_foreseen(self, task: Task) -> Iterator[Task]:
+        yield task
+        if run := self._runs.finished_early(task):
+            for _, refined in self._refined(task, run):
+                yield from self._with_foreseen(refined)
+
+    def _refined(self, task: Task, run: Run) -> Iterator[tuple[float, Task]]:
+        refined = self._guarantee.refined(task.case, run) if run.hint is not None else ()
+        for position, (wait, case) in enumerate(refined):
+            yield wait, Task(f"{task.name}.{position}", case, "search")
+
+    def _candidate(self, case: Case) -> Candidate:
+        if case not in self.candidates:
+            bound = self.bounds[case]
+            assert bound is not None
+            self.candidates[case] = Candidate(case, bound, self._guarantee)
+        return self.candidates[case]
+
+    def _count(self, task: Task, run: Run) -> None:
+        self.bounds[task.case] = self.bounds.get(task.case) or run.bound
+        if not run.scores:
+            return
+        self.calls[task.purpose] += 1
+        self.tried[self._guarantee.adversary(task.case)] += 1
+        self._runs_by_case[task.case] += 1
+        self.faults.record(task.case, run)
+        if run.note:
+            self.notes.add(run.note)
+        if run.undecided:
+            self._undecided[task.case] += 1
+        for clause, loss in (run.losses or {}).items():
+            self.losses[clause] = max(loss, self.losses.get(clause, loss))
+        if run.bound and (self.nearest is None or run.nearness > self.nearest[0]):
+            self.nearest = (run.nearness, task.case)
+        if candidate := self.candidates.get(task.case):
+            candidate.record(run, as_evidence=task.purpose == "confirm")
+            self.confirmed = candidate if candidate.confirmed else None
+            if task.purpose == "confirm" and candidate.allowed:
+                self.pooled.add((score / candidate.allowed, n) for score, n in run.scores)
+
+    def _take(self, task: Task, run: Run) -> None:
+        record = self.nearest[0] if self.nearest else 0
+        self._count(task, run)
+        if not run.scores:
+            return
+        if is_new := bool(run.clause and task.case not in self.candidates):
+            self._candidate(task.case).scores_of(run)
+        if candidate := self.candidates.get(task.case):
+            self._ranking.update(candidate)
+            self._favourite = self._ranking.best(self._next_level, self._left)
+        elif run.nearness > _NEAR_MISS and self._runs_by_case[task.case] < _NEAR_MISS_RUNS:
+            self._queue.add(task._replace(name=f"{task.name}.again"), _NEAR_MISS_WAIT + self._lag)
+        if is_new or self._runs_by_case[task.case] == 1:
+            for wait, refined in self._refined(task, run):
+                self._queue.add(refined, wait + self._lag)
+        if run.nearness > max(record, _NEAR_MISS / 2):
+            self._climb_from(task)
+        explored = task.name.startswith("search")
+        self._explored += explored
+        if self._favourite and not self._settled:
+            self._back(self._favourite, explored)
+
+    def _climb_from(self, task: Task) -> None:
+        """Steer by slack: try the neighbours of a case that came nearer than any before it."""
+        seed = derive_seed(self._options["seed"], task.name)
+        for position, case in enumerate(self._guarantee.neighbours(task.case, seed, _NEIGHBOURS)):
+            near = Task(f"{task.name}.near{position}", case, "search")
+            self._queue.add(near, _NEIGHBOUR_WAIT + self._lag)
+
+    def _back(self, favourite: Prospect, explored: bool) -> None:
+        """Share the calls between it and the search, by which should finish sooner."""
+        pace = (favourite.speed * _SEARCH_PESSIMISM * (self._explored + 4)) ** 2
+        sprinter = favourite.candidate if pace >= _SPRINT_PACE else None
+        if sprinter is not self._sprinter:
+            self._queue.urgent.clear()
+            self._sprinter = sprinter
+        if sprinter:
+            ahead = min(1 + round(1 / favourite.speed), 4 + 2 * self._lag)
+            while len(self._queue.urgent) < ahead:
+                self._queue.urgent.append(self._backing_run(favourite))
+            return
+        self._credit += pace * explored
+        while self._credit >= 1:
+            self._credit -= 1
+            self._queue.add(self._backing_run(favourite), self._lag)
+
+    def _backing_run(self, prospect: Prospect) -> Task:
+        candidate = prospect.candidate
+        likely = candidate.excess > 0 and prospect.likely
+        if candidate.level is None and (self._admitted < _FREE_ADMISSIONS or likely):
+            self._queue.urgent.clear()  # Those were planned as mere search.
+            self._admit(candidate)
+        return self._rerun(candidate)
+
+    def _rerun(self, candidate: Candidate) -> Task:
+        name = f"candidate/{next(self._names)}"
+        return Task(
+            name, candidate.case, "confirm" if candidate.level else "search", candidate.share
+        )
+
+    def _admit(self, candidate: Candidate) -> Candidate:
+        if candidate.level is None:
+            candidate.level, candidate.share = self._next_level, candidate_share(self._admitted + 1)
+            self._admitted += 1
+        return candidate

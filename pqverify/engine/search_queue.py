@@ -1,0 +1,59 @@
+"""The order of the runs. It depends on earlier results alone, never on which worker was quick."""
+
+import bisect
+import itertools
+import math
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pqverify.engine.guarantee import Case
+from pqverify.engine.runs import Task
+
+_SURELY_DUE, _MAX_AHEAD = 64, 512
+
+
+class _Entry(NamedTuple):
+    due: float
+    is_fresh: bool
+    order: int
+    task: Task
+
+
+class SearchQueue:
+    """The n-th fresh case is due at time n. Other tasks fall between those, or are urgent."""
+
+    def __init__(self, cases: Iterator[Case]) -> None:
+        self._cases = enumerate(cases, 1)
+        self._entries: list[_Entry] = []
+        self._order = itertools.count()
+        self._horizon, self._now = 0.0, 0.0
+        self.urgent: deque[Task] = deque()
+
+    def add(self, task: Task, wait: float) -> None:
+        bisect.insort(self._entries, _Entry(self._now + wait, False, next(self._order), task))
+
+    def pop(self) -> Task | None:
+        if self.urgent:
+            return self.urgent.popleft()
+        if not self._reaches(0):
+            return None
+        self._now, _, _, task = self._entries.pop(0)
+        return task
+
+    def upcoming(self, count: int) -> Iterator[Task]:
+        """Likely ones among the next `count` tasks; those not yet added will take about half."""
+        yield from self.urgent
+        likely = min(count - len(self.urgent), max(_SURELY_DUE, count // 2), _MAX_AHEAD)
+        for position in itertools.takewhile(self._reaches, range(likely)):
+            yield self._entries[position].task
+
+    def _reaches(self, position: int) -> bool:
+        """Draw cases until none that is still undrawn could come at `position`."""
+        while position >= len(self._entries) or self._entries[position].due > self._horizon:
+            self._horizon, case = next(self._cases, (math.inf, None))
+            if case is None:
+                return position < len(self._entries)
+            task = Task(f"search/{self._horizon}", case, "search")
+            bisect.insort(self._entries, _Entry(self._horizon, True, 0, task))
+        return True

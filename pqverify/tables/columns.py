@@ -1,0 +1,159 @@
+"""Giving each column its type: from its cells in a training table, and to match in a test table."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pqverify.engine.errors import InputError
+from pqverify.tables.names import find_columns, label_key, matches
+from pqverify.tables.numerals import GAPS, Numerals
+from pqverify.tables.sheets import Sheet
+
+MAX_CLASSES = 1000
+_TRUTHS = ("true", "false")
+_MOSTLY, _FEW_VALUES, _PROBE_ROWS = 0.8, 10, 1000
+_FEW_CLASSES = 20
+_EXACT = 2**53
+_NOTE_WIDTH = 200
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "biuf"
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    if column.dtype.kind in "bf":
+        column = _narrowed(column.astype(float)).astype("str").str.removesuffix(".0")
+    text = column.astype("str")
+    return text.mask(text == "")
+
+
+def _narrowed(values: pd.Series) -> pd.Series:
+    whole = ((values % 1 == 0) & (values.abs() < _EXACT)).all()
+    return values.astype(np.int64) if whole else values
+
+
+def _truths(cells: pd.Series) -> pd.Series | None:
+    """The column as 1 and 0, if it holds only true, false and gaps."""
+    known = cells[~cells.isin(GAPS)]
+    for part in (known.head(_PROBE_ROWS), known):
+        if part.empty or not part.str.lower().isin(_TRUTHS).all():
+            return None
+    values = (known.str.lower() == "true").reindex(cells.index)
+    return values if len(known) == len(cells) else values.astype(float)
+
+
+class Columns:
+    def __init__(self, sheet: Sheet, decimal: str | None = None) -> None:
+        self._sheet, self._numerals = sheet, Numerals(sheet, decimal)
+
+    def features(self, leave_out: Sequence[Any], text: Sequence[Any] = ()) -> pd.DataFrame:
+        sheet = self._sheet
+        left_out, texts = ({sheet.column(each).name for each in both} for both in (leave_out, text))
+        columns = {
+            name: _as_text(cells) if name in texts else self._inferred(cells)
+            for name, cells in sheet.cells.items()
+            if name not in left_out
+        }
+        if words := [str(name) for name, cells in columns.items() if cells.dtype == "str"]:
+            sheet.note(f"read as categories: {textwrap.shorten(', '.join(words), _NOTE_WIDTH)}")
+        if not columns:
+            raise InputError(f"{sheet.header}: no column is left to learn from")
+        return pd.DataFrame(columns, copy=False)
+
+    def features_like(self, train: pd.DataFrame) -> pd.DataFrame:
+        cells, columns = self._sheet.cells, {}
+        positions = find_columns(train, list(cells), self._sheet.header)
+        for (name, model), position in zip(train.items(), positions, strict=True):
+            column = cells.iloc[:, position]
+            if is_numeric(model):
+                columns[name] = self._numbers(column, "it held numbers in training")
+            else:
+                typed = not self._sheet.delimiter and not isinstance(model.dtype, pd.StringDtype)
+                columns[name] = column if typed else _as_text(column)
+        return pd.DataFrame(columns, copy=False)
+
+    def labels(self, name: Any) -> pd.Series:
+        """Whole numbers if that loses nothing, and otherwise text. Every row must have one."""
+        labels = self._spelled_labels(cells := self._sheet.column(name))
+        if labels.isna().any():
+            raise self._sheet.fault(cells, labels.isna(), "this row has no label")
+        if (count := labels.nunique()) > max(_FEW_CLASSES, min(MAX_CLASSES, len(labels) // 2)):
+            raise InputError(
+                f"{self._sheet.name}: column {cells.name!r} has {count:,} values in "
+                f"{len(labels):,} rows; a label must recur, and be one of at most {MAX_CLASSES:,}"
+            )
+        if labels.dtype.kind in "bf" and (labels := _narrowed(labels)).dtype.kind == "f":
+            if count > _FEW_CLASSES:
+                problem = "{} is one of many fractions, and a label must be a class"
+                raise self._sheet.fault(cells, labels % 1 != 0, problem)
+            labels = _as_text(labels)
+        if not is_numeric(labels):
+            self._note_odd_classes(labels.unique().tolist())
+        return labels
+
+    def labels_like(self, name: Any, classes: Sequence[Any]) -> pd.Series:
+        """The position of each label in `classes`: -1 for another label, and NaN for none."""
+        cells = self._sheet.column(name)
+        labels = self._spelled_labels(cells)
+        as_typed = {each: matches(each, classes) for each in cells.dropna().unique().tolist()}
+        as_read = {each: matches(each, classes, label_key) for each in labels.dropna().unique()}
+        first, second = (
+            column.astype(object).map({key: found[0] for key, found in table.items() if found})
+            for column, table in ((cells, as_typed), (labels, as_read))
+        )
+        codes = first.astype(float).fillna(second.astype(float))
+        if (unknown := codes.isna() & labels.notna()).any():
+            problem = "{} is no label of the training rows, so no prediction is right"
+            self._sheet.notes.append(str(self._sheet.fault(cells, unknown, problem)))
+        return codes.mask(unknown, -1)
+
+    def _spelled_labels(self, cells: pd.Series) -> pd.Series:
+        if not self._sheet.delimiter:
+            cells = cells.infer_objects()
+            return cells if is_numeric(cells) else _as_text(cells)
+        values, odd = self._numerals(cells)
+        codes = cells.str.match(r"0\d").any() or (values.abs() >= _EXACT).any()
+        return _as_text(cells) if odd.any() or codes or values.isna().all() else values
+
+    def _note_odd_classes(self, classes: list[str]) -> None:
+        spellings: dict[str, str] = {}
+        for each in classes:
+            if each in GAPS:
+                self._sheet.note(f"the label {each!r} counts as a class, not as a missing label")
+            if (other := spellings.setdefault(label_key(each), each)) != each:
+                self._sheet.note(f"the labels {other!r} and {each!r} count as two classes")
+
+    def _inferred(self, cells: pd.Series) -> pd.Series:
+        if not self._sheet.delimiter:
+            return self._numbers(cells) if is_numeric(cells) else cells
+        if (truths := _truths(cells)) is not None:
+            return truths
+        values, odd = self._numerals(cells)
+        numbers, others = values.count(), odd.sum()
+        if numbers and not others and cells[values.abs() >= _EXACT].str.isdigit().any():
+            return _as_text(cells)  # Codes this long would merge as floats.
+        if numbers and not others:
+            return _narrowed(values)
+        slip = others == 1 or values.nunique() > _FEW_VALUES
+        if numbers and numbers >= _MOSTLY * (numbers + others) and slip:
+            advice = "mend the cell, or name the column in `text` or `ignore`"
+            raise self._sheet.fault(cells, odd, f"{{}} is no finite number, unlike most; {advice}")
+        if numbers > others:
+            self._sheet.note(f"column {cells.name!r} has numbers, but text in row {odd.idxmax()}")
+        return _as_text(cells)
+
+    def _numbers(self, cells: pd.Series, reason: str = "") -> pd.Series:
+        if is_numeric(cells):
+            values, odd = cells, cells.isin([np.inf, -np.inf])
+        elif (truths := _truths(text := cells.astype("str").fillna(""))) is not None:
+            return truths
+        else:
+            values, odd = self._numerals(text)
+            values = _narrowed(values)
+        if odd.any():
+            raise self._sheet.fault(cells, odd, f"{{}} is no finite number; {reason}".strip("; "))
+        return values

@@ -1,0 +1,211 @@
+"""CSV and TSV: finding the delimiter and the header, and reading or refusing every row."""
+
+import codecs
+import contextlib
+import csv
+import io
+import itertools
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
+from pyarrow import csv as arrow_csv
+
+from pqverify.engine.errors import InputError
+from pqverify.tables.names import name_key
+from pqverify.tables.sheets import Sheet
+
+_DELIMITERS = ",;\t|"
+_HEAD_BYTES, _HEAD_ROWS = 2**22, 200
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The header is row `row`, from 1, below `title_rows` with text. The data starts at `start`."""
+
+    delimiter: str
+    names: list[str]
+    width: int
+    row: int
+    title_rows: int
+    start: int
+    expected_found: int
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _usual_width(rows: Sequence[Sequence[str]]) -> int:
+    widths = Counter(len(row) for row in rows if _filled(row))
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def _header_position(rows: list[list[str]], hits: list[int]) -> int:
+    """The first full row among those with the most expected names. A title is seldom full."""
+    filled, most = list(map(_filled, rows)), max(hits)
+    best = [position for position, count in enumerate(hits) if count == most]
+    widest = max(filled[position] for position in best)
+    position = next(each for each in best if 2 * filled[each] > widest)
+    as_full = [each for each in range(position) if filled[each] >= max(2, filled[position])]
+    # Below several full rows, a lone expected name is a value that happens to be spelled so.
+    return as_full[0] if most == 1 and filled[position] > 2 and len(as_full) > 2 else position
+
+
+def _layout(lines: list[bytes], delimiter: str, expected: set[str]) -> Layout | None:
+    texts = (line.decode(errors="replace") for line in lines)
+    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
+    rows, ends = [], []
+    with contextlib.suppress(csv.Error):  # The parser proper names what is wrong with a row.
+        for row in itertools.islice(reader, _HEAD_ROWS):
+            rows.append(row)
+            ends.append(reader.line_num)
+    if not any(map(_filled, rows)):
+        return None
+    hits = [len(expected.intersection(map(name_key, row))) if _filled(row) else -1 for row in rows]
+    position = _header_position(rows, hits)
+    names, below = [cell.strip() for cell in rows[position]], rows[position + 1 :]
+    named = max(index for index, name in enumerate(names) if name) + 1
+    # Some programs end the header, or every other row, with a delimiter.
+    width = usual if (usual := _usual_width(below)) >= named else named
+    if any(_filled(row[len(names) :]) for row in below):
+        width = len(names)
+    return Layout(
+        delimiter,
+        (names + [""] * width)[:width],
+        width,
+        position + 1,
+        sum(map(bool, map(_filled, rows[:position]))),
+        sum(map(len, lines[: ends[position]])),
+        hits[position],
+    )
+
+
+def find_layout(content: bytes, expected: Sequence[Any]) -> Layout | None:
+    """None if there is no text in the first rows."""
+    lines, keys = content[:_HEAD_BYTES].splitlines(keepends=True), set(map(name_key, expected))
+    layouts = list(filter(None, (_layout(lines, each, keys) for each in _DELIMITERS)))
+    if not content[:_HEAD_BYTES].strip(f"{_DELIMITERS} \r\n".encode()):
+        return None
+    return max(layouts, key=lambda each: (each.expected_found, each.width), default=None)
+
+
+_BLOCK_BYTES = 2**24
+
+
+def _decoded(content: bytes, name: str, encoding: str | None, notes: list[str]) -> str:
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    codec = encoding or ("UTF-16" if wide else "UTF-8")
+    try:
+        text = content.decode(codec)
+    except LookupError:
+        raise InputError(f"unknown encoding {encoding!r}") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        if encoding or wide or content.startswith(codecs.BOM_UTF8):
+            advice = "save it as UTF-8, or give its `encoding`"
+            raise InputError(f"{name}, line {line}: not {codec} text; {advice}") from None
+        notes.append(f"{name}: line {line} is not UTF-8, so the file was read as Windows-1252")
+        return _decoded(content, name, "Windows-1252", notes)
+    if "\0" in text:
+        raise InputError(f"{name} holds NUL bytes: it is no text table, or needs its `encoding`")
+    return text.lstrip("\ufeff")
+
+
+def _require_closed_quotes(content: bytes, layout: Layout, name: str) -> None:
+    """A stray quote would swallow the rows after it."""
+    edge = re.escape(layout.delimiter.encode()) + rb"\r\n"
+    quoted = re.compile(rb'"(?<![^%b]")(?:[^"]++|"")*+(" *(?![^%b]))?' % (edge, edge))
+    for cell in quoted.finditer(content, layout.start):
+        if cell[1] is None and len(cell[0].splitlines()) > 1:
+            line = len(content[: cell.start() + 1].splitlines())
+            raise InputError(f"{name}, line {line}: a quote opens and is never closed")
+
+
+def _parsed(content: bytes, layout: Layout, name: str) -> tuple[Any, list[int]]:
+    """The rows as text, and the numbers, from 1, of blank ones that are not among them."""
+    blank: list[int] = []
+    ragged: list[Any] = []
+
+    def on_odd_row(row: Any) -> str:
+        if row.text.replace(layout.delimiter, "").strip():
+            ragged.append(row)
+            return "error"
+        blank.append(row.number)
+        return "skip"
+
+    columns = list(map(str, range(layout.width)))
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(pa.py_buffer(content)[layout.start :]),
+            arrow_csv.ReadOptions(column_names=columns, use_threads=False, block_size=_BLOCK_BYTES),
+            arrow_csv.ParseOptions(
+                delimiter=layout.delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_odd_row,
+            ),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.large_string())),
+        )
+    except pa.ArrowInvalid as error:
+        if not ragged:
+            raise InputError(f"{name} cannot be read: {error}") from None
+        row = ragged[0]
+        raise InputError(
+            f"{name}, row {layout.row + row.number}: the header has {layout.width} cells and this "
+            f"row has {row.actual_columns}: {row.text[:80]!r}"
+        ) from None
+    return table, blank
+
+
+def _trimmed(column: Any) -> Any:
+    """A quote after a space is no quote to the parser, but it is to whoever typed it."""
+    if compute.any(compute.starts_with(column, ' "')).as_py():
+        column = compute.replace_substring_regex(column, r'^ +"([^"]*)" *$', r"\1")
+    return compute.utf8_trim_whitespace(column)
+
+
+def read_delimited(
+    content: bytes, name: str, expected: Sequence[Any], encoding: str | None
+) -> Sheet:
+    notes: list[str] = []
+    text = _decoded(content, name, encoding, notes)
+    # Neither a non-breaking space nor an accent stored apart shows, so neither makes a new value.
+    content = unicodedata.normalize("NFC", text.replace("\u00a0", " ")).encode()
+    if (layout := find_layout(content, expected)) is None:
+        raise InputError(f"{name} is empty")
+    if layout.start == len(content):
+        return Sheet(name, pd.DataFrame(columns=layout.names))
+    _require_closed_quotes(content, layout, name)
+    table, blank = _parsed(content, layout, name)
+    cells = pa.table(list(map(_trimmed, table.columns)), table.column_names).to_pandas()
+    numbers = np.delete(np.arange(1, len(cells) + len(blank) + 1), np.array(blank, dtype=int) - 1)
+    cells.index, cells.columns = layout.row + numbers, layout.names
+    filled = (cells != "").any(axis=1)
+    cells = cells if filled.all() else cells[filled]
+
+    def read_by_pandas() -> pd.DataFrame:
+        skipped = np.setdiff1d(np.arange(cells.index[-1]), cells.index - 1).tolist()
+        options = {
+            "sep": layout.delimiter,
+            "header": None,
+            "skiprows": skipped,
+            "nrows": len(cells),
+        }
+        frame = pd.read_csv(io.StringIO(text), low_memory=False, **options)
+        return frame.set_axis(layout.names, axis=1)
+
+    sheet = Sheet(name, cells, layout.delimiter, layout.row, notes, read_by_pandas)
+    if layout.title_rows:
+        sheet.note(f"the header is in row {layout.row}; the text above it was skipped")
+    if (jumps := np.diff(cells.index, prepend=layout.row) - 1).any():
+        count, first = int(jumps.sum()), layout.row + 1 + (jumps > 0).argmax()
+        sheet.note(f"skipped {count:,} empty row{'s' * (count > 1)}, from row {first}")
+    return sheet

@@ -1,0 +1,103 @@
+"""From a file or a DataFrame to a sheet."""
+
+import dataclasses
+import io
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+from pqverify.engine.errors import InputError, LimitError, require_count
+from pqverify.tables.delimited import read_delimited
+from pqverify.tables.sheets import Sheet
+
+MAX_ROWS = 20_000_000
+MAX_CELLS = 500_000_000
+MAX_BYTES = 4 * 2**30
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a workbook or a zip archive",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"\x1f\x8b": "a gzip archive",
+}
+
+
+def _require_within_limits(name: str, rows: int, columns: int) -> None:
+    require_count(f"the number of rows in {name}", rows, least=0, most=MAX_ROWS)
+    require_count(f"the number of cells in {name}", rows * columns, least=0, most=MAX_CELLS)
+
+
+def _content(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise LimitError(f"{path} is past the limit of {MAX_BYTES >> 30} GiB")
+        if path.is_char_device():
+            raise InputError(f"{path} is a device, not a table")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _typed_sheet(name: str, frame: pd.DataFrame) -> Sheet:
+    return Sheet(name, frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
+
+
+def _read_parquet(content: bytes, name: str) -> Sheet:
+    try:
+        file = parquet.ParquetFile(pa.BufferReader(content))
+        _require_within_limits(name, file.metadata.num_rows, file.metadata.num_columns)
+        table = file.read()
+        for position, column in enumerate(table.schema):
+            if pa.types.is_nested(column.type):
+                raise InputError(f"{name}: column {column.name!r} holds lists or records")
+            if pa.types.is_decimal(column.type):
+                table = table.set_column(position, column.name, table[position].cast("float64"))
+            elif pa.types.is_temporal(column.type):  # As it would be in a CSV file.
+                table = table.set_column(position, column.name, table[position].cast("string"))
+        # An empty cell would turn whole numbers into floats, in which long codes merge.
+        frame = table.to_pandas(ignore_metadata=True)
+        for title, column in zip(table.column_names, table.columns, strict=True):
+            if (
+                pa.types.is_integer(column.type)
+                and column.null_count
+                and frame[title].abs().max() >= 2**53
+            ):
+                frame[title] = column.cast("string").to_pandas()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{name} is a damaged Parquet file: {error}") from None
+    sheet = _typed_sheet(name, frame.loc[:, ~frame.columns.str.startswith("__index_level_")])
+    return dataclasses.replace(sheet, read_by_pandas=lambda: pd.read_parquet(io.BytesIO(content)))
+
+
+def _read_file(path: Path, expected: Sequence[Any], encoding: str | None) -> Sheet:
+    content = _content(path)
+    for signature, kind in _OTHER_FORMATS.items():
+        if content.startswith(signature):
+            raise InputError(f"{path} is {kind}; save the table as CSV, TSV or Parquet")
+    if content.startswith(b"PAR1") and b"\0" in content:
+        return _read_parquet(content, str(path))
+    return read_delimited(content, str(path), expected, encoding)
+
+
+def read_sheet(source: Any, expected: Sequence[Any], encoding: str | None = None) -> Sheet:
+    """`expected` names columns that the header should have, which helps to find it."""
+    if isinstance(source, pd.DataFrame):
+        sheet = _typed_sheet("the table", source)
+    elif isinstance(source, str | os.PathLike):
+        sheet = _read_file(Path(source), expected, encoding)
+    else:
+        raise InputError(f"a table is a path or a DataFrame, not a {type(source).__name__}")
+    _require_within_limits(sheet.name, *sheet.cells.shape)
+    if not len(sheet.cells):
+        raise InputError(f"{sheet.name} is empty: it has no rows below its header")
+    unnamed = [name == "" for name in sheet.cells]
+    for position in (position for position, lacks in enumerate(unnamed) if lacks):
+        if (sheet.cells.iloc[:, position] != "").any():
+            sheet.note(f"column {position + 1} has no name, and was left out")
+    cells = sheet.cells.loc[:, [not lacks for lacks in unnamed]]
+    if len(repeated := cells.columns[cells.columns.duplicated()]):
+        raise InputError(f"{sheet.header}: two columns are named {repeated[0]!r}")
+    return dataclasses.replace(sheet, cells=cells)

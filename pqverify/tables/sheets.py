@@ -1,0 +1,58 @@
+"""A table as it was saved, before its text is read as numbers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from pqverify.engine.errors import InputError
+from pqverify.tables.names import find_column, find_columns
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The index of `cells` has each row's number, as a spreadsheet would show it.
+
+    `delimiter` is empty if the source stores types. `notes` gathers what was skipped or assumed.
+    """
+
+    name: str
+    cells: pd.DataFrame
+    delimiter: str = ""
+    header_row: int | None = None
+    notes: list[str] = field(default_factory=list)
+    read_by_pandas: Callable[[], pd.DataFrame] | None = None
+
+    def other_readings(self, ours: pd.DataFrame) -> list[pd.DataFrame]:
+        """The same columns as `pandas.read_csv` gives them, and with only our numbers kept."""
+        try:
+            theirs = self.read_by_pandas and self.read_by_pandas()
+        except ValueError:  # No model can have been fitted to what pandas cannot read.
+            return []
+        if theirs is None or len(theirs) != len(ours):
+            return []
+        theirs = theirs.iloc[:, find_columns(ours, list(theirs), self.header)]
+        theirs = theirs.set_axis(ours.columns, axis=1).set_axis(ours.index)
+        mixed = theirs.copy()
+        numbers = list(ours.select_dtypes(["number", "bool"]))
+        mixed[numbers] = ours[numbers]
+        return [] if theirs.equals(ours) else [theirs, mixed]
+
+    @property
+    def header(self) -> str:
+        return f"{self.name}, header in row {self.header_row}" if self.header_row else self.name
+
+    def column(self, wanted: Any) -> pd.Series:
+        return self.cells.iloc[:, find_column(wanted, list(self.cells), self.header)]
+
+    def fault(self, column: pd.Series, wrong: Any, problem: str) -> InputError:
+        """An error for the first of the `wrong` cells, whose value fills {} in `problem`."""
+        rows = column.index[wrong]
+        others = f" ({len(rows):,} such rows)" * (len(rows) > 1)
+        value = repr(str(column[rows[0]])[:60])
+        place = f"{self.name}, row {rows[0]}, column {column.name!r}{others}"
+        return InputError(f"{place}: {problem.replace('{}', value)}")
+
+    def note(self, message: str) -> None:
+        self.notes.append(f"{self.name}: {message}")

@@ -1,0 +1,97 @@
+"""A user's labelled rows: as a DataFrame for estimators, and as floats for slicing."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pqverify.engine.arrays import Floats, Integers, Mask
+from pqverify.engine.seeds import derive_rng
+from pqverify.tables.names import label_key, name_key
+
+_ISO_DATE = r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d.*)?"
+_EPOCH = pd.Timestamp(0, tz="UTC")
+_NUMBER = re.compile(r"(?<![\w.])\d+\.\d*(?:e[-+]?\d+)?|(?<![\w.])\d{3,}")
+
+
+@dataclass(frozen=True)
+class Column:
+    """As a float, a text cell is its position in `categories`, and a date is seconds since 1970."""
+
+    name: Any
+    categories: list[str] | None = None
+    dated: bool = False
+
+
+def seconds_of(dates: Any) -> Any:
+    """NaN for what is no ISO date."""
+    parsed = pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce")
+    return (parsed - _EPOCH).total_seconds()
+
+
+def _as_floats(name: Any, cells: pd.Series) -> tuple[Column, Any]:
+    long_codes = cells.dtype.kind in "iu" and cells.abs().max() >= 2**53
+    if cells.dtype.kind in "biuf" and not long_codes:
+        return Column(name), cells.to_numpy(float, na_value=np.nan)
+    codes, distinct = pd.factorize(cells)
+    texts = pd.Index(distinct).astype(str)
+    if len(texts) and texts.str.fullmatch(_ISO_DATE).all() and not seconds_of(texts).hasnans:
+        return Column(name, dated=True), np.append(seconds_of(texts), np.nan)[codes]
+    return Column(name, texts.tolist()), np.where(codes < 0, np.nan, codes)
+
+
+class Table:
+    """`points` has NaN for an empty cell. `codes` are positions in `classes`, which are sorted.
+
+    The search sees half of the rows, and the others are `held_back` to confirm what it finds.
+    Which rows those are, and the `digest`, do not depend on the order of rows or columns.
+    `readings` are other ways to read the same file, on which a model may have been fitted.
+    """
+
+    def __init__(
+        self, frame: pd.DataFrame, labels: pd.Series, readings: Sequence[pd.DataFrame] = ()
+    ) -> None:
+        self.frame, self.readings, self.names = frame, readings, list(frame)
+        self.columns, cells = zip(*(_as_floats(*each) for each in frame.items()), strict=True)
+        self.points: Floats = np.array(cells, dtype=float).T
+        codes, classes = pd.factorize(labels, sort=True)
+        self.codes: Integers = codes
+        self.classes = np.asarray(classes)
+        hashes = self._row_hashes()
+        order = np.argsort(hashes, kind="stable")
+        self.digest = hashlib.blake2b(hashes[order].tobytes(), digest_size=16).hexdigest()
+        self.shuffled: Integers = order[derive_rng(self.digest).permutation(len(self))]
+        self.held_back: Mask = np.zeros(len(self), dtype=bool)
+        self.held_back[self.shuffled[: len(self) // 2]] = True
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @property
+    def by_name(self) -> list[int]:
+        return sorted(range(len(self.names)), key=lambda each: name_key(self.names[each]))
+
+    def _row_hashes(self) -> Any:
+        labels = np.array([label_key(each) for each in self.classes], dtype=object)
+        parts = [pd.util.hash_array(labels)[self.codes]]
+        for position in self.by_name:
+            cells, texts = self.points[:, position], self.columns[position].categories
+            if texts is None:  # Readers of text may differ in the last digits of a float.
+                mantissas, exponents = np.frexp(np.nan_to_num(cells, nan=np.pi))
+                parts.append(np.ldexp(mantissas.round(10), exponents) + 0.0)
+            else:
+                hashed = pd.util.hash_array(np.array([*texts, ""], dtype=object))
+                parts.append(hashed[np.nan_to_num(cells, nan=-1).astype(int)])
+        rows = pd.DataFrame(dict(enumerate(parts)))
+        return pd.util.hash_pandas_object(rows, index=False).to_numpy()
+
+    def without_cells(self, message: str) -> str:
+        """An error message of the model's, with what may be a cell of the table blanked out."""
+        words = {word for each in self.columns for word in each.categories or () if word in message}
+        for word in sorted(words, key=len, reverse=True):
+            message = re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", "<cell>", message)
+        return _NUMBER.sub("<number>", re.sub(r"\d{4}-\d\d-\d\d", "<date>", message))

@@ -1,0 +1,1 @@
+"""Where the runs are done: in local processes, or on a Dask cluster."""
