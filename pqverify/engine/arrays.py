@@ -71,3 +71,38 @@ def require_finite(name: str, values: Floats) -> None:
 def as_finite(name: str, values: Any, shape: tuple[int, ...] | None = None) -> Floats:
     require_finite(name, array := as_reals(name, values, shape))
     return array
+
+
+def as_rows(
+    name: str, X: ArrayLike, *, dim: int | None = None, least: int = 1, finite: bool = False
+) -> Floats:
+    """`X` in float64, with at least `least` rows and, if it is given, `dim` columns."""
+    given = as_array(name, X)
+    if given.dtype.kind == "f" and given.dtype.itemsize > 8:
+        raise InputError(f"{name} must be rows of real numbers that fit float64")
+    rows = as_reals(name, given)
+    if rows.ndim != 2 or not rows.shape[1]:
+        raise InputError(f"{name} must have shape (rows, columns), not {rows.shape}")
+    if dim not in (None, rows.shape[1]):
+        raise InputError(f"{name} has {rows.shape[1]} columns, and must have {dim}")
+    if len(rows) < least:
+        raise InputError(f"{name} has {len(rows)} rows, and needs at least {least}")
+    if finite and not (is_finite := np.isfinite(rows)).all():
+        raise InputError(f"row {is_finite.all(axis=1).argmin()} of {name} holds NaN or infinity")
+    return rows
+
+
+def one_a_row(y: ArrayLike, X: Floats, name: str = "y") -> Any:
+    if (labels := np.asarray(y)).shape != (len(X),):
+        raise InputError(f"{name} has shape {labels.shape}, and must hold one label a row of X")
+    return labels
+
+
+def as_signs(y: ArrayLike, X: Floats, name: str = "y", *, zero: bool = False) -> Integers:
+    """Labels that are -1 or +1 or, if `zero` allows it, 0."""
+    labels = one_a_row(y, X, name)
+    if not (valid := (labels == 1) | (labels == -1) | ((labels == 0) & zero)).all():
+        found = labels[~valid].tolist()[0]
+        advice = "; map 0/1 labels with 2*y - 1" * (found == 0)
+        raise InputError(f"{name} must be -1 or +1, not {found!r}{advice}")
+    return np.asarray(labels, dtype=np.int64)
