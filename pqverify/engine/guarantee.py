@@ -124,6 +124,8 @@ class Guarantee(abc.ABC):
         The share of alpha for the test of the runs. The guarantee answers for the rest.
     strategy
         The Hypothesis strategy that its cases come from, if any. It is not sent to workers.
+    first_cases
+        Cases that the search tries before its own, such as the worst of an earlier audit.
     settings
         The options as JSON data, with an object of the user's saved as "python:" and its name.
     """
@@ -136,6 +138,7 @@ class Guarantee(abc.ABC):
     alpha_share = 1.0
     options: Any
     strategy: Any = None
+    first_cases: Sequence[Case] = ()
 
     def __init__(
         self, subject: Subject, given: Mapping[str, Any], declared: Mapping[str, Option]
@@ -156,7 +159,7 @@ class Guarantee(abc.ABC):
         needed = {
             name: each for name, each in self.options.items() if not self.declared[name].for_search
         }
-        return vars(self) | {"given": {}, "options": needed, "strategy": None}
+        return vars(self) | {"given": {}, "options": needed, "strategy": None, "first_cases": ()}
 
     def _as_saved(self, name: str) -> Any:
         if not self.declared[name].names_own(value := self.given[name]):

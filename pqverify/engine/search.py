@@ -30,6 +30,8 @@ _SPRINT_PACE = 4.0
 # A case whose loss came to this share of its limit is run again, this often and after this wait.
 _NEAR_MISS, _NEAR_MISS_RUNS, _NEAR_MISS_WAIT = 0.6, 6, 3
 _NEIGHBOURS, _NEIGHBOUR_WAIT = 3, 8
+# A case that is known to be hard is worth more than one run, which it might pass by luck.
+_FIRST_CASE_RUNS = 4
 _CONTENDERS = 16
 _FORESIGHT_LAG = 12
 _MAX_SKIPPED = 500
@@ -75,7 +77,9 @@ class Search:
     def __init__(self, runs: Runs, min_budget: int) -> None:
         self._runs, self._guarantee, self._min_budget = runs, runs.guarantee, min_budget
         self._options = self._guarantee.options
-        self._queue = SearchQueue(self._guarantee.cases(self._options["seed"]))
+        own_cases = self._guarantee.cases(self._options["seed"])
+        first_cases = [*self._guarantee.first_cases] * _FIRST_CASE_RUNS
+        self._queue = SearchQueue(itertools.chain(first_cases, own_cases))
         self._ranking, self._names = Ranking(), itertools.count()
         self._favourite: Prospect | None = None
         self._sprinter: Candidate | None = None
