@@ -16,7 +16,7 @@ from pqverify.engine.runs import Setup
 from pqverify.workers import dask_worker
 from pqverify.workers.shipping import shipped
 
-_CONNECT_SECONDS = 4
+_CONNECT_SECONDS, _FETCH_SECONDS = 4, 10
 _FIRST_WORKER_SECONDS, _NEXT_WORKER_SECONDS = 10, 120
 _POLL_SECONDS, _CENSUS_SECONDS = 0.05, 1.0
 _QUICK_SECONDS, _QUICK_DEPTH = 0.1, 4
@@ -74,7 +74,11 @@ class ClusterPool:
             return []
         key, task, worker, sent = self._running.pop(future)
         try:
-            result = future.result()
+            # If its worker dies before the result is fetched, Dask would wait for that worker.
+            result = self._client.sync(
+                lambda: self._client.gather(future, asynchronous=True),
+                callback_timeout=_FETCH_SECONDS,
+            )
         except PQVerifyError:
             raise
         except Exception as error:  # The cluster's trouble, never the task's: that gives `Fault`.
