@@ -10,12 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from pqverify.density.classes import all_subsets, intervals, thresholds
+from pqverify.density import (
+    FiniteSets,
+    all_subsets,
+    intervals,
+    noisy_cube_family,
+    ternary_family,
+    thresholds,
+)
 from pqverify.density.families import Family, make_family
 from pqverify.density.matrices import as_indices
-from pqverify.density.separations.finite_sets import FiniteSets
-from pqverify.density.separations.noisy_cube import noisy_cube_family
-from pqverify.density.separations.ternary import ternary_family
 from pqverify.engine.arrays import Integers, Rng
 from pqverify.engine.drawing import Drawn
 from pqverify.engine.errors import InputError
