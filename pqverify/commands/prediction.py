@@ -17,13 +17,11 @@ from pqverify.engine.errors import InputError, look_up, require_count, require_p
 from pqverify.engine.loading import Subject
 from pqverify.learners.pq_classifier import METHODS, FewRowsWarning, PQClassifier
 from pqverify.reporting.prediction_text import Mistakes, PredictionResult
-from pqverify.tables.columns import Columns
+from pqverify.tables.columns import ColumnReader
+from pqverify.tables.files import is_predictions, read_sheet, require_known_format, write_table
 from pqverify.tables.fitted import best_reading, columns_for, is_fitted
-from pqverify.tables.names import label_key, matches
-from pqverify.tables.reading import read_sheet
-from pqverify.tables.writing import is_predictions, require_known_format, write_table
+from pqverify.tables.sheets import label_key, matches
 
-_READING_ROWS = 2000
 _FITTED_NOTE = (
     "your model was already fitted, and is used as it is; the rejection bound holds if it was "
     "not fitted to the training table's rows"
@@ -85,10 +83,10 @@ def predict(
         inputs = [each for each in (train, test, code_file) if isinstance(each, str | os.PathLike)]
         require_writable(out, is_predictions, map(Path, inputs))
     train_sheet = read_sheet(train, [label], encoding)
-    train_columns = Columns(train_sheet, decimal)
+    train_columns = ColumnReader(train_sheet, decimal)
     y, X = train_columns.labels(label), train_columns.features([label, *ignore], text)
     test_sheet = read_sheet(test, list(X), encoding)
-    test_columns = Columns(test_sheet, decimal)
+    test_columns = ColumnReader(test_sheet, decimal)
     X_test, classes, truth = test_columns.features_like(X), y.unique().tolist(), None
     if matches(y.name, [name for name in test_sheet.cells if name not in X]):
         truth = test_columns.labels_like(y.name, classes).to_numpy()
@@ -98,8 +96,7 @@ def predict(
             [*each.other_readings(ours), ours]
             for each, ours in ((train_sheet, X), (test_sheet, X_test))
         ]
-        rows = slice(0, None, 1 + len(y) // _READING_ROWS)
-        best = best_reading(estimator, [each.iloc[rows] for each in readings[0]], y.iloc[rows])
+        best = best_reading(estimator, readings[0], y, np.arange(len(y)))
         # Where a file has only one reading, all agree on it.
         X, X_test = (columns_for(estimator, each[min(best, len(each) - 1)]) for each in readings)
         known = np.asarray(getattr(estimator, "classes_", classes)).tolist()
@@ -117,9 +114,7 @@ def predict(
     notes += filter(None, [model.shortage_])
     if out is not None:
         with replacing(out) as file:
-            write_table(
-                pd.DataFrame({"prediction": predictions, "selected": selected}), file, out.suffix
-            )
+            write_table({"prediction": predictions, "selected": selected}, file, out.suffix)
     return PredictionResult(
         predictions=predictions,
         selected=selected,

@@ -54,12 +54,9 @@ def fresh_clone(estimator: Any, rng: Rng | None = None) -> Any:
 
 
 def _wants_test_rows(model: Any) -> bool:
-    last = model[-1] if getattr(model, "steps", ()) else model
-    return (
-        _wants_test_rows(last)
-        if last is not model
-        else "X_test" in inspect.signature(model.fit).parameters
-    )
+    if getattr(model, "steps", ()):
+        return _wants_test_rows(model[-1])
+    return "X_test" in inspect.signature(model.fit).parameters
 
 
 def _at_last_step(pipeline: Any, X: Any) -> Any:
@@ -71,9 +68,8 @@ def fitted_clone(estimator: Any, X: Any, y: Any, X_test: Any, rng: Rng) -> Any:
     model = fresh_clone(estimator, rng)
     if X_test is None or not _wants_test_rows(model):
         model.fit(X, y)
-        if X_test is not None and _wants_test_rows(
-            best := getattr(model, "best_estimator_", model)
-        ):
+        best = getattr(model, "best_estimator_", model)
+        if X_test is not None and _wants_test_rows(best):
             model.best_estimator_ = fitted_clone(best, X, y, X_test, rng)
     elif getattr(model, "steps", ()):  # A pipeline would pass `X_test` on untransformed.
         front, (name, last) = model[:-1], model.steps[-1]
@@ -102,10 +98,5 @@ def selector_of(model: Any) -> Callable[..., Any] | None:
 def labels_of(model: Any, X: Any) -> Any:
     """Its predictions, with +1 where scikit-fallback has put the label that marks a fallback."""
     labels = np.asarray(model.predict(X))
-    if (
-        hasattr(model, "select")
-        or np.isin(labels, (-1, 1)).all()
-        or not (select := selector_of(model))
-    ):
-        return labels
-    return np.where(select(X), labels, 1)
+    marked = not hasattr(model, "select") and not np.isin(labels, (-1, 1)).all()
+    return np.where(select(X), labels, 1) if marked and (select := selector_of(model)) else labels

@@ -15,19 +15,23 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng, usual_float_errors
 from pqverify.engine.errors import InputError, look_up, require_probability
-from pqverify.learners.selective.boosted import LeafValue
+from pqverify.learners.selective.algorithms import RejectronScore, TDSBoostScore
 from pqverify.learners.selective.calibration import calibrate, held_out_count, rows_needed
-from pqverify.learners.selective.drivers import column_shares
 from pqverify.learners.selective.encoding import Encoder
-from pqverify.learners.selective.evidence import Evidence, Score
-from pqverify.learners.selective.models import default_estimator, fitted, probabilities
-from pqverify.learners.selective.risk import Risk
-from pqverify.learners.selective.rivals import Dispute
+from pqverify.learners.selective.models import (
+    Samples,
+    Score,
+    default_estimator,
+    fitted,
+    probabilities,
+)
+from pqverify.learners.selective.risk import RiskScore
+from pqverify.learners.selective.shift import column_shares
 
-METHODS: dict[str, Callable[[Evidence], Score]] = {
-    "risk": Risk,
-    "tdsboost": LeafValue,
-    "rejectron": Dispute,
+METHODS: dict[str, Callable[[Samples], Score]] = {
+    "risk": RiskScore,
+    "tdsboost": TDSBoostScore,
+    "rejectron": RejectronScore,
 }
 # The score is learnt from samples of this size, so its cost does not grow with the table.
 SAMPLE_ROWS = 5000
@@ -47,11 +51,9 @@ def _sample(X: Any, rng: Rng) -> Any:
     return _take(X, np.sort(rng.permutation(X.shape[0])[:SAMPLE_ROWS]))
 
 
-def _is_regressor(estimator: Any) -> bool:
-    return isinstance(estimator, BaseEstimator) and get_tags(estimator).estimator_type not in (
-        "classifier",
-        None,
-    )
+def _is_classifier(estimator: Any) -> bool:
+    kind = get_tags(estimator).estimator_type if isinstance(estimator, BaseEstimator) else None
+    return hasattr(estimator, "predict") and kind in ("classifier", None)
 
 
 def _labels(y: Any) -> Any:
@@ -137,29 +139,21 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_consistent_length(X, y)
         X_test = _take(X, slice(0)) if X_test is None else self._checked(X_test)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        if (self.estimator is not None and not hasattr(self.estimator, "predict")) or _is_regressor(
-            self.estimator
-        ):
+        if self.estimator is not None and not _is_classifier(self.estimator):
             raise InputError(f"{type(self.estimator).__name__} is no scikit-learn classifier")
         frozen = isinstance(self.estimator, FrozenEstimator)
-        self.classes_ = (
-            np.union1d(y, getattr(self.estimator, "classes_", y)) if frozen else np.unique(y)
-        )
+        self.classes_ = np.union1d(y, getattr(self.estimator, "classes_", y) if frozen else y)
         self.rows_needed_ = rows_needed(rate, confidence)
         self.held_out_rows_ = held_out_count(len(y), rate, confidence)
         held_out, kept = map(np.sort, np.split(rng.permutation(len(y)), [self.held_out_rows_]))
-        evidence = self._fit_estimator(_take(X, kept), y[kept], X_test, rng)
-        self._score = method(evidence) if len(kept) > 1 else None
+        samples = self._fit_estimator(_take(X, kept), y[kept], X_test, rng)
+        self._score = method(samples) if len(kept) > 1 else None
         scores = self._scores(_take(X, held_out))
-        harmless, share = (
-            (self._score.harmless, self._score.budget_share) if self._score else (0, 1)
-        )
-        calibration = calibrate(scores, rate * share, confidence, harmless)
+        floor = self._score.min_threshold if self._score else 0
+        share = self._score.budget_share if self._score else 1
+        threshold, bound = calibrate(scores, rate * share, confidence, floor)
         # The threshold is some row's score, and its copies must pass however their batch rounds.
-        self.threshold_, self.rejection_bound_ = (
-            calibration.threshold + _ROUNDING,
-            calibration.bound,
-        )
+        self.threshold_, self.rejection_bound_ = threshold + _ROUNDING, bound
         self.shortage_ = self._shortage(len(y)) if len(y) < self.rows_needed_ else None
         if self.shortage_:
             warnings.warn(self.shortage_, FewRowsWarning, stacklevel=2)
@@ -199,19 +193,15 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", np.arange(len(shares))).tolist()
         return {names[each]: float(shares[each]) for each in np.argsort(-shares) if shares[each]}
 
-    def _fit_estimator(self, X: Any, y: Any, X_test: Any, rng: Rng) -> Evidence:
-        estimator = (
-            default_estimator(len(y), len(self.classes_))
-            if self.estimator is None
-            else self.estimator
-        )
+    def _fit_estimator(self, X: Any, y: Any, X_test: Any, rng: Rng) -> Samples:
+        if (estimator := self.estimator) is None:
+            estimator = default_estimator(len(y), len(self.classes_))
         self.estimator_ = fitted(estimator, X, y, int(rng.integers(2**31)))
         rows = _sample(np.arange(len(y)), rng)
         X, X_test = _take(X, rows), _sample(X_test, rng)
         self._encoder = Encoder().fit(X, X_test=X_test)
         self._train_points = self._encoder.transform(X)
-        return Evidence(
-            estimator=estimator,
+        return Samples(
             model=self.estimator_,
             model_rows=len(y),
             classes=self.classes_,
@@ -243,14 +233,9 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         names = list(X.columns) if as_given else None
         if reset:
             self._column_names = names
-        elif (
-            names
-            and self._column_names not in (None, names)
-            and not hasattr(self, "feature_names_in_")
-        ):
-            raise InputError(
-                f"the columns are {names}, and in `fit` they were {self._column_names}"
-            )
+        known = None if hasattr(self, "feature_names_in_") else self._column_names
+        if names and known not in (None, names):
+            raise InputError(f"the columns are {names}, and in `fit` they were {known}")
         checks = {"dtype": None, "accept_sparse": "csr", "ensure_all_finite": False}
         return validate_data(self, X, reset=reset, skip_check_array=as_given, **checks)
 

@@ -11,6 +11,7 @@ from pqverify.reporting import document as doc
 from pqverify.reporting.pictures.counterexamples import counterexample_picture
 
 _DEFAULTS = {name: option.default for name, option in declared(AuditOptions).items()}
+_DEFAULT_BUDGETS = DEFAULT_BUDGET, BUDGET_EXTENSION * DEFAULT_BUDGET
 
 
 def status_of(result: AuditResult) -> str:
@@ -26,10 +27,7 @@ def _command(result: AuditResult) -> doc.Line | None:
     params = settings.pop("params", {})
     if settings.get("max_budget") == settings.get("budget"):
         settings.pop("max_budget", None)
-    elif (settings.get("budget"), settings.get("max_budget")) == (
-        DEFAULT_BUDGET,
-        BUDGET_EXTENSION * DEFAULT_BUDGET,
-    ):
+    elif (settings.get("budget"), settings.get("max_budget")) == _DEFAULT_BUDGETS:
         del settings["budget"], settings["max_budget"]
     named = ":" in result.learner and not any(
         str(v).startswith("python:") for v in settings.values()

@@ -1,6 +1,5 @@
 """CSV and TSV: finding the delimiter and the header, and reading or refusing every row."""
 
-import codecs
 import contextlib
 import csv
 import io
@@ -15,12 +14,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from bs4.dammit import UnicodeDammit
 from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
 from pqverify.engine.errors import InputError
-from pqverify.tables.names import name_key
-from pqverify.tables.sheets import Sheet
+from pqverify.tables.sheets import Sheet, name_key
 
 _DELIMITERS = ",;\t|"
 _HEAD_BYTES, _HEAD_ROWS = 2**22, 200
@@ -32,7 +31,6 @@ class Layout:
 
     delimiter: str
     names: list[str]
-    width: int
     row: int
     title_rows: int
     start: int
@@ -66,7 +64,7 @@ def _layout(lines: list[bytes], delimiter: str, expected: set[str]) -> Layout | 
     with contextlib.suppress(csv.Error):  # The parser proper names what is wrong with a row.
         for row in itertools.islice(reader, _HEAD_ROWS):
             rows.append(row)
-            ends.append(reader.line_num)
+            ends.append(sum(map(len, lines[: reader.line_num])))
     if not any(map(_filled, rows)):
         return None
     hits = [len(expected.intersection(map(name_key, row))) if _filled(row) else -1 for row in rows]
@@ -77,15 +75,9 @@ def _layout(lines: list[bytes], delimiter: str, expected: set[str]) -> Layout | 
     width = usual if (usual := _usual_width(below)) >= named else named
     if any(_filled(row[len(names) :]) for row in below):
         width = len(names)
-    return Layout(
-        delimiter,
-        (names + [""] * width)[:width],
-        width,
-        position + 1,
-        sum(map(bool, map(_filled, rows[:position]))),
-        sum(map(len, lines[: ends[position]])),
-        hits[position],
-    )
+    titles, start = sum(_filled(row) > 0 for row in rows[:position]), ends[position]
+    names = (names + [""] * width)[:width]
+    return Layout(delimiter, names, position + 1, titles, start, hits[position])
 
 
 def find_layout(content: bytes, expected: Sequence[Any]) -> Layout | None:
@@ -94,28 +86,22 @@ def find_layout(content: bytes, expected: Sequence[Any]) -> Layout | None:
     layouts = list(filter(None, (_layout(lines, each, keys) for each in _DELIMITERS)))
     if not content[:_HEAD_BYTES].strip(f"{_DELIMITERS} \r\n".encode()):
         return None
-    return max(layouts, key=lambda each: (each.expected_found, each.width), default=None)
+    return max(layouts, key=lambda each: (each.expected_found, len(each.names)), default=None)
 
 
 _BLOCK_BYTES = 2**24
 
 
 def _decoded(content: bytes, name: str, encoding: str | None, notes: list[str]) -> str:
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    codec = encoding or ("UTF-16" if wide else "UTF-8")
-    try:
-        text = content.decode(codec)
-    except LookupError:
-        raise InputError(f"unknown encoding {encoding!r}") from None
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        if encoding or wide or content.startswith(codecs.BOM_UTF8):
-            advice = "save it as UTF-8, or give its `encoding`"
-            raise InputError(f"{name}, line {line}: not {codec} text; {advice}") from None
-        notes.append(f"{name}: line {line} is not UTF-8, so the file was read as Windows-1252")
-        return _decoded(content, name, "Windows-1252", notes)
-    if "\0" in text:
-        raise InputError(f"{name} holds NUL bytes: it is no text table, or needs its `encoding`")
+    tried = [encoding.lower()] if encoding else ["utf-8", "windows-1252"]
+    decoded = UnicodeDammit(content, user_encodings=tried)
+    used, text = decoded.original_encoding, decoded.unicode_markup or ""
+    allowed = [marked] if (marked := decoded.detector.sniffed_encoding) else tried
+    if text and (used not in allowed or decoded.contains_replacement_characters or "\0" in text):
+        advice = "save it as UTF-8, or give its `encoding`"
+        raise InputError(f"{name} holds NUL bytes or is not {' or '.join(allowed)} text; {advice}")
+    if used in tried[1:]:
+        notes.append(f"{name} is not UTF-8, so it was read as Windows-1252")
     return text.lstrip("\ufeff")
 
 
@@ -141,7 +127,7 @@ def _parsed(content: bytes, layout: Layout, name: str) -> tuple[Any, list[int]]:
         blank.append(row.number)
         return "skip"
 
-    columns = list(map(str, range(layout.width)))
+    columns = list(map(str, range(len(layout.names))))
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(pa.py_buffer(content)[layout.start :]),
@@ -159,7 +145,7 @@ def _parsed(content: bytes, layout: Layout, name: str) -> tuple[Any, list[int]]:
             raise InputError(f"{name} cannot be read: {error}") from None
         row = ragged[0]
         raise InputError(
-            f"{name}, row {layout.row + row.number}: the header has {layout.width} cells and this "
+            f"{name}, row {layout.row + row.number}: the header has {len(columns)} cells and this "
             f"row has {row.actual_columns}: {row.text[:80]!r}"
         ) from None
     return table, blank
@@ -193,13 +179,8 @@ def read_delimited(
 
     def read_by_pandas() -> pd.DataFrame:
         skipped = np.setdiff1d(np.arange(cells.index[-1]), cells.index - 1).tolist()
-        options = {
-            "sep": layout.delimiter,
-            "header": None,
-            "skiprows": skipped,
-            "nrows": len(cells),
-        }
-        frame = pd.read_csv(io.StringIO(text), low_memory=False, **options)
+        options = {"header": None, "skiprows": skipped, "nrows": len(cells), "low_memory": False}
+        frame = pd.read_csv(io.StringIO(text), sep=layout.delimiter, **options)
         return frame.set_axis(layout.names, axis=1)
 
     sheet = Sheet(name, cells, layout.delimiter, layout.row, notes, read_by_pandas)

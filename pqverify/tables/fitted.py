@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from pqverify.engine.errors import InputError
-from pqverify.tables.names import find_columns, label_key
+from pqverify.tables.sheets import find_columns, label_key
+
+_READING_ROWS = 2000
 
 
 def is_fitted(model: Any) -> bool:
@@ -42,13 +44,14 @@ def columns_for(model: Any, frame: pd.DataFrame) -> Any:
     return frame.to_numpy()
 
 
-def best_reading(model: Any, readings: Sequence[pd.DataFrame], labels: Any) -> int:
-    """The position of the reading that suits the model: the first on which it errs least.
+def best_reading(model: Any, readings: Sequence[pd.DataFrame], labels: Any, rows: Any) -> int:
+    """The position of the reading that suits the model: the first that errs least on `rows`.
 
     One reader takes `None` for an empty cell and another for a word. A model that is handed the
     other one's reading makes mistakes that are not its own.
     """
-    truths = np.array([label_key(each) for each in labels])
+    rows = rows[:: 1 + len(rows) // _READING_ROWS]
+    truths = np.array([label_key(each) for each in np.asarray(labels)[rows]])
 
     def mistakes(X: Any) -> float:
         try:
@@ -56,5 +59,5 @@ def best_reading(model: Any, readings: Sequence[pd.DataFrame], labels: Any) -> i
         except Exception:
             return np.inf
 
-    forms = [columns_for(model, each) for each in readings]
+    forms = [columns_for(model, each.iloc[rows]) for each in readings]
     return int(np.argmin(list(map(mistakes, forms)))) if forms[1:] else 0

@@ -8,7 +8,7 @@ from pqverify.learners.selective.calibration import calibrate, held_out_count, r
 @pytest.mark.parametrize(("count", "rate"), [(29, 0.1), (119, 0.1), (1000, 0.02), (40, 0.5)])
 def test_the_bound_is_clopper_pearson_and_spends_all_that_it_can(count, rate):
     scores = np.arange(count, dtype=float)
-    found = calibrate(scores, rate, 0.95, harmless=-1)
+    found = calibrate(scores, rate, 0.95, min_threshold=-1)
     above = int((scores > found.threshold).sum())
     bound, next_bound = (
         stats.binomtest(each, count, alternative="less").proportion_ci(0.95).high

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pqverify import InputError, LimitError
-from pqverify.tables import reading
-from pqverify.tables.columns import Columns
+from pqverify.tables import files
+from pqverify.tables.columns import ColumnReader
 from pqverify.tables.delimited import read_delimited
-from pqverify.tables.reading import read_sheet
+from pqverify.tables.files import read_sheet
 
 CLEAN = "age,body mass,city,label\n31,70.5,Zürich,yes\n1045,,Lima,no\n-2,1.125,,yes\n"
 EXPECTED = pd.DataFrame(
@@ -27,7 +27,7 @@ def read(tmp_path):
         path = tmp_path / "t.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         sheet = read_sheet(path, ["label"], options.pop("encoding", None))
-        return Columns(sheet, **options), sheet.notes
+        return ColumnReader(sheet, **options), sheet.notes
 
     return read
 
@@ -107,7 +107,7 @@ NUMBERS = "x,label\n" + "".join(f"{each}.5,a\n" for each in range(12))
         (b"PK\x03\x04rest", "is a workbook"),
         (SAVED["parquet"][:-20], "damaged Parquet"),
         (CLEAN.encode("utf-16-le").replace(b"\xfc", b"u"), "NUL bytes"),
-        (b"x,label\n\x81,a\n", "line 2: not Windows-1252 text"),
+        (b"x,label\n\x81,a\n", "is not utf-8 or windows-1252 text"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
 )
@@ -164,7 +164,7 @@ def test_a_test_column_keeps_its_training_type(read):
 @pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_CELLS", "MAX_BYTES"])
 @pytest.mark.parametrize("name", ["clean", "parquet"])
 def test_a_table_past_a_limit_is_refused(read, monkeypatch, limit, name):
-    monkeypatch.setattr(reading, limit, 2)
+    monkeypatch.setattr(files, limit, 2)
     with pytest.raises(LimitError):
         read(SAVED[name])
 
@@ -184,7 +184,7 @@ def test_any_bytes_are_read_or_refused_in_words(tmp_path_factory, content, heade
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_bytes(b"x,label\n" * headed + content)
     try:
-        columns = Columns(read_sheet(path, ["label"]))
+        columns = ColumnReader(read_sheet(path, ["label"]))
         labels, features = columns.labels("label"), columns.features(["label"])
     except InputError as error:
         message = str(error)

@@ -17,8 +17,7 @@ from pqverify.contracts.catalogue import guarantee_for
 from pqverify.contracts.slices.search import Slicer
 from pqverify.contracts.slices.trials import SliceCase
 from pqverify.engine.runs import RunSetup, Task
-from pqverify.tables.slices import Condition, members
-from pqverify.tables.table import Table
+from pqverify.tables.table import Condition, Table, members
 
 PROMISE = {"label": "ill", "epsilon": 0.2, "delta": 0.05}
 

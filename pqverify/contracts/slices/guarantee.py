@@ -13,9 +13,14 @@ import numpy as np
 from pqverify.contracts import classifiers
 from pqverify.contracts.learners import configured
 from pqverify.contracts.options import TableOptions
-from pqverify.contracts.slices.learners import TableLearner
-from pqverify.contracts.slices.search import Slicer, merit_of
-from pqverify.contracts.slices.trials import ROW_LUCK_SHARE, SliceCase, SliceTrials, chance_share
+from pqverify.contracts.slices.search import Slicer, slice_score
+from pqverify.contracts.slices.trials import (
+    ROW_LUCK_SHARE,
+    SliceCase,
+    SliceTrials,
+    TableLearner,
+    chance_share,
+)
 from pqverify.engine.errors import InputError
 from pqverify.engine.exactness import as_decimal
 from pqverify.engine.guarantee import Run, TrialFunction
@@ -24,17 +29,15 @@ from pqverify.engine.loading import Subject
 from pqverify.engine.options import required
 from pqverify.engine.seeds import derive_rng
 from pqverify.engine.shrinking import Shrinker
-from pqverify.tables.columns import Columns
+from pqverify.tables.columns import ColumnReader
+from pqverify.tables.files import read_sheet
 from pqverify.tables.fitted import is_fitted
-from pqverify.tables.reading import read_sheet
-from pqverify.tables.slices import MAX_CONDITIONS, Condition, members, slice_in_words
-from pqverify.tables.table import Table
+from pqverify.tables.table import MAX_CONDITIONS, Condition, Table, members, slice_in_words
 
-CONTRACTS = {name: classifiers.CONTRACTS[name] for name in ("pq", "tds", "pac")}
 DEFAULT_SIZE = 1000
 # The first cases all look for the worst slice, to be quick. Later, one in so many does.
 _EAGER_CASES, _PROBING_EVERY, _UNSHIFTED_EVERY = 12, 4, 8
-_CLIMBS = 3
+_MAX_WORSENINGS = 3
 _TRAINS = ("all rows", "the other rows")
 
 
@@ -55,7 +58,7 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
         sheet = read_sheet(
             options.pop("data"), [label := required(options, "label")], options.get("encoding")
         )
-        columns = Columns(sheet, options.get("decimal"))
+        columns = ColumnReader(sheet, options.get("decimal"))
         labels = columns.labels(label)
         features = columns.features([label, *options.get("ignore", ())], options.get("text", ()))
         self.table = table = Table(features, labels, sheet.other_readings(features))
@@ -100,23 +103,16 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
         inside, searched = members(case.conditions, self.table.points), ~self.table.held_back
         codes = self.table.codes[searched]
         untrained = np.bincount(codes, inside[searched] & case.held_out)
-        simple = len(case.conditions) <= MAX_CONDITIONS
-        return bool(
-            simple
-            and inside.sum() >= self._min_rows
-            and (2 * untrained <= np.bincount(codes)).all()
-        )
+        allowed = len(case.conditions) <= MAX_CONDITIONS and inside.sum() >= self._min_rows
+        return bool(allowed and (2 * untrained <= np.bincount(codes)).all())
 
     def cases(self, seed: int) -> Iterator[SliceCase]:
         rng, sliced = derive_rng(seed, "slices"), self.contract.sees_test
         for count in itertools.count():
             probes = 2 * sliced * (count < _EAGER_CASES or count % _PROBING_EVERY == 0)
             shifted = sliced and count % _UNSHIFTED_EVERY
-            case = SliceCase(
-                self.slicer.random(rng) if shifted else (),
-                probes=probes,
-                late=count >= _EAGER_CASES,
-            )
+            conditions = self.slicer.random(rng) if shifted else ()
+            case = SliceCase(conditions, probes=probes, late=count >= _EAGER_CASES)
             held_out = replace(case, held_out=True)
             yield held_out if count % 2 and self._covers(held_out) else case
 
@@ -146,22 +142,22 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
             (each for each in self.contract.clauses if each.name == shrinker.clause), None
         )
         if clause and clause.event and clause.side != "train":
-            self._climb(case, shrinker)
+            self._worsen(case, shrinker)
             return
         while plainer := next(filter(shrinker.fails, self._plainer(case)), None):
             case = plainer
 
-    def _climb(self, case: SliceCase, shrinker: Shrinker) -> None:
+    def _worsen(self, case: SliceCase, shrinker: Shrinker) -> None:
         hint = functools.cache(lambda each: shrinker.hint(replace(each, probes=1)) or {})
 
-        def merit(each: SliceCase) -> float:
+        def score(each: SliceCase) -> float:
             """Holding the slice out of training counts as one more condition."""
             share, rows = hint(each).get("selected_and_wrong", 0), hint(each).get("rows", 1)
-            return float(merit_of(share, rows, len(each.conditions) + each.held_out))
+            return float(slice_score(share, rows, len(each.conditions) + each.held_out))
 
-        for _ in range(_CLIMBS):
+        for _ in range(_MAX_WORSENINGS):
             others = dict.fromkeys([*self._plainer(case), *self._aimed(hint(case))])
-            better = sorted((e for e in others if merit(e) > merit(case)), key=merit, reverse=True)
+            better = sorted((e for e in others if score(e) > score(case)), key=score, reverse=True)
             if (worse := next(filter(shrinker.fails, better), None)) is None:
                 return
             case = worse
@@ -169,21 +165,14 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
     def _plainer(self, case: SliceCase) -> list[SliceCase]:
         conditions = case.conditions
         fewer = [conditions[:each] + conditions[each + 1 :] for each in range(len(conditions))]
-        cases = [
-            SliceCase(),
-            SliceCase(conditions),
-            *(SliceCase(each, case.held_out) for each in fewer),
-        ]
+        cases = [SliceCase(), SliceCase(conditions), *(SliceCase(e, case.held_out) for e in fewer)]
         return [each for each in dict.fromkeys(cases) if each != case and self._covers(each)]
 
     def with_exhibit(self, case: SliceCase, exhibit: Any) -> SliceCase:
         if not exhibit:
             return case
-        return replace(
-            case,
-            wrong=round(exhibit["selected_and_wrong"] * exhibit["rows"]),
-            judged=exhibit["rows"],
-        )
+        wrong = round(exhibit["selected_and_wrong"] * exhibit["rows"])
+        return replace(case, wrong=wrong, judged=exhibit["rows"])
 
     def saved(self, case: SliceCase) -> dict[str, Any]:
         return {

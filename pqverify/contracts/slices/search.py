@@ -7,15 +7,15 @@ import pandas as pd
 
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
 from pqverify.scenarios.concepts import rounded
-from pqverify.tables.slices import (
+from pqverify.tables.table import (
     GAP_TESTS,
     MAX_CONDITIONS,
     Condition,
     Slice,
+    Table,
     members,
     tests_for,
 )
-from pqverify.tables.table import Table
 
 _MAX_BINS = 128
 _BEAM = 4
@@ -23,7 +23,7 @@ _BEAM = 4
 _MIN_CATEGORY_ROWS = 5
 # A slice is ranked this many standard errors below its share of mistakes, which prefers a large
 # slice to a sliver of it. Each further condition must add to that, to keep the slice readable.
-_CAUTION, _CONDITION_COST = 1.5, 0.06
+_STANDARD_ERRORS, _CONDITION_COST = 1.5, 0.06
 
 
 def _shortest_between(low: Floats, high: Floats, dated: bool) -> Floats:
@@ -50,7 +50,7 @@ def _cuts(values: Floats, dated: bool) -> Floats:
     return np.unique(_shortest_between(ordered[ranks - slack - 1], ordered[ranks + slack], dated))
 
 
-class _Axis:
+class _BinnedColumn:
     """The conditions on one column. Rows fall in bins, and each condition is a set of bins."""
 
     def __init__(self, table: Table, column: int) -> None:
@@ -86,18 +86,18 @@ class _Axis:
         return np.asarray(self.sets @ np.bincount(self.bins[rows], minlength=self.sets.shape[1]))
 
 
-class Found(NamedTuple):
-    """`gathered` is high for a wide slice with many mistakes, which leaves room to narrow it."""
+class _ScoredSlice(NamedTuple):
+    """`excess` is high for a wide slice with many mistakes, which leaves room to narrow it."""
 
-    gathered: float
-    merit: float
+    excess: float
+    score: float
     share: float
     conditions: Slice
 
 
-def merit_of(share: Floats | float, rows: Floats | int, conditions: int) -> Floats:
+def slice_score(share: Floats | float, rows: Floats | int, conditions: int) -> Floats:
     """Wilson's lower bound, less the cost of the conditions."""
-    spread = _CAUTION**2 / rows
+    spread = _STANDARD_ERRORS**2 / rows
     low = share + spread / 2 - np.sqrt(spread * (share * (1 - share) + spread / 4))
     return np.asarray(low / (1 + spread) * (1 - _CONDITION_COST) ** conditions)
 
@@ -109,56 +109,51 @@ def _tidied(conditions: Slice) -> Slice:
 
 
 class Slicer:
-    def __init__(self, table: Table, least_rows: int) -> None:
-        self._table, self._least = table, least_rows
-        self._axes = [_Axis(table, column) for column in table.by_name]
+    def __init__(self, table: Table, min_rows: int) -> None:
+        self._table, self._min_rows = table, min_rows
+        self._columns = [_BinnedColumn(table, column) for column in table.by_name]
 
     def random(self, rng: Rng) -> Slice:
         """Each condition is on a random column, and aims at a log-uniform share of the rows."""
         rows, conditions = np.arange(len(self._table)), []
         for _ in range(rng.integers(1, MAX_CONDITIONS)):
-            axis = self._axes[rng.integers(len(self._axes))]
-            counts = axis.counts(rows)
-            if len(usable := np.flatnonzero((counts >= self._least) & (counts < len(rows)))):
-                aim = np.exp(rng.uniform(np.log(self._least), np.log(len(rows))))
+            column = self._columns[rng.integers(len(self._columns))]
+            counts = column.counts(rows)
+            if len(usable := np.flatnonzero((counts >= self._min_rows) & (counts < len(rows)))):
+                aim = np.exp(rng.uniform(np.log(self._min_rows), np.log(len(rows))))
                 misses = np.abs(np.log(counts[usable] / aim)) + rng.random(len(usable)) / 2
-                conditions.append(axis.conditions[usable[misses.argmin()]])
+                conditions.append(column.conditions[usable[misses.argmin()]])
                 rows = rows[conditions[-1].holds(self._table.points)[rows]]
         return _tidied(tuple(conditions))
 
     def worst(self, rows: Integers, wrong: Mask) -> list[Any]:
-        """By beam search: the slice of most merit, and the one with the most mistakes a row.
+        """By beam search: the slice of the best score, and the one with the most mistakes a row.
 
         `rows` are a random part of the table, and `wrong` marks the mistakes among them.
         """
         points, share = self._table.points[rows], float(wrong.mean())
-        least = self._least * len(rows) / len(self._table)
-        beam = found = [Found(0.0, float(merit_of(share, len(rows), 0)), share, ())]
+        least = self._min_rows * len(rows) / len(self._table)
+        beam = found = [_ScoredSlice(0.0, float(slice_score(share, len(rows), 0)), share, ())]
         for _ in range(MAX_CONDITIONS):
-            narrower: dict[frozenset[Condition], Found] = {}
+            narrower: dict[frozenset[Condition], _ScoredSlice] = {}
             for parent in beam:
                 inside = members(parent.conditions, points)
                 for each in self._narrowed(
                     parent, rows[inside], rows[inside & wrong], least, share
                 ):
                     narrower.setdefault(frozenset(each.conditions), each)
-            by_merit = sorted(narrower.values(), key=lambda each: -each.merit)
-            by_width = sorted(narrower.values(), key=lambda each: -each.gathered)
-            beam = list(dict.fromkeys(by_merit[:_BEAM] + by_width[:_BEAM]))
+            by_score = sorted(narrower.values(), key=lambda each: -each.score)
+            by_width = sorted(narrower.values(), key=lambda each: -each.excess)
+            beam = list(dict.fromkeys(by_score[:_BEAM] + by_width[:_BEAM]))
             found = [*found, *narrower.values()]
-        orders = (
-            sorted(found, key=lambda each: -each.merit),
-            sorted(found, key=lambda each: (-each.share, -each.merit)),
-        )
-        best = [
-            next(each.conditions for each in order if self._fits(each.conditions))
-            for order in orders
-        ]
+        keys = (lambda each: -each.score, lambda each: (-each.share, -each.score))
+        ranked = ((each.conditions for each in sorted(found, key=key)) for key in keys)
+        best = [next(filter(self._fits, order)) for order in ranked]
         refined = self._refined(best[0], points, wrong, least)
         return [list(map(list, each)) for each in dict.fromkeys([refined, best[1]])]
 
     def _fits(self, conditions: Slice) -> bool:
-        return bool(members(conditions, self._table.points).sum() >= self._least)
+        return bool(members(conditions, self._table.points).sum() >= self._min_rows)
 
     def _refined(self, conditions: Slice, points: Floats, wrong: Mask, least: float) -> Slice:
         """Each cut moved from the edge of a bin to the best place between any two rows."""
@@ -171,7 +166,7 @@ class Slicer:
                 continue
             counts = np.bincount(groups).cumsum()[:-1]
             shares = np.bincount(groups, wrong[rows]).cumsum()[:-1] / counts
-            last = int((merit_of(shares, counts, 0) * (counts >= least)).argmax())
+            last = int((slice_score(shares, counts, 0) * (counts >= least)).argmax())
             low, high = np.sort(side * values[last : last + 2])[:, None]
             value = _shortest_between(low, high, self._table.columns[cut.column].dated)
             moved = (*others[:position], cut._replace(value=float(value[0])), *others[position:])
@@ -179,17 +174,19 @@ class Slicer:
         return conditions
 
     def _narrowed(
-        self, parent: Found, rows: Integers, wrong: Integers, least: float, usual: float
-    ) -> list[Found]:
+        self, parent: _ScoredSlice, rows: Integers, wrong: Integers, least: float, usual: float
+    ) -> list[_ScoredSlice]:
         found = []
-        for axis in self._axes:
-            counts = axis.counts(rows)
+        for column in self._columns:
+            counts = column.counts(rows)
             if not len(usable := np.flatnonzero((counts >= least) & (counts < len(rows)))):
                 continue
-            shares = axis.counts(wrong)[usable] / counts[usable]
-            merits = merit_of(shares, counts[usable], len(parent.conditions) + 1)
-            gathered = np.sqrt(counts[usable]) * (shares - usual)
-            for each in dict.fromkeys([merits.argmax(), shares.argmax(), gathered.argmax()]):
-                conditions = _tidied((*parent.conditions, axis.conditions[usable[each]]))
-                found.append(Found(gathered[each], merits[each], float(shares[each]), conditions))
+            shares = column.counts(wrong)[usable] / counts[usable]
+            scores = slice_score(shares, counts[usable], len(parent.conditions) + 1)
+            excess = np.sqrt(counts[usable]) * (shares - usual)
+            for each in dict.fromkeys([scores.argmax(), shares.argmax(), excess.argmax()]):
+                conditions = _tidied((*parent.conditions, column.conditions[usable[each]]))
+                found.append(
+                    _ScoredSlice(excess[each], scores[each], float(shares[each]), conditions)
+                )
         return found

@@ -1,13 +1,17 @@
 """Any table as standardised numbers: text, empty cells and constant columns included."""
 
-from dataclasses import dataclass
+import warnings
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.compose import make_column_transformer
 from sklearn.decomposition import TruncatedSVD
+from sklearn.impute import MissingIndicator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
 
 from pqverify.engine.arrays import Floats
 from pqverify.engine.errors import InputError
@@ -15,7 +19,7 @@ from pqverify.engine.errors import InputError
 MAX_CATEGORIES = 64
 _MAX_SPARSE_COLUMNS = 64
 # Trees work in single precision, and squared distances must not overflow.
-_FARTHEST = 1e6
+_MAX_VALUE = 1e6
 
 
 def _is_text(column: pd.Series) -> bool:
@@ -48,47 +52,16 @@ def _texts(column: pd.Series) -> pd.Series:
     return column.astype("str").fillna("")
 
 
-@dataclass(frozen=True)
-class _NumberCode:
-    centre: float
-    scale: float
-    flags_gaps: bool
-
-    @classmethod
-    def of(cls, column: pd.Series, gaps_elsewhere: bool) -> Self:
-        values = _numbers(column)
-        known = values[~np.isnan(values)]
-        size = float(np.abs(known).max(initial=0)) or 1.0
-        varies = len(known) and known.min() < known.max()
-        centre = float((known / size).mean()) * size if len(known) else 0.0
-        scale = float((known / size).std()) * size if varies else size
-        return cls(centre, scale, gaps_elsewhere or len(known) < len(values))
-
-    def __call__(self, column: pd.Series) -> list[Any]:
-        values = _numbers(column)
-        with np.errstate(over="ignore"):
-            scaled = np.clip((values - self.centre) / self.scale, -_FARTHEST, _FARTHEST)
-        return [np.nan_to_num(scaled)] + [np.isnan(values)] * self.flags_gaps
-
-
-@dataclass(frozen=True)
-class _TextCode:
-    """One indicator for each common value, and one for the rest, so that names do no harm."""
-
-    common: pd.Index
-
-    @classmethod
-    def of(cls, column: pd.Series) -> Self:
-        counts = _texts(column).value_counts(sort=False).sort_values(ascending=False, kind="stable")
-        return cls(counts.index[counts > 1][:MAX_CATEGORIES])
-
-    def __call__(self, column: pd.Series) -> list[Any]:
-        codes = self.common.get_indexer(_texts(column))
-        return [codes == code for code in range(-1, len(self.common))]
+def _common_values(column: pd.Series) -> pd.Index:
+    counts = _texts(column).value_counts(sort=False).sort_values(ascending=False, kind="stable")
+    return counts.index[counts > 1][:MAX_CATEGORIES]
 
 
 class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """`sources_` gives, for each column of the result, the position of the one it came from."""
+    """Text gets one indicator for each common value, and one for the rest, so names do no harm.
+
+    `sources_` gives, for each column of the result, the position of the one it came from.
+    """
 
     def fit(self, X: Any, y: Any = None, X_test: Any = None) -> Self:
         """`X_test` tells only which columns may have empty cells."""
@@ -96,28 +69,44 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         components = min(_MAX_SPARSE_COLUMNS, X.shape[0])
         self.projection_ = TruncatedSVD(components, random_state=0).fit(X) if wide else None
         frame = self._frame(X)
-        gaps = self._frame(X if X_test is None else X_test).isna().any().tolist()
-        self.codes_ = [
-            _TextCode.of(column) if _is_text(column) else _NumberCode.of(column, gappy)
-            for (_, column), gappy in zip(frame.items(), gaps, strict=True)
-        ]
-        parts = self._parts(frame.iloc[:1000])
-        sources = np.repeat(np.arange(len(parts)), [len(each) for each in parts])
+        columns = enumerate(column for _, column in frame.items())
+        self.common_ = {at: _common_values(each) for at, each in columns if _is_text(each)}
+        numbers = [at for at in range(frame.shape[1]) if at not in self.common_]
+        both = frame, self._frame(X if X_test is None else X_test)
+        gappy = [at for at in numbers if any(each.iloc[:, at].hasnans for each in both)]
+        codes = [np.arange(-1.0, len(each)) for each in self.common_.values()]
+        # Scaling by the largest value first keeps the variance from overflowing.
+        bounded = FunctionTransformer(np.clip, kw_args={"a_min": -1e100, "a_max": 1e100})
+        self.columns_ = make_column_transformer(
+            (make_pipeline(MaxAbsScaler(), bounded, StandardScaler()), numbers),
+            (MissingIndicator(features="all"), gappy),
+            (OneHotEncoder(categories=codes, sparse_output=False), list(self.common_)),
+        ).set_output(transform="default")
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Empty columns.
+            first = np.nan_to_num(self.columns_.fit_transform(self._floats(frame))[:1000])
         # Forests draw columns by position. Ordering by content makes the user's order irrelevant.
-        weights = np.random.default_rng(0).random(len(parts[0][0]))
-        marks = [(column * weights).sum() for each in parts for column in each]
-        self.order_ = np.argsort(marks, kind="stable")
-        self.sources_ = sources[self.order_]
+        weights = np.random.default_rng(0).random((len(first), 1))
+        self.order_ = np.argsort((first * weights).sum(axis=0), kind="stable")
+        texts = [at for at, each in zip(self.common_, codes, strict=True) for _ in each]
+        self.sources_ = np.array([*numbers, *gappy, *texts])[self.order_]
         return self
 
     def transform(self, X: Any) -> Floats:
-        columns = [column for each in self._parts(self._frame(X)) for column in each]
-        return np.stack([columns[position] for position in self.order_], axis=1, dtype=float)
+        if not X.shape[0]:
+            return np.empty((0, len(self.order_)))
+        with np.errstate(over="ignore"):
+            points = self.columns_.transform(self._floats(self._frame(X)))[:, self.order_]
+        return np.asarray(np.nan_to_num(points.clip(-_MAX_VALUE, _MAX_VALUE), copy=False), float)
 
     def _frame(self, X: Any) -> pd.DataFrame:
         if self.projection_:
             X = X @ self.projection_.components_.T
         return pd.DataFrame(X.toarray() if sparse.issparse(X) else X, copy=False)
 
-    def _parts(self, frame: pd.DataFrame) -> list[list[Any]]:
-        return [code(column) for code, (_, column) in zip(self.codes_, frame.items(), strict=True)]
+    def _floats(self, frame: pd.DataFrame) -> Floats:
+        """Text becomes its position among the common values, or -1."""
+        columns = [
+            self.common_[at].get_indexer(_texts(each)) if at in self.common_ else _numbers(each)
+            for at, (_, each) in enumerate(frame.items())
+        ]
+        return np.array(columns, dtype=float).T

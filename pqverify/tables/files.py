@@ -1,5 +1,6 @@
-"""From a file or a DataFrame to a sheet."""
+"""Reading a file or a DataFrame as a sheet, and writing a table as its name asks."""
 
+import contextlib
 import dataclasses
 import io
 import os
@@ -12,6 +13,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from pqverify.engine.errors import InputError, LimitError, require_count
+from pqverify.tables.columns import is_numeric
 from pqverify.tables.delimited import read_delimited
 from pqverify.tables.sheets import Sheet
 
@@ -45,6 +47,12 @@ def _typed_sheet(name: str, frame: pd.DataFrame) -> Sheet:
     return Sheet(name, frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
 
 
+def _has_long_codes(column: Any) -> bool:
+    """An empty cell would turn whole numbers into floats, in which long codes merge."""
+    gappy = pa.types.is_integer(column.type) and column.null_count
+    return bool(gappy and column.to_pandas().abs().max() >= 2**53)
+
+
 def _read_parquet(content: bytes, name: str) -> Sheet:
     try:
         file = parquet.ParquetFile(pa.BufferReader(content))
@@ -55,17 +63,9 @@ def _read_parquet(content: bytes, name: str) -> Sheet:
                 raise InputError(f"{name}: column {column.name!r} holds lists or records")
             if pa.types.is_decimal(column.type):
                 table = table.set_column(position, column.name, table[position].cast("float64"))
-            elif pa.types.is_temporal(column.type):  # As it would be in a CSV file.
+            elif pa.types.is_temporal(column.type) or _has_long_codes(table[position]):
                 table = table.set_column(position, column.name, table[position].cast("string"))
-        # An empty cell would turn whole numbers into floats, in which long codes merge.
         frame = table.to_pandas(ignore_metadata=True)
-        for title, column in zip(table.column_names, table.columns, strict=True):
-            if (
-                pa.types.is_integer(column.type)
-                and column.null_count
-                and frame[title].abs().max() >= 2**53
-            ):
-                frame[title] = column.cast("string").to_pandas()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{name} is a damaged Parquet file: {error}") from None
     sheet = _typed_sheet(name, frame.loc[:, ~frame.columns.str.startswith("__index_level_")])
@@ -93,11 +93,44 @@ def read_sheet(source: Any, expected: Sequence[Any], encoding: str | None = None
     _require_within_limits(sheet.name, *sheet.cells.shape)
     if not len(sheet.cells):
         raise InputError(f"{sheet.name} is empty: it has no rows below its header")
-    unnamed = [name == "" for name in sheet.cells]
-    for position in (position for position, lacks in enumerate(unnamed) if lacks):
-        if (sheet.cells.iloc[:, position] != "").any():
+    for position, (name, column) in enumerate(sheet.cells.items()):
+        if name == "" and (column != "").any():
             sheet.note(f"column {position + 1} has no name, and was left out")
-    cells = sheet.cells.loc[:, [not lacks for lacks in unnamed]]
+    cells = sheet.cells.loc[:, [name != "" for name in sheet.cells]]
     if len(repeated := cells.columns[cells.columns.duplicated()]):
         raise InputError(f"{sheet.header}: two columns are named {repeated[0]!r}")
     return dataclasses.replace(sheet, cells=cells)
+
+
+_UNWRITTEN_SUFFIXES = (".xlsx", ".xls", ".ods", ".json", ".gz", ".zip")
+
+
+def require_known_format(path: Path) -> None:
+    if path.suffix.lower() in _UNWRITTEN_SUFFIXES:
+        raise InputError(f"cannot write {path}: the formats are .csv, .tsv and .parquet")
+
+
+def _escaped(column: pd.Series) -> pd.Series:
+    """A spreadsheet would run text that starts like a formula, unless an apostrophe leads it."""
+    if is_numeric(column):
+        return column
+    formula = column.str.match(r"\s*[-=+@]|[\t\r]") & ~column.str.fullmatch(r"[-+]\d*\.?\d+")
+    return column.mask(formula, "'" + column)
+
+
+def write_table(columns: dict[str, Any], file: Path, suffix: str) -> None:
+    if suffix.lower() in (".parquet", ".pq"):
+        pd.DataFrame(columns).to_parquet(file, index=False)
+    else:
+        delimiter = "\t" if suffix.lower() in (".tsv", ".tab") else ","
+        escaped = pd.DataFrame(columns).apply(_escaped)
+        escaped.to_csv(file, sep=delimiter, index=False, compression=None)
+
+
+def is_predictions(path: Path) -> bool:
+    """Whether the file has the columns that `predict` writes, and no others."""
+    with path.open("rb") as file:
+        if (header := file.readline(100)).startswith(b"PAR1"):
+            with contextlib.suppress(ValueError):
+                return list(parquet.read_schema(path).names) == ["prediction", "selected"]
+    return header.replace(b"\t", b",").strip() == b"prediction,selected"
