@@ -35,13 +35,13 @@ class BlackBox:
 
     def __init__(self, learner):
         self.calls = 0
-        self._learner, self._judges = learner, {}
+        self._learner, self._testers = learner, {}
 
     def __call__(self, X, y, X_test, rng):
         self.calls += 1
-        if (key := X.tobytes() + y.tobytes()) not in self._judges:
-            self._judges[key] = self._learner.prepare(X, y, rng, tolerance=TOLERANCE)
-        return self._judges[key](X_test)
+        if (key := X.tobytes() + y.tobytes()) not in self._testers:
+            self._testers[key] = self._learner.prepare(X, y, rng, tolerance=TOLERANCE)
+        return self._testers[key](X_test)
 
 
 def draw_scenario(concepts, shift, rng):
@@ -121,7 +121,7 @@ def black_box_agrees(concepts, shift):
 
 
 def never_rejects(learner):
-    return lambda X, y, X_test, rng: learner.prepare(X, y, rng).doubts.hypothesis
+    return lambda X, y, X_test, rng: learner.prepare(X, y, rng).hypothesis
 
 
 def audits(budget):

@@ -1,6 +1,5 @@
 """Boosting a TDS learner into a PQ learner: arXiv:2605.07005, section 3."""
 
-from pqverify.boosting.balance import Balance
 from pqverify.boosting.constants import (
     Constants,
     Cost,
@@ -8,9 +7,8 @@ from pqverify.boosting.constants import (
     paper_cost,
     practical_constants,
 )
-from pqverify.boosting.flows import Edge, Kind, Node
 from pqverify.boosting.oracles import FitOnce
-from pqverify.boosting.programs import Program
+from pqverify.boosting.programs import Balance, Edge, Kind, Node, Program
 from pqverify.boosting.reductions import BoostedLearner, pq_to_tds, tdsboost
 
 __all__ = [

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal
 
-from pqverify.boosting.voting import voters_needed
 from pqverify.engine.errors import InputError, require_count, require_probability
 from pqverify.engine.exactness import as_decimal
 
@@ -94,11 +93,23 @@ class Constants:
         require_probability("probe_share + holdout_share", self.probe_share + self.holdout_share)
 
     def but(self, **changes: Any) -> "Constants":
+        """A copy with these fields changed."""
         return dataclasses.replace(self, **changes)
 
 
 def practical_constants(epsilon: float, eta: float | None = None) -> Constants:
-    """Constants that run in thousands of calls. Their accuracy is measured, not proved."""
+    """Constants that run in thousands of calls. Their accuracy is measured, not proved.
+
+    Returns
+    -------
+    Constants
+        For an error and a rejection of about `epsilon`. By default `eta` is epsilon/2.
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range.
+    """
     require_probability("epsilon", epsilon)
     return Constants(
         rare_mass=epsilon / 20,
@@ -111,6 +122,15 @@ def practical_constants(epsilon: float, eta: float | None = None) -> Constants:
 def depth_needed(advantage: Any, epsilon: Any) -> int:
     """The T at which two-sided `advantage` leaves each side at most epsilon/2 mislabelled."""
     return math.ceil(float(1 + 1 / advantage + math.log(2 / epsilon) / (2 * advantage**2)))
+
+
+def voters_needed(delta: float) -> int:
+    """The voters to take so that, except with probability `delta`, at most a third are inaccurate.
+
+    Where the oracle accepts with probability 0.94, an accepted hypothesis is inaccurate with
+    probability at most 1/94.
+    """
+    return math.ceil(6 * math.log(1 / delta))
 
 
 def mass_tolerance(epsilon: Any, depth: int, eta: Any = None) -> Any:
@@ -149,6 +169,16 @@ def paper_constants(
 
     `advantage` is the two-sided advantage of a balanced split; by default, what Algorithm 1
     guarantees for an oracle that takes `test_size` rows.
+
+    Returns
+    -------
+    Constants
+        Far too costly to run by sampling: see `paper_cost`.
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range.
     """
     require_probability("epsilon", epsilon)
     require_probability("delta", delta)
@@ -213,6 +243,16 @@ def cost_of(constants: Constants, delta: float, test_size: int) -> Cost:
 
 def paper_cost(*, epsilon: float, delta: float, test_size: int, eta: float | None = None) -> Cost:
     """What the paper's constants cost, for an oracle that takes `test_size` test rows.
+
+    Returns
+    -------
+    Cost
+        The depth, the oracle calls and the rows of the worst case.
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range.
 
     Examples
     --------

@@ -1,87 +1,197 @@
-"""Finding a one-row distinguisher inside a TDS learner that rejects.
+"""Sampling the two distributions at a node, and finding a bit that tells them apart.
 
 Hybrid i takes its first i rows from the test side and the rest from training. The oracle accepts
-hybrid 0 and rejects hybrid m, so somewhere one row decides.
+hybrid 0 and rejects hybrid m, so at some hybrid a single row changes its verdict.
 """
 
+import dataclasses
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any, Self
 
 import numpy as np
 
-from pqverify.boosting.constants import BISECTION_TRIES
-from pqverify.boosting.flows import Bit, Flow
-from pqverify.boosting.oracles import Distinguisher, Judge
-from pqverify.boosting.sites import Site
-from pqverify.engine.arrays import Floats
+from pqverify.boosting.constants import BISECTION_TRIES, Constants
+from pqverify.boosting.oracles import Distinguisher, TDSLearner, Tester, run_tester, tester_of
+from pqverify.boosting.programs import Bit, Flow
+from pqverify.engine.arrays import Classifier, Floats, Integers, Rng
 
 
-def gap_sample(site: Site) -> Judge | None:
+@dataclass(frozen=True, eq=False)
+class NodeSampler:
+    """Samples the rows at `position` of the level being built, and makes every estimate there.
+
+    The oracle trains on `pool`, whose rows have `labels`. `train` holds other training rows, so
+    that a distinguisher gains nothing by remembering the rows that the oracle trained on. To run
+    on exact probabilities, give the flows fractions and override the estimates.
+    """
+
+    learner: TDSLearner
+    train_size: int
+    test_size: int
+    constants: Constants
+    pool: Flow
+    labels: Integers
+    train: Flow
+    test: Flow
+    rng: Rng
+    position: int = 1
+    spent: Counter[str] = field(default_factory=Counter)
+
+    def at(self, position: int) -> Self:
+        return dataclasses.replace(self, position=position)
+
+    @property
+    def flows(self) -> set[Flow]:
+        return {self.pool, self.train, self.test}
+
+    @property
+    def can_train(self) -> bool:
+        return bool(self.pool.reach[self.position].any())
+
+    def draw(self, side: Flow, size: int) -> Floats:
+        return side.rows[self.indices(side, size)]
+
+    def fit(self) -> Tester:
+        """The oracle with a fresh training sample and fresh coins."""
+        self.spent["fits"] += 1
+        chosen, seed = self.indices(self.pool, self.train_size), int(self.rng.integers(2**63))
+        return tester_of(self.learner, self.pool.rows[chosen], self.labels[chosen], seed)
+
+    def run(self, tester: Tester, sample: Floats) -> Classifier | None:
+        self.spent["calls"] += 1
+        return run_tester(tester, sample)
+
+    def accepts(self, tester: Tester, sample: Floats) -> bool:
+        return self.run(tester, sample) is not None
+
+    def masses(self) -> tuple[Any, Any]:
+        """The training and the test mass."""
+        train, test = (side.reach[self.position].sum() for side in (self.train, self.test))
+        return np.asarray(train).item(), np.asarray(test).item()
+
+    def acceptance(self, side: Flow, bar: Any) -> tuple[Any, list[Classifier]]:
+        """How often the oracle accepts samples of `side`, and a hypothesis from each fit that did.
+
+        It stops, with an upper bound, once the share is sure to fall short of `bar`.
+        """
+        runs = possible = self.constants.fits * self.constants.runs_a_fit
+        voters: list[Classifier] = []
+        for _ in range(self.constants.fits):
+            tester, voter = self.fit(), None
+            for _ in range(self.constants.runs_a_fit):
+                hypothesis = self.run(tester, self.draw(side, self.test_size))
+                voter = hypothesis if voter is None else voter
+                possible -= hypothesis is None
+                if hopeless := possible < bar * runs:
+                    break
+            voters += [] if voter is None else [voter]
+            if hopeless:
+                break
+        return Fraction(possible, runs), voters
+
+    def sample_gap(self, tester: Tester) -> Any:
+        """How much more often `tester` accepts a training sample than a test sample."""
+        runs = self.constants.gap_runs
+        train, test = (
+            sum(self.accepts(tester, self.draw(side, self.test_size)) for _ in range(runs))
+            for side in (self.train, self.test)
+        )
+        return Fraction(train - test, runs)
+
+    def slot_gap(self, distinguisher: Bit) -> Any:
+        """A quick estimate of the advantage, from `pairs` rows a side."""
+        train, test = (
+            side.bits(distinguisher, self.indices(side, self.constants.pairs)).mean()
+            for side in (self.train, self.test)
+        )
+        return train - test
+
+    def rates(self, distinguisher: Bit) -> tuple[Any, Any]:
+        """How often it gives 1 on the training and on the test side, from all rows."""
+        train, test = (side.rate(distinguisher, self.position) for side in (self.train, self.test))
+        return np.asarray(train).item(), np.asarray(test).item()
+
+    def indices(self, side: Flow, size: int) -> Integers:
+        """Rows in proportion to their weights, by systematic sampling.
+
+        No row repeats until it must, so the oracle sees independent draws wherever there are
+        enough rows. Resampling with replacement would break its completeness far sooner.
+        """
+        weights = side.reach[self.position]
+        rows = self.rng.permutation(np.flatnonzero(weights))
+        ends = weights[rows].astype(float).cumsum()
+        marks = (self.rng.permutation(size) + self.rng.random()) * ends[-1] / size
+        return np.asarray(rows[ends[:-1].searchsorted(marks, side="right")])
+
+
+def gap_sample(sampler: NodeSampler) -> Tester | None:
     """The first half of Algorithm 1: a training sample with an acceptance gap."""
-    judges = (site.fit() for _ in range(site.constants.rounds))
-    return next((j for j in judges if site.sample_gap(j) >= site.constants.kept_gap), None)
+    testers = (sampler.fit() for _ in range(sampler.constants.rounds))
+    return next((t for t in testers if sampler.sample_gap(t) >= sampler.constants.kept_gap), None)
 
 
-def by_random_contexts(site: Site, inherited: Sequence[Bit] = ()) -> Bit | None:
-    """arXiv:2605.07005, Algorithm 1: the first random context that seems good enough."""
-    if (judge := gap_sample(site)) is None:
+def by_random_contexts(sampler: NodeSampler, inherited: Sequence[Bit] = ()) -> Bit | None:
+    """arXiv:2605.07005, Algorithm 1: the first random context with a large enough estimate."""
+    if (tester := gap_sample(sampler)) is None:
         return None
-    size, candidates = site.test_size, site.constants.candidates
+    size, candidates = sampler.test_size, sampler.constants.candidates
     for attempt in range(candidates):
         slot = attempt * size // candidates
-        context = np.vstack([site.draw(site.test, slot), site.draw(site.train, size - slot)])
-        candidate = Distinguisher(judge, context, slot)
-        if site.slot_gap(candidate) >= site.constants.least_advantage:
+        parts = sampler.draw(sampler.test, slot), sampler.draw(sampler.train, size - slot)
+        candidate = Distinguisher(tester, np.vstack(parts), slot)
+        if sampler.slot_gap(candidate) >= sampler.constants.least_advantage:
             return candidate
     return None
 
 
-def pivot(site: Site, judge: Judge, accepted: Floats, rejected: Floats) -> Distinguisher:
+def pivot(sampler: NodeSampler, tester: Tester, accepted: Floats, rejected: Floats) -> Bit:
     """A context that accepts with `accepted`'s row in its slot, and rejects with `rejected`'s."""
+
+    def hybrid(slot: int) -> Floats:
+        return np.vstack([rejected[:slot], accepted[slot:]])
+
     low, high = 0, len(accepted)
     while high - low > 1:
         middle = (low + high) // 2
-        if site.run(judge, np.vstack([rejected[:middle], accepted[middle:]])) is None:
-            high = middle
-        else:
-            low = middle
-    return Distinguisher(judge, np.vstack([rejected[:low], accepted[low:]]), low)
+        low, high = (middle, high) if sampler.accepts(tester, hybrid(middle)) else (low, middle)
+    return Distinguisher(tester, hybrid(low), low)
 
 
-def _sample_ruled(site: Site, judge: Judge, side: Flow, *, accepted: bool) -> Floats | None:
-    samples = (site.draw(side, site.test_size) for _ in range(BISECTION_TRIES))
-    return next((each for each in samples if (site.run(judge, each) is not None) == accepted), None)
+def _pivots(sampler: NodeSampler) -> Iterator[Bit]:
+    tester = sampler.fit()
 
+    def sample_with_verdict(side: Flow, verdict: bool) -> Floats | None:
+        samples = (sampler.draw(side, sampler.test_size) for _ in range(BISECTION_TRIES))
+        return next((each for each in samples if sampler.accepts(tester, each) == verdict), None)
 
-def _pivots(site: Site) -> Iterator[Bit]:
-    judge = site.fit()
-    for _ in range(site.constants.candidates):
-        if (accepted := _sample_ruled(site, judge, site.train, accepted=True)) is None:
+    for _ in range(sampler.constants.candidates):
+        if (accepted := sample_with_verdict(sampler.train, True)) is None:
             return
-        if (rejected := _sample_ruled(site, judge, site.test, accepted=False)) is not None:
-            yield pivot(site, judge, accepted, rejected)
+        if (rejected := sample_with_verdict(sampler.test, False)) is not None:
+            yield pivot(sampler, tester, accepted, rejected)
 
 
-def by_bisection(site: Site, inherited: Sequence[Bit] = ()) -> Bit | None:
+def by_bisection(sampler: NodeSampler, inherited: Sequence[Bit] = ()) -> Bit | None:
     """The best of a few pivotal contexts, each found in log2(m) calls.
 
-    The parents' distinguishers compete too, and cost nothing: they have seen these rows.
+    The parents' distinguishers are tried first. Their bits on these rows are already known.
     """
-    constants = site.constants
-    scored = [(site.slot_gap(each), each) for each in inherited]
+    constants = sampler.constants
+    scored = [(sampler.slot_gap(each), each) for each in inherited]
     if scored and (best := max(scored, key=lambda pair: pair[0]))[0] >= constants.reused_advantage:
         return best[1]
     for _ in range(constants.rounds):
-        for candidate in _pivots(site):
-            scored.append((site.slot_gap(candidate), candidate))
+        for candidate in _pivots(sampler):
+            scored.append((sampler.slot_gap(candidate), candidate))
             if scored[-1][0] >= constants.ample_advantage:
                 break
         if scored:
             leader = max(scored, key=lambda pair: pair[0])[1]
-            train_rate, test_rate = site.rates(leader)
+            train_rate, test_rate = sampler.rates(leader)
             if train_rate - test_rate >= constants.least_advantage:
                 return leader
         scored = []
     return None
-
-
-SEARCHES = {"bisection": by_bisection, "random": by_random_contexts}

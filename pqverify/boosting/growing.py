@@ -4,20 +4,18 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from pqverify.boosting.balance import Balance
-from pqverify.boosting.distinguishing import SEARCHES
-from pqverify.boosting.flows import Bit, Edge, Kind, Node
-from pqverify.boosting.programs import Program
-from pqverify.boosting.sites import Site
-from pqverify.boosting.voting import Majority
+from pqverify.boosting.distinguishing import NodeSampler, by_bisection, by_random_contexts
+from pqverify.boosting.oracles import Majority
+from pqverify.boosting.programs import Balance, Bit, Edge, Kind, Node, Program
 from pqverify.engine.arrays import Classifier
 
-Search: TypeAlias = Callable[[Site, Sequence[Bit]], Bit | None]
+Search: TypeAlias = Callable[[NodeSampler, Sequence[Bit]], Bit | None]
 
-_AS_IT_IS = Balance(common_bit=1, keep=1)
+_SEARCHES = {"bisection": by_bisection, "random": by_random_contexts}
+_IDENTITY = Balance(common_bit=1, keep=1)
 
 
-class Grower:
+class ProgramBuilder:
     """Builds one program from the rows of `root`, which it sends down as it goes.
 
     `fallback` labels the leaves that select without the oracle's acceptance. By default it is
@@ -26,20 +24,19 @@ class Grower:
 
     def __init__(
         self,
-        root: Site,
+        root: NodeSampler,
         *,
         fallback: Classifier | None = None,
         search: Search | None = None,
         balancer: Callable[[Any], Balance] = Balance.for_rate,
     ) -> None:
         self._root, self._constants, self._fallback = root, root.constants, fallback
-        self._search = search or SEARCHES[root.constants.search]
+        self._search = search or _SEARCHES[root.constants.search]
         self._balancer = balancer
         self._unvouched: Any = 0
 
-    def grow(self) -> Program:
-        root, nodes = self._root, list[Node]()
-        level: list[Node] = []
+    def build(self) -> Program:
+        root, nodes, level = self._root, list[Node](), list[Node]()
         while root.train.reach:
             level = self._level(level)
             nodes += level
@@ -72,7 +69,7 @@ class Grower:
         return node
 
     def _by_mass(self, node: Node) -> Node:
-        """A leaf if its masses alone decide it; else as it was."""
+        """The node as a leaf if its masses alone decide it, and otherwise unchanged."""
         constants = self._constants
         if node.train_mass < constants.rare_mass:
             return dataclasses.replace(node, kind=Kind.TRAIN_RARE)
@@ -83,6 +80,7 @@ class Grower:
         return node
 
     def _settled(self, nodes: list[Node]) -> bool:
+        """Whether labelling each open node for its heavier side would already lose little."""
         masses = [(n.train_mass, n.test_mass) for n in nodes if n.kind is Kind.STUCK]
         return sum(map(min, masses)) <= self._constants.settled_mass and self._affords(
             sum(test for train, test in masses if train > test)
@@ -98,6 +96,7 @@ class Grower:
         return dataclasses.replace(node, kind=Kind.LAST_LEVEL)
 
     def _affords(self, test_mass: Any) -> bool:
+        """Whether this much more test mass may be selected without the oracle's acceptance."""
         cap = self._constants.unvouched_mass
         return cap is None or not test_mass or self._unvouched + test_mass <= cap
 
@@ -109,31 +108,31 @@ class Grower:
         return Majority(tuple(voters[: self._constants.voters]))
 
     def _examined(self, node: Node, parents: list[Node]) -> Node:
-        """Accepted, or else split, or else stuck."""
-        site = self._root.at(node.position)
-        if not site.can_train:
+        """The node as an accepted leaf or, failing that, as a split or, failing that, stuck."""
+        sampler = self._root.at(node.position)
+        if not sampler.can_train:
             return node
-        if accepted := self._accepted(node, site, self._constants.accept_at):
+        if accepted := self._accepted(node, sampler, self._constants.accept_at):
             return accepted
         inherited = [
             parent.distinguisher
             for parent in parents
             if parent.distinguisher and 0 <= node.position - parent.position <= 1
         ]
-        if (distinguisher := self._search(site, inherited)) is not None:
-            return self._split(node, distinguisher, *site.rates(distinguisher))
+        if (distinguisher := self._search(sampler, inherited)) is not None:
+            return self._split(node, distinguisher, *sampler.rates(distinguisher))
         bar = self._constants.accept_unsplit_at
-        return (bar and self._accepted(node, site, bar)) or node
+        return (bar and self._accepted(node, sampler, bar)) or node
 
-    def _accepted(self, node: Node, site: Site, bar: Any) -> Node | None:
-        acceptance, voters = site.acceptance(site.test, bar)
+    def _accepted(self, node: Node, sampler: NodeSampler, bar: Any) -> Node | None:
+        acceptance, voters = sampler.acceptance(sampler.test, bar)
         if acceptance < bar:
             return None
         return dataclasses.replace(node, kind=Kind.ACCEPTED, hypothesis=self._majority(voters))
 
     def _split(self, node: Node, distinguisher: Bit, train_rate: Any, test_rate: Any) -> Node:
         lopsided = max(1 - train_rate, 0) < self._constants.lopsided
-        balance = _AS_IT_IS if lopsided else self._balancer((train_rate + test_rate) / 2)
+        balance = _IDENTITY if lopsided else self._balancer((train_rate + test_rate) / 2)
         train, test = node.train_mass * balance(train_rate), node.test_mass * balance(test_rate)
         edges = (
             Edge(node.position, node.train_mass - train, node.test_mass - test),

@@ -1,26 +1,28 @@
-"""Calling a TDS learner: as a black box, or fitted once to judge many test samples."""
+"""Calling a TDS learner, as a black box or in two phases, and voting among its hypotheses."""
 
 import functools
 import inspect
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import cloudpickle
 import numpy as np
 
-from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, Rng
+from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, Rng, signs
 from pqverify.engine.errors import InputError
 
-Judge: TypeAlias = Callable[[Floats], Classifier | None]
+Tester: TypeAlias = Callable[[Floats], Classifier | None]
 """A TDS learner with its training sample and its coins fixed: a function of `X_test` alone."""
+
+T = TypeVar("T", bound=Tester)
 
 TDSLearner: TypeAlias = Callable[..., Classifier | None]
 
 
 class HoldsClosures:
-    """Pickles even if it holds closures, as oracles and their hypotheses often are."""
+    """Pickles through cloudpickle, since oracles and their hypotheses are often closures."""
 
     def __getstate__(self) -> bytes:
         return bytes(cloudpickle.dumps(self.__dict__))
@@ -29,14 +31,16 @@ class HoldsClosures:
         self.__dict__.update(pickle.loads(state))
 
 
-class FitOnce(HoldsClosures):
+class FitOnce(HoldsClosures, Generic[T]):
     """A TDS learner in two phases, which TDSboost runs far faster, with the same output.
+
+    Calling it runs both phases, so it is still an ordinary `tds` learner.
 
     Parameters
     ----------
     prepare
-        `prepare(X, y, rng, **options)` gives a judge: a deterministic function of `X_test` that
-        gives a hypothesis, or None to reject. A judge may also have the method
+        `prepare(X, y, rng, **options)` gives a tester: a deterministic function of `X_test` that
+        gives a hypothesis, or None to reject. A tester may also have the method
         `accepts_with(X_test, slot, rows)`, which says for each of `rows` whether it would accept
         `X_test` with that row in place of `X_test[slot]`.
 
@@ -50,7 +54,7 @@ class FitOnce(HoldsClosures):
     True
     """
 
-    def __init__(self, prepare: Callable[..., Judge]) -> None:
+    def __init__(self, prepare: Callable[..., T]) -> None:
         self.prepare = prepare
         self.__name__ = getattr(prepare, "__name__", type(self).__name__)
         self.__doc__ = prepare.__doc__
@@ -69,7 +73,7 @@ class FitOnce(HoldsClosures):
 
 @dataclass(frozen=True, eq=False)
 class _Rerun:
-    """The judge of a black box, which runs from scratch on every test sample."""
+    """The tester of a black box, which runs from scratch on every test sample."""
 
     learner: TDSLearner
     X: Floats
@@ -80,18 +84,19 @@ class _Rerun:
         return self.learner(self.X.copy(), self.y.copy(), X_test, np.random.default_rng(self.seed))
 
 
-def judge_of(learner: TDSLearner, X: Floats, y: Integers, seed: int) -> Judge:
+def tester_of(learner: TDSLearner, X: Floats, y: Integers, seed: int) -> Tester:
     inner, options = learner, {}
     if isinstance(learner, functools.partial) and not learner.args:
         inner, options = learner.func, learner.keywords
     if isinstance(inner, FitOnce):
-        return inner.prepare(X, y, np.random.default_rng(seed), **options)
+        tester: Tester = inner.prepare(X, y, np.random.default_rng(seed), **options)
+        return tester
     return _Rerun(learner, X, y, seed)
 
 
-def ruling(judge: Judge, X_test: Floats) -> Classifier | None:
-    """What `judge` says of a copy of `X_test`, which it is free to overwrite."""
-    hypothesis = judge(X_test.copy())
+def run_tester(tester: Tester, X_test: Floats) -> Classifier | None:
+    """The hypothesis that `tester` gives on a copy of `X_test`, or None if it rejects."""
+    hypothesis = tester(X_test.copy())
     if hypothesis is not None and not callable(hypothesis):
         raise InputError(
             f"a TDS learner gives a hypothesis, or None to reject, not {hypothesis!r:.80}"
@@ -101,14 +106,14 @@ def ruling(judge: Judge, X_test: Floats) -> Classifier | None:
 
 @dataclass(frozen=True, eq=False)
 class Distinguisher:
-    """Whether `judge` accepts `context` with a given row in `slot`: 1 speaks for training."""
+    """Whether `tester` accepts `context` with a given row in `slot`. Training rows tend to pass."""
 
-    judge: Judge
+    tester: Tester
     context: Floats
     slot: int
 
     def __call__(self, rows: Floats) -> Mask:
-        if at_once := getattr(self.judge, "accepts_with", None):
+        if at_once := getattr(self.tester, "accepts_with", None):
             verdicts = np.asarray(at_once(self.context.copy(), self.slot, rows))
             if verdicts.shape != (len(rows),):
                 raise InputError(f"accepts_with gave shape {verdicts.shape} for {len(rows)} rows")
@@ -116,5 +121,23 @@ class Distinguisher:
         sample, verdicts = self.context.copy(), np.empty(len(rows), dtype=bool)
         for index, row in enumerate(rows):
             sample[self.slot] = row
-            verdicts[index] = ruling(self.judge, sample) is not None
+            verdicts[index] = run_tester(self.tester, sample) is not None
         return verdicts
+
+
+def _labels_of(hypothesis: Classifier, X: Floats) -> Integers:
+    labels = np.asarray(hypothesis(X.copy()))
+    if labels.shape != (len(X),) or not np.isin(labels, (-1, 1)).all():
+        raise InputError("a TDS learner's hypothesis must give -1 or +1 for each row")
+    return labels.astype(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Majority:
+    """The label that most `voters` give. A tie gives +1, and so does having no voters."""
+
+    voters: tuple[Classifier, ...] = ()
+
+    def __call__(self, X: Floats) -> Integers:
+        votes = sum((_labels_of(voter, X) for voter in self.voters), np.zeros(len(X), dtype=int))
+        return signs(votes >= 0)

@@ -1,17 +1,148 @@
-"""The branching program that TDSboost builds, and its deterministic hypothesis and selector."""
+"""The branching program that TDSboost builds: its nodes, its routing and its predictions."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pqverify.boosting.flows import Flow, Kind, Node
-from pqverify.boosting.inputs import as_rows
 from pqverify.boosting.oracles import HoldsClosures
-from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, signs
+from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, as_rows, signs
+
+
+@dataclass(frozen=True)
+class Balance:
+    """Algorithm 3 of arXiv:2605.07005, repaired. It makes a bit of known rate fair.
+
+    It passes its input on with probability `keep`, and otherwise emits the rarer bit.
+    """
+
+    common_bit: int
+    keep: Any
+
+    @classmethod
+    def for_rate(cls, rate: Any, common_bit: int | None = None) -> "Balance":
+        """The Balance under which an input that is 1 with probability `rate` comes out fair."""
+        common_bit = int(2 * rate >= 1) if common_bit is None else common_bit
+        return cls(common_bit, 1 / (2 * (rate if common_bit else 1 - rate)))
+
+    def __call__(self, rate: Any) -> Any:
+        """The probability of emitting 1, when the input is 1 with probability `rate`."""
+        return self.keep * rate + (1 - self.keep) * (1 - self.common_bit)
+
+
+Bit: TypeAlias = Callable[[Floats], Any]
+"""Gives each row a bit, or the probability that its bit is 1."""
+
+
+class Kind(StrEnum):
+    """Whether a node is a split and, if it is a leaf, why."""
+
+    SPLIT = "split"
+    ACCEPTED = "accepted"
+    TRAIN_RARE = "train-rare"
+    TEST_RARE = "test-rare"
+    RATIO = "ratio"
+    LAST_LEVEL = "last-level"
+    STUCK = "stuck"
+
+
+@dataclass(frozen=True)
+class Edge:
+    """The masses that go from a split to `position` on the next level."""
+
+    position: int
+    train_mass: Any
+    test_mass: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One node, with its masses as they were measured when it was built.
+
+    Attributes
+    ----------
+    level, position
+        The paper's t and i, both from 1. Training mass drifts to high positions.
+    advantage
+        At a split, how much more often its distinguisher accepts training rows than test rows.
+    edges
+        At a split: to the same position on a 0, and to the next on a 1.
+    hypothesis
+        None unless it is a leaf that selects.
+    """
+
+    level: int
+    position: int
+    kind: Kind
+    train_mass: Any
+    test_mass: Any
+    advantage: Any = None
+    edges: tuple[Edge, ...] = ()
+    hypothesis: Classifier | None = field(default=None, repr=False)
+    distinguisher: Bit | None = field(default=None, repr=False)
+    balance: Balance | None = None
+
+    @property
+    def selects(self) -> bool:
+        return self.hypothesis is not None
+
+
+class Flow:
+    """Weighted rows on one level. Weights are floats, or fractions in an array of objects.
+
+    `reach[position]` is the weight of each row there. A distinguisher sees a row at most once.
+    """
+
+    def __init__(self, rows: Floats, weights: Any) -> None:
+        self.rows, self.reach, self.calls = rows, {1: weights}, 0
+        self.level, self._dtype = 1, weights.dtype
+        self._bits: dict[int, tuple[Bit, Any]] = {}
+
+    @classmethod
+    def even(cls, rows: Floats) -> "Flow":
+        return cls(rows, np.full(len(rows), 1 / len(rows)))
+
+    @cached_property
+    def _first_equal(self) -> Integers:
+        packed = np.ascontiguousarray(self.rows).view(f"V{self.rows[0].nbytes}").ravel()
+        _, first, groups = np.unique(packed, return_index=True, return_inverse=True)
+        return first[groups]
+
+    def bits(self, distinguisher: Bit, which: Integers) -> Any:
+        """Its bits on the rows `which`. They are remembered, with -1 for those not yet known."""
+        if id(distinguisher) not in self._bits:
+            dtype = self._dtype if self._dtype.hasobject else np.float32
+            self._bits[id(distinguisher)] = distinguisher, np.full(len(self.rows), -1, dtype)
+        known, which = self._bits[id(distinguisher)][1], self._first_equal[which]
+        if len(new := np.unique(which[known[which] < 0])):
+            known[new] = distinguisher(self.rows[new]) * 1
+            self.calls += len(new)
+        return known[which].astype(self._dtype)
+
+    def rate(self, distinguisher: Bit, position: int) -> Any:
+        """The probability of a 1, given that a row is at `position`."""
+        weights = self.reach[position]
+        here = np.flatnonzero(weights)
+        return weights[here] @ self.bits(distinguisher, here) / weights[here].sum()
+
+    def advance(self, nodes: Iterable[Node]) -> None:
+        """Pass through this level's `nodes`. What reaches a leaf goes no further."""
+        below: dict[int, Any] = {}
+        for node in nodes:
+            if node.distinguisher is None or node.balance is None:
+                continue
+            weights = self.reach[node.position]
+            here, ones = np.flatnonzero(weights), np.zeros_like(weights)
+            if len(here):
+                ones[here] = weights[here] * node.balance(self.bits(node.distinguisher, here))
+            for position, part in ((node.position, weights - ones), (node.position + 1, ones)):
+                below[position] = below.get(position, 0) + part
+        self.level, self.reach = self.level + 1, below
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,11 +223,33 @@ class Program(HoldsClosures):
         return labels, np.asarray(2 * chance >= whole)
 
     def select(self, X: ArrayLike) -> Mask:
-        """The selector: whether to answer on each row."""
+        """The selector.
+
+        Returns
+        -------
+        ndarray of bool
+            Whether to answer on each row.
+
+        Raises
+        ------
+        InputError
+            If `X` is not an array of rows like the training rows.
+        """
         return self.selected(self._flow(X))
 
     def predict(self, X: ArrayLike) -> Integers:
-        """The hypothesis: -1 or +1 a row, promised nothing where the row is not selected."""
+        """The hypothesis. Nothing is promised of it on a row that is not selected.
+
+        Returns
+        -------
+        ndarray of int
+            -1 or +1 for each row.
+
+        Raises
+        ------
+        InputError
+            If `X` is not an array of rows like the training rows.
+        """
         rows = as_rows("X", X, dim=self.dim, least=0)
         labels = self.fallback(rows)
         # Where every leaf agrees, the path cannot matter, and the oracle need not run.
@@ -109,7 +262,18 @@ class Program(HoldsClosures):
         return labels
 
     def answer(self, X: ArrayLike) -> Integers:
-        """Both in one pass: -1 or +1 a row, or 0 where it abstains."""
+        """The hypothesis and the selector, in one pass.
+
+        Returns
+        -------
+        ndarray of int
+            -1 or +1 for each row, or 0 where it abstains.
+
+        Raises
+        ------
+        InputError
+            If `X` is not an array of rows like the training rows.
+        """
         labels, selected = self.decided(self._flow(X))
         return labels * selected
 

@@ -16,13 +16,20 @@ from pqverify.boosting.constants import (
     paper_constants,
     practical_constants,
 )
-from pqverify.boosting.flows import Flow
-from pqverify.boosting.growing import Grower
-from pqverify.boosting.inputs import as_rows, as_signs, one_a_row
+from pqverify.boosting.distinguishing import NodeSampler
+from pqverify.boosting.growing import ProgramBuilder
 from pqverify.boosting.oracles import TDSLearner
-from pqverify.boosting.programs import Program
-from pqverify.boosting.sites import Site
-from pqverify.engine.arrays import Classifier, Floats, Integers, Rng, Selector
+from pqverify.boosting.programs import Flow, Program
+from pqverify.engine.arrays import (
+    Classifier,
+    Floats,
+    Integers,
+    Rng,
+    Selector,
+    as_rows,
+    as_signs,
+    one_a_row,
+)
 from pqverify.engine.errors import InputError, LimitError, require_count, require_probability
 from pqverify.engine.exactness import as_decimal
 from pqverify.engine.loading import Subject
@@ -30,7 +37,7 @@ from pqverify.engine.loading import Subject
 PQLearner = Callable[..., tuple[Classifier, Selector]]
 
 
-def _told(learner: Callable[..., object], **offered: float) -> Any:
+def _with_parameters(learner: Callable[..., object], **offered: float) -> Any:
     """`learner`, given each `offered` value that it names and that is not yet bound."""
     if not callable(learner):
         raise InputError(f"a learner is a function of (X, y, X_test, rng), not {learner!r:.80}")
@@ -54,14 +61,25 @@ class BoostedLearner:
         return program.predict, program.select
 
     def fit(self, X: ArrayLike, y: ArrayLike, X_test: ArrayLike, rng: Rng | int) -> Program:
-        """Build the program. Only the oracle reads `y`, so its selector works for any labels."""
+        """Build the program. Only the oracle reads `y`, so its selector works for any labels.
+
+        Returns
+        -------
+        Program
+            With its bound on the training rejection.
+
+        Raises
+        ------
+        InputError
+            If an array is malformed, or the oracle gives neither a hypothesis nor None.
+        """
         rows, rng = as_rows("X", X, least=2), np.random.default_rng(rng)
         labels, test = one_a_row(y, rows), as_rows("X_test", X_test, dim=rows.shape[1])
         held = int(len(rows) * self.constants.holdout_share)
         probed = max(1, int(len(rows) * self.constants.probe_share))
         held = min(held, len(rows) - probed - 1)
         holdout, probe, pool = np.split(rng.permutation(len(rows)), [held, held + probed])
-        root = Site(
+        root = NodeSampler(
             self.tds_learner,
             self.train_size,
             self.test_size,
@@ -72,10 +90,10 @@ class BoostedLearner:
             test=Flow.even(test),
             rng=rng,
         )
-        return self._bounded(Grower(root).grow(), rows[holdout])
+        return self._bounded(ProgramBuilder(root).build(), rows[holdout])
 
     def _bounded(self, program: Program, holdout: Floats) -> Program:
-        """With the Clopper-Pearson bound on its training rejection."""
+        """The program, with the Clopper-Pearson bound on its training rejection."""
         from scipy.special import betaincinv
 
         flow = Flow(holdout, np.ones(len(holdout)))
@@ -133,6 +151,13 @@ def tdsboost(
     BoostedLearner
         `learner(X, y, X_test, rng)` gives (hypothesis, selector), and `learner.fit` with the
         same arguments gives the `Program` behind them.
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range, or `tds_learner` cannot be called as above.
+    LimitError
+        If the constants may take more than `budget` oracle calls.
     """
     require_probability("epsilon", epsilon)
     require_probability("delta", delta)
@@ -153,7 +178,7 @@ def tdsboost(
             f"these constants may take {cost.calls:.1e} oracle calls, on {cost.depth:.1e} levels, "
             f"and the budget is {budget:.1e}; use the practical constants"
         )
-    oracle = _told(tds_learner, epsilon=epsilon, delta=ORACLE_DELTA)
+    oracle = _with_parameters(tds_learner, epsilon=epsilon, delta=ORACLE_DELTA)
     return BoostedLearner(oracle, train_size, test_size, delta, constants)
 
 
@@ -178,9 +203,19 @@ def pq_to_tds(pq_learner: PQLearner, *, epsilon: float, delta: float) -> Checked
     It accepts if the selector drops at most epsilon/2 of 8 ln(2/delta)/epsilon^2 test rows that
     the PQ learner did not see, so it needs `check_size` more test rows than that learner does.
     A `pq_learner` that names `epsilon` or `delta` is given the values that it must meet.
+
+    Returns
+    -------
+    CheckedLearner
+        `learner(X, y, X_test, rng)` gives a hypothesis, or None to reject.
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range.
     """
     require_probability("epsilon", epsilon)
     require_probability("delta", delta)
     size = math.ceil(8 * math.log(2 / delta) / epsilon**2)
-    learner = _told(pq_learner, epsilon=epsilon / 4, delta=delta / 2)
+    learner = _with_parameters(pq_learner, epsilon=epsilon / 4, delta=delta / 2)
     return CheckedLearner(learner, size, math.floor(as_decimal(epsilon) * size / 2))

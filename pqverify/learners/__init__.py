@@ -1,11 +1,5 @@
 """Reference TDS and PQ learners. The scikit-learn estimators beside them load only on use."""
 
-from pqverify.learners.agnostic import (
-    agnostic_finite_sizes,
-    agnostic_finite_tds,
-    agnostic_threshold_sizes,
-    agnostic_threshold_tds,
-)
 from pqverify.learners.boxes import (
     box_sizes,
     box_tds,
@@ -14,13 +8,18 @@ from pqverify.learners.boxes import (
     threshold_sizes,
     threshold_tds,
 )
-from pqverify.learners.doubts import Sizes
-from pqverify.learners.exact_rejectron import rejectron, rejectron_sizes
-from pqverify.learners.finite import finite_sizes, finite_tds
+from pqverify.learners.discrepancy import (
+    agnostic_finite_sizes,
+    agnostic_finite_tds,
+    agnostic_threshold_sizes,
+    agnostic_threshold_tds,
+    moment_sizes,
+    moment_tds,
+)
+from pqverify.learners.finite import finite_sizes, finite_tds, parity_sizes, parity_tds
 from pqverify.learners.halfspaces import halfspace_sizes, halfspace_tds
-from pqverify.learners.moments import moment_sizes, moment_tds
-from pqverify.learners.parities import parity_sizes, parity_tds
-from pqverify.learners.rejecting import Unanimity, reject_disputed
+from pqverify.learners.regions import Sizes
+from pqverify.learners.rejecting import Unanimity, reject_disputed, rejectron, rejectron_sizes
 
 __all__ = [
     "Sizes",

@@ -6,14 +6,7 @@ import pytest
 from scipy import stats
 
 from pqverify import InputError, LimitError, make_scenario
-from pqverify.boosting import (
-    FitOnce,
-    Kind,
-    paper_cost,
-    pq_to_tds,
-    practical_constants,
-    tdsboost,
-)
+from pqverify.boosting import FitOnce, Kind, paper_cost, pq_to_tds, practical_constants, tdsboost
 from pqverify.contracts.catalogue import audit_evidence
 from pqverify.learners import (
     agnostic_threshold_tds,

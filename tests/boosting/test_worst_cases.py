@@ -5,8 +5,8 @@ from fractions import Fraction
 import pytest
 
 from pqverify.boosting import Balance, Kind
+from pqverify.boosting.claims.exact import Adversary, adversaries, error, grown
 from pqverify.boosting.claims.programs import printed_balance_separates
-from pqverify.boosting.claims.worst_cases import Adversary, adversaries, error, grown
 from pqverify.engine.drawing import draw_values
 
 

@@ -10,9 +10,7 @@ from scipy.optimize import linprog
 
 from pqverify import ConceptClass, InputError, LimitError, learners, make_scenario
 from pqverify.contracts.catalogue import audit_evidence
-from pqverify.learners import cones, open_boxes
-from pqverify.learners.boxes import box_doubts, interval_doubts
-from pqverify.learners.halfspaces import halfspace_doubts
+from pqverify.learners import boxes, halfspaces
 from pqverify.scenarios.classes import BOXES, PARITIES, THRESHOLDS
 from pqverify.scenarios.halfspaces import HALFSPACES
 
@@ -116,10 +114,10 @@ def test_judging_many_rows_at_once_equals_judging_each(name):
     prepare = getattr(learner, "func", learner).prepare
     for _ in range(40):
         X, y, rows = small_sample(name, rng)
-        judge = prepare(X, y, rng, tolerance=0.25, **getattr(learner, "keywords", {}))
+        tester = prepare(X, y, rng, tolerance=0.25, **getattr(learner, "keywords", {}))
         context = rng.choice(np.vstack([X, X, rows[:4]]), 4)
-        each = [judge(np.vstack([context[:2], row, context[3:]])) is not None for row in rows]
-        assert judge.accepts_with(context, 2, rows).tolist() == each
+        each = [tester(np.vstack([context[:2], row, context[3:]])) is not None for row in rows]
+        assert tester.accepts_with(context, 2, rows).tolist() == each
         seen.add(len(set(each)))
     assert 2 in seen
 
@@ -127,43 +125,45 @@ def test_judging_many_rows_at_once_equals_judging_each(name):
 @pytest.mark.parametrize("seed", range(40))
 def test_the_heaviest_box_is_that_found_by_trying_every_subset(seed):
     X, y, rows = small_sample("boxes", np.random.default_rng(seed))
-    doubts, rows = box_doubts(X, y), rows[:7]
+    tester, rows = learners.box_tds.prepare(X, y, None), rows[:7]
 
     def disputed(chosen):
         held = np.vstack([X[y > 0], *chosen])
         box = BOXES(low=held.min(axis=0), high=held.max(axis=0))
-        return (box(rows) != doubts.hypothesis(rows)).sum() * np.array_equal(box(X), y)
+        return (box(rows) != tester.hypothesis(rows)).sum() * np.array_equal(box(X), y)
 
     subsets = (each for size in range(1, 8) for each in itertools.combinations(rows, size))
     heaviest = max(map(disputed, subsets))
-    assert doubts.regions.counts(rows).max() == heaviest
-    assert not doubts.regions.counts(X).any()
+    assert tester.regions.counts(rows).max() == heaviest
+    assert not tester.regions.counts(X).any()
     if X.shape[1] == 1:
-        assert interval_doubts(X, y).regions.counts(rows).max() == heaviest
+        assert learners.interval_tds.prepare(X, y, None).regions.counts(rows).max() == heaviest
 
 
 def test_boxes_are_the_same_when_rows_span_several_blocks(monkeypatch):
     X, rows = np.random.default_rng(0).normal(size=(2, 300, 2))
-    whole = box_doubts(X, -np.ones(300)).regions.counts(rows)
-    monkeypatch.setattr(open_boxes, "_BLOCK", 70)
-    monkeypatch.setattr(open_boxes, "_WORDS_AT_ONCE", 500)
-    assert np.array_equal(box_doubts(X, -np.ones(300)).regions.counts(rows), whole)
+    whole = learners.box_tds.prepare(X, -np.ones(300), None).regions.counts(rows)
+    monkeypatch.setattr(boxes, "_BLOCK", 70)
+    monkeypatch.setattr(boxes, "_WORDS_AT_ONCE", 500)
+    assert np.array_equal(
+        learners.box_tds.prepare(X, -np.ones(300), None).regions.counts(rows), whole
+    )
 
 
 @pytest.mark.parametrize("seed", range(25))
-def test_a_row_is_in_doubt_exactly_if_a_linear_program_can_relabel_it(seed):
+def test_a_row_is_in_a_region_exactly_if_a_linear_program_can_relabel_it(seed):
     X, y, rows = small_sample("halfspaces", np.random.default_rng(seed))
-    doubts, rows = halfspace_doubts(X, y), rows[:12]
+    tester, rows = learners.halfspace_tds.prepare(X, y, None), rows[:12]
 
     def can_relabel(row):
-        labels = np.append(y, -doubts.hypothesis(row[None]))
+        labels = np.append(y, -tester.hypothesis(row[None]))
         signed = np.column_stack([np.vstack([X, row]), np.ones(len(labels))]) * labels[:, None]
         costs = np.zeros(signed.shape[1])
         return linprog(costs, -signed, -np.ones(len(labels)), bounds=(None, None)).success
 
-    every = np.arange(len(doubts.regions.counts(rows)))
-    assert np.array_equal(doubts.hypothesis(X), y)
-    assert doubts.regions.cover(rows, every).tolist() == list(map(can_relabel, rows))
+    every = np.arange(len(tester.regions.counts(rows)))
+    assert np.array_equal(tester.hypothesis(X), y)
+    assert tester.regions.cover(rows, every).tolist() == list(map(can_relabel, rows))
 
 
 @pytest.mark.parametrize("scale", [1, 2.0**-600, 2.0**600])
@@ -171,18 +171,18 @@ def test_halfspaces_separate_rows_one_ulp_apart(scale):
     on = np.linspace(0.1, 0.9, 50).repeat(2).reshape(-1, 2) * scale
     X = np.vstack([on, np.column_stack([on[:, 0], np.nextafter(on[:, 1], 0)])])
     y = np.repeat([1, -1], 50)
-    assert np.array_equal(halfspace_doubts(X, y).hypothesis(X), y)
+    assert np.array_equal(learners.halfspace_tds.prepare(X, y, None).hypothesis(X), y)
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_parities_doubt_just_the_rows_on_which_fitting_parities_differ(seed):
+def test_parities_reject_just_the_rows_on_which_fitting_parities_differ(seed):
     X, y, rows = small_sample("parities", np.random.default_rng(seed))
     subsets = (each for size in range(7) for each in itertools.combinations(range(6), size))
     every = (PARITIES(coordinates=list(each)) for each in subsets)
     labels = np.array([each(rows) for each in every if np.array_equal(each(X), y)])
-    doubts = learners.parity_tds.prepare(X, y, None).doubts
-    assert np.array_equal(doubts.hypothesis(X), y)
-    assert np.array_equal(doubts.regions.cover(rows, np.array([0])), np.ptp(labels, axis=0) > 0)
+    tester = learners.parity_tds.prepare(X, y, None)
+    assert np.array_equal(tester.hypothesis(X), y)
+    assert np.array_equal(tester.regions.cover(rows, np.array([0])), np.ptp(labels, axis=0) > 0)
 
 
 def test_the_rejectron_loop_takes_any_rivals_and_any_labels():
@@ -222,8 +222,8 @@ def test_bad_input_names_its_cause(name):
 
 
 def test_too_many_dimensions_meet_a_limit(monkeypatch):
-    monkeypatch.setattr(open_boxes, "MAX_BOXES", 1000)
-    monkeypatch.setattr(cones, "MAX_RAYS", 100)
+    monkeypatch.setattr(boxes, "MAX_BOXES", 1000)
+    monkeypatch.setattr(halfspaces, "MAX_RAYS", 100)
     X = np.random.default_rng(0).normal(size=(200, 6))
     for learner in (learners.box_tds, learners.halfspace_tds):
         with pytest.raises(LimitError, match="a few dimensions"):

@@ -1,6 +1,7 @@
-"""Algorithm 1, run with the paper's thresholds on oracles whose gaps are known exactly."""
+"""Section 3.1 of arXiv:2605.07005: the hybrid argument and Algorithm 1."""
 
 import functools
+import itertools
 import math
 from dataclasses import dataclass
 from fractions import Fraction
@@ -10,28 +11,102 @@ import numpy as np
 import sympy
 from hypothesis import strategies as st
 
-from pqverify.boosting.claims.exact_sites import ExactSite, atoms_of, fractions_of, law_of
-from pqverify.boosting.claims.hybrids import KEPT_GAP
+from pqverify.boosting.claims.exact import (
+    ExactSampler,
+    atoms_of,
+    fractions_of,
+    law_of,
+    slot_contexts,
+    weight_lists,
+)
 from pqverify.boosting.constants import Constants, proved_gap, search_constants
 from pqverify.boosting.distinguishing import by_random_contexts, gap_sample, pivot
-from pqverify.boosting.flows import Bit
-from pqverify.boosting.hybrids import slot_contexts
-from pqverify.boosting.oracles import FitOnce, Judge
-from pqverify.boosting.voting import Majority
+from pqverify.boosting.oracles import FitOnce, Majority, Tester
+from pqverify.boosting.programs import Bit
 from pqverify.engine.arrays import Floats, Rng
-from pqverify.engine.claims import Mutant, Proof, claim
-from pqverify.engine.outcomes import (
-    Comparison,
-    Trials,
-    at_least,
-    at_most,
-    equal,
-    premise,
-    trial,
-)
+from pqverify.engine.claims import Arguments, Mutant, Proof, claim
+from pqverify.engine.outcomes import Comparison, Trials, at_least, at_most, equal, premise, trial
 from pqverify.engine.results import Remark
 from pqverify.probability.markov import mass_above_half_mean
 from pqverify.scenarios.strategies import log_integers
+
+KEPT_GAP = Fraction(3, 1000)
+
+
+@st.composite
+def _testers(draw: st.DrawFn) -> Arguments:
+    slots, atoms = draw(st.integers(1, 3)), draw(st.integers(2, 3))
+    weights, cells = weight_lists(atoms), atoms**slots
+    return {
+        "slots": slots,
+        "train": draw(weights),
+        "test": draw(weights),
+        "pattern": draw(st.lists(st.integers(0, 3), min_size=cells, max_size=cells)),
+        "gap": KEPT_GAP * draw(st.sampled_from([1, 1, 2, 10, 100])),
+    }
+
+
+def _mean(table: Any, law: Any) -> Fraction:
+    """By plain enumeration, which shares nothing with the code under test."""
+    samples = itertools.product(range(len(law)), repeat=table.ndim)
+    return Fraction(sum(table[sample] * math.prod(law[list(sample)]) for sample in samples))
+
+
+def _constants() -> list[Comparison]:
+    m = 1 + sympy.Symbol("further_slots", nonnegative=True)
+    return [
+        at_least(KEPT_GAP / m, 1 / (500 * m)),
+        at_least(mass_above_half_mean(1 / (500 * m), 1), 1 / (1000 * m)),
+    ]
+
+
+@claim(
+    "hybrid-advantage",
+    source="arXiv:2605.07005, Equation 1",
+    statement=r"The $m$ slot gaps sum to the acceptance gap. If that is at least $0.003$, some "
+    r"slot has a gap of at least $0.003/m$, and a share $\frac{1}{1000m}$ of its contexts have a "
+    r"gap of at least $\frac{1}{1000m}$.",
+    given=_testers(),
+    rests_on=["reverse-markov"],
+    mutants=[Mutant("some slot has gap 0.004/m", promised=Fraction(4, 1000))],
+    proof=Proof("the constants, for every m", _constants, whole=False),
+)
+def hybrid_advantage(
+    slots: int,
+    train: list[int],
+    test: list[int],
+    pattern: list[int],
+    gap: Fraction,
+    promised: Fraction = KEPT_GAP,
+) -> list[Comparison]:
+    """The acceptance probabilities are `pattern`, scaled to have the given total `gap`."""
+    p, q = law_of(train), law_of(test)
+    table = np.array(pattern, dtype=object).reshape([len(train)] * slots)
+    premise(unscaled := _mean(table, p) - _mean(table, q))
+    acceptance = table * gap / unscaled
+    acceptance -= acceptance.min()
+    premise(acceptance.max() <= 1)
+    contexts = [slot_contexts(acceptance, p, q, slot) for slot in range(slots)]
+    slot_gaps = [chances @ gaps for chances, gaps in contexts]
+    chances, gaps = contexts[slot_gaps.index(max(slot_gaps))]
+    least = Fraction(1, 1000 * slots)
+    return [
+        equal(sum(slot_gaps), gap, "the sum of the slot gaps"),
+        at_least(max(slot_gaps), promised / slots, "the largest slot gap"),
+        at_least(chances[gaps >= least].sum(), least, "the share of good contexts"),
+    ]
+
+
+positive_top = Remark(
+    id="reverse-markov-needs-a-positive-bound",
+    of="reverse-markov",
+    kind="unstated-assumption",
+    source="arXiv:2605.07005, Lemma 20",
+    printed=r"The upper bound $B$ on $X$ is not required to be positive.",
+    repair=r"Assume $B > 0$: with $X = B = 0$ the bound is $0/0$.",
+    consequence=r"None: $B$ is positive wherever the lemma is used.",
+)
+
 
 _DELTA = 0.3
 _CONTEXTS_A_SLOT = 6
@@ -43,17 +118,17 @@ def _paper(slots: int, **changes: Any) -> Constants:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _SimulatedRuns(ExactSite):
-    """A judge is just its gap here, so millions of runs are two binomial draws."""
+class _SimulatedRuns(ExactSampler):
+    """A tester is just its gap here, so millions of runs are two binomial draws."""
 
     gaps: list[float]
 
     def fit(self) -> Any:
         return self.gaps[int(self.indices(self.pool, 1)[0])]
 
-    def sample_gap(self, judge: Any) -> Any:
+    def sample_gap(self, tester: Any) -> Any:
         runs = self.constants.gap_runs
-        train, test = self.rng.binomial(runs, [(1 + judge) / 2, (1 - judge) / 2])
+        train, test = self.rng.binomial(runs, [(1 + tester) / 2, (1 - tester) / 2])
         return (train - test) / runs
 
 
@@ -95,14 +170,16 @@ def kept_set_has_gap(high: Fraction, low: Fraction, rng: Rng, changes: Any = Non
     """Two kinds of training set, mixed so that the mean gap is exactly 0.01."""
     share = (Fraction(1, 100) - low) / (high - low)
     gaps, pool = [float(high), float(low)], [float(share), float(1 - share)]
-    site = _SimulatedRuns.over([1], [1], _paper(1, **changes or {}), gaps=gaps, pool=pool, rng=rng)
-    kept: Any = gap_sample(site)
+    sampler = _SimulatedRuns.over(
+        [1], [1], _paper(1, **changes or {}), gaps=gaps, pool=pool, rng=rng
+    )
+    kept: Any = gap_sample(sampler)
     return trial(kept is None or kept < KEPT_GAP, _DELTA / 3, "keeping a set with gap 0.003")
 
 
 @dataclass(frozen=True, eq=False)
 class _Table:
-    """A randomised judge: its acceptance probabilities, with one axis a slot."""
+    """A randomised tester: its acceptance probabilities, with one axis a slot."""
 
     acceptance: Any
 
@@ -113,14 +190,14 @@ class _Table:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _MisjudgedSlots(ExactSite):
+class _MisestimatedSlots(ExactSampler):
     table: _Table
     slot_error: Fraction
 
     def fit(self) -> Any:
         return self.table
 
-    def sample_gap(self, judge: Judge) -> Any:
+    def sample_gap(self, tester: Tester) -> Any:
         return self.constants.kept_gap
 
     def slot_gap(self, distinguisher: Bit) -> Any:
@@ -167,7 +244,7 @@ def weak_distinguisher(
     samples = np.indices([2] * slots).astype(object)
     acceptance = Fraction(9, 10) - np.tensordot(effects, samples, 1)
     acceptance -= interaction * error * samples.prod(axis=0)
-    site = _MisjudgedSlots.over(
+    sampler = _MisestimatedSlots.over(
         train,
         test,
         paper.but(candidates=_CONTEXTS_A_SLOT * slots),
@@ -176,7 +253,7 @@ def weak_distinguisher(
         rng=draws,
         slot_error=sign * error,
     )
-    premise(found := by_random_contexts(site))
+    premise(found := by_random_contexts(sampler))
     assert found
     contexts = (slot_contexts(acceptance, law_of(train), law_of(test), s) for s in range(slots))
     sure = sum(chances[gaps >= paper.least_advantage + error].sum() for chances, gaps in contexts)
@@ -184,7 +261,7 @@ def weak_distinguisher(
     misestimates = 2 * paper.candidates * sympy.exp(-sympy.Rational(paper.pairs * error**2))
     return [
         at_least(
-            (law_of(train) - law_of(test)) @ found(site.train.rows), promised(slots), "the gap"
+            (law_of(train) - law_of(test)) @ found(sampler.train.rows), promised(slots), "the gap"
         ),
         at_most(sympy.exp(-sympy.Rational(sure * paper.candidates / slots)), third, "Pr[FAIL]"),
         at_most(misestimates, third, "Pr[some estimate is further off]"),
@@ -207,12 +284,12 @@ def bisection(slots: int, verdicts: int, rounding: Any = math.ceil) -> list[Comp
     accepts = np.append(True, np.random.default_rng(verdicts).random(slots) < 0.5)
     accepts[-1] = False
     oracle = FitOnce(lambda X, y, rng: lambda Z: Majority() if accepts[int(Z.sum())] else None)
-    site = ExactSite.over([1, 0], [0, 1], _paper(1), learner=oracle, test_size=slots)
-    found = pivot(site, site.fit(), np.zeros((slots, 1)), np.ones((slots, 1)))
-    train, test = site.rates(found)
+    sampler = ExactSampler.over([1, 0], [0, 1], _paper(1), learner=oracle, test_size=slots)
+    found = pivot(sampler, sampler.fit(), np.zeros((slots, 1)), np.ones((slots, 1)))
+    train, test = sampler.rates(found)
     return [
         equal(train - test, 1, "the advantage between the two deciding rows"),
-        at_most(site.spent["calls"], rounding(math.log2(slots)), "the number of calls"),
+        at_most(sampler.spent["calls"], rounding(math.log2(slots)), "the number of calls"),
     ]
 
 

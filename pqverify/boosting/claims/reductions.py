@@ -1,6 +1,7 @@
-"""The majority vote, the easy direction, the practical constants, and what is hard."""
+"""The majority vote, the reduction from PQ to TDS, the agnostic reduction, and hardness."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from fractions import Fraction
@@ -9,14 +10,25 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from pqverify.boosting.claims.exact_sites import atom_rows, atoms_of, law_of
-from pqverify.boosting.claims.programs import binomial_tail
-from pqverify.boosting.oracles import FitOnce, Judge
+from pqverify.boosting.claims.exact import (
+    Adversary,
+    adversaries,
+    atom_rows,
+    atoms_of,
+    error,
+    fractions_of,
+    grown,
+    law_of,
+    rejection,
+)
+from pqverify.boosting.claims.programs import MODELLED, binomial_tail
+from pqverify.boosting.constants import paper_cost, voters_needed
+from pqverify.boosting.oracles import Majority
+from pqverify.boosting.programs import Kind
 from pqverify.boosting.reductions import pq_to_tds, tdsboost
-from pqverify.boosting.voting import Majority, voters_needed
 from pqverify.contracts.catalogue import guarantee_for
-from pqverify.engine.arrays import Classifier, Floats, Integers, Rng, signs
-from pqverify.engine.claims import Mutant, cited, claim
+from pqverify.engine.arrays import Classifier, Rng, signs
+from pqverify.engine.claims import Mutant, cited, claim, erratum
 from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.outcomes import (
     Comparison,
@@ -25,10 +37,11 @@ from pqverify.engine.outcomes import (
     at_most,
     equal,
     greater_than,
+    premise,
     trial,
 )
 from pqverify.engine.results import Remark
-from pqverify.learners.boxes import interval_doubts, interval_sizes, interval_tds
+from pqverify.learners.boxes import interval_sizes, interval_tds
 from pqverify.scenarios.classes import CONJUNCTIONS
 
 _CELLS = 5
@@ -114,12 +127,6 @@ def pq_gives_tds(
     return trial(law[hypothesis(atom_rows(3)) > 0].sum() > limit, _DELTA, "the TDS contract")
 
 
-@FitOnce
-def _never_rejects(X: Floats, y: Integers, rng: Rng) -> Judge:
-    hypothesis = interval_doubts(X, y).hypothesis
-    return lambda X_test: hypothesis
-
-
 @claim(
     "practical-boost",
     source="pqverify, Theorem 7 with the practical constants",
@@ -127,11 +134,12 @@ def _never_rejects(X: Floats, y: Integers, rng: Rng) -> Judge:
     r"its proved sizes, has selected error and training rejection at most $2\epsilon$, except "
     r"with probability $\delta$. Here $\epsilon = \delta = 0.1$, with 4,000 and 1,000 rows.",
     rests_on=["pq-from-tds", "bisection", "deterministic-program"],
-    mutants=[Mutant("over an oracle that never rejects", oracle=_never_rejects)],
+    mutants=[Mutant("over an oracle that hardly ever rejects", tolerance=0.999)],
     caveat="No theorem covers these constants. This is only what the auditor failed to break.",
 )
-def practical_boost(seed: int, alpha: float, oracle: FitOnce = interval_tds) -> Guarantee:
+def practical_boost(seed: int, alpha: float, tolerance: float | None = None) -> Guarantee:
     sizes = dataclasses.asdict(interval_sizes(0.1, 0.01))
+    oracle = functools.partial(interval_tds, tolerance=tolerance)
     return guarantee_for(
         tdsboost(oracle, epsilon=0.1, delta=0.1, **sizes),
         contract="pq",
@@ -197,4 +205,104 @@ reduction_direction = Remark(
     repair="PQ learning reduces to TDS learning. That is what Theorem 7 gives, and what the "
     "hardness argument needs.",
     consequence="None.",
+)
+
+
+@claim(
+    "agnostic-bound",
+    source="arXiv:2605.07005, Theorem 32",
+    statement=r"Also abstain where the estimates give $p_1 \le \eta p_0$, with "
+    r"$\gamma_1 = \frac{\epsilon\eta}{4T(T+1)}$. Over leaves with $p_1 > \eta p_0$, "
+    r"$\sum p_0 \lambda_N \le \lambda/\eta$. So an oracle with error $A\lambda + \epsilon$ gives "
+    r"rejection at most $\eta + 5\epsilon/4$ and error at most $4A\lambda/\eta + (5 + A)\epsilon$.",
+    given={"adversary": adversaries(noisy=True)},
+    rests_on=["rejection-bound", "error-bound", "agnostic-tds", "agnostic-pq"],
+    mutants=[Mutant("the leaves' sum is at most lambda", scale=lambda eta: 1)],
+    caveat=MODELLED,
+    examples=200,
+)
+def agnostic_bound(
+    adversary: Adversary, scale: Callable[[Fraction], Fraction] = lambda eta: 1 / eta
+) -> list[Comparison]:
+    visits, joint = grown(adversary), adversary.joint_error
+    epsilon, eta, factor = adversary.epsilon, adversary.eta, adversary.factor
+    weighted, lopsided = Fraction(0), Fraction(0)
+    for visit in (each for each in visits if each.node.kind is Kind.ACCEPTED):
+        (train, test), noise = visit.masses, adversary.noise(visit.train, visit.test)
+        weighted += (test * noise[0] / train + noise[1]) * (train > eta * test)
+        lopsided = max(lopsided, eta * test - train)
+    return [
+        at_most(weighted, joint * scale(eta), "the sum of p0 x lambda_N"),
+        at_most(lopsided, (1 + eta) * adversary.mass_tolerance, "eta p0 - p1 at an accepted leaf"),
+        at_most(rejection(visits), eta + 5 * epsilon / 4, "the training rejection"),
+        at_most(
+            error(visits, adversary),
+            4 * factor * joint / eta + (5 + factor) * epsilon,
+            "the test mass selected and wrong",
+        ),
+    ]
+
+
+_leaves = st.tuples(
+    st.integers(1, 9), st.integers(1, 9), fractions_of(10, 0, 4), fractions_of(10, 0, 4)
+)
+
+
+@erratum(
+    "agnostic-weights-as-printed",
+    of="agnostic-bound",
+    kind="proof-gap",
+    source="arXiv:2605.07005, proof of Theorem 32",
+    printed=r"The last step takes $\sum_N (p_0 e_1 + p_1 e_0) \le \lambda$, where $e_1$ and $e_0$ "
+    r"are the best concept's training and test errors within leaf $N$.",
+    repair=r"The weights are exchanged. Bound $p_0 (e_0 + e_1)$ by $p_0 e_0 + p_1 e_1 / \eta$, "
+    r"which sums to at most $\lambda/\eta$, and restore the majority vote's factor 4.",
+    consequence="Theorem 32 survives, with the same order of error.",
+    given={"leaves": st.lists(_leaves, min_size=2, max_size=3)},
+)
+def printed_weights_sum_to_lambda(leaves: list[tuple[int, int, Fraction, Fraction]]) -> Comparison:
+    """Each leaf is its training weight, test weight, training error and test error."""
+    train, test, train_errors, test_errors = zip(*leaves, strict=True)
+    p1, p0 = law_of(train), law_of(test)
+    premise((p1 > p0 / 10).all())
+    joint = p1 @ train_errors + p0 @ test_errors
+    return at_most(p0 @ train_errors + p1 @ test_errors, joint, "the printed sum")
+
+
+@erratum(
+    "agnostic-calls-as-printed",
+    of="agnostic-bound",
+    kind="proof-gap",
+    source="arXiv:2605.07005, Theorem 32",
+    printed=r"The algorithm makes $\tilde O(m^6)$ oracle calls. For large $m$, doubling $m$ should "
+    r"then multiply the calls by about $2^6$, and surely by less than $2^7$.",
+    repair=r"Say polynomially many. There are about $m^4$ nodes, and an estimate of a mass below "
+    r"the root sends about $1/\gamma_1^2$, or $m^8$, points through the oracle.",
+    consequence="The reduction is still polynomial. This counts the algorithm as described, and "
+    "does not rule out a faster one.",
+    given={"log_size": st.integers(10, 20)},
+)
+def printed_exponent(log_size: int) -> Comparison:
+    small, large = (
+        paper_cost(epsilon=0.1, delta=0.05, test_size=2**log, eta=0.1).rows_a_mass_estimate
+        for log in (log_size, log_size + 1)
+    )
+    return at_most(Fraction(large, small), 2**7, "the growth of one mass estimate's calls")
+
+
+erm_comparison = cited(
+    "erm-comparison",
+    source="arXiv:2605.07005, Remark 33",
+    statement="Theorem 32 does not follow from Rejectron's reduction, which needs a proper learner "
+    "of optimal error. A TDS learner may be improper, and off by a constant factor.",
+    reason="It compares what two proofs assume.",
+)
+agnostic_lower_bound = cited(
+    "agnostic-lower-bound",
+    source="arXiv:2605.07005, Appendix C",
+    statement=r"No PQ learner with rejection at most $\eta$ has error below "
+    r"$\Omega(\lambda/\eta)$.",
+    reason="It speaks of every learner, and the paper takes it from Lemma D.1 of Goldwasser, "
+    "Kalai, Kalai and Montasser (2020) without a proof.",
+    rests_on=["agnostic-pq"],
 )

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from pqverify.boosting.balance import Balance
-from pqverify.boosting.claims.exact_sites import (
+from pqverify.boosting.claims.exact import (
     atom_rows,
     atoms_of,
     exact_flow,
@@ -19,9 +18,8 @@ from pqverify.boosting.claims.exact_sites import (
     law_of,
     weight_lists,
 )
-from pqverify.boosting.flows import Flow, Kind, Node
-from pqverify.boosting.programs import Program
-from pqverify.boosting.voting import Majority
+from pqverify.boosting.oracles import Majority
+from pqverify.boosting.programs import Balance, Flow, Kind, Node, Program
 from pqverify.engine.claims import Mutant, claim
 from pqverify.engine.outcomes import Comparison, at_least, at_most, equal
 

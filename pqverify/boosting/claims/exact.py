@@ -1,35 +1,101 @@
-"""Programs that the real code grows when every estimate and the oracle err by all they may.
+"""Distributions on a few atoms with exact masses, for the real algorithms to run on.
 
-A point is an atom and a uniform u in [0, 1). Routing reads the atom and hypotheses read u, so the
+The second half builds programs while every estimate and the oracle err by all that they may. There
+a point is an atom and a uniform u in [0, 1). Routing reads the atom and hypotheses read u, so the
 oracle can be wrong on any exact share of any node. The best concept is the constant -1, so the
 paper's default hypothesis, +1, is always wrong.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from hypothesis import strategies as st
 
-from pqverify.boosting.balance import Balance
-from pqverify.boosting.claims.exact_sites import (
-    ExactSite,
-    atoms_of,
-    exact_flow,
-    law_of,
-    total_variation,
-)
 from pqverify.boosting.constants import Constants, mass_tolerance, paper_constants
-from pqverify.boosting.flows import Bit, Flow, Kind, Node
-from pqverify.boosting.growing import Grower
-from pqverify.boosting.programs import Program
-from pqverify.boosting.voting import Majority
-from pqverify.engine.arrays import Classifier, Floats, Integers, signs
+from pqverify.boosting.distinguishing import NodeSampler
+from pqverify.boosting.growing import ProgramBuilder
+from pqverify.boosting.oracles import Majority
+from pqverify.boosting.programs import Balance, Bit, Flow, Kind, Node
+from pqverify.engine.arrays import Classifier, Floats, Integers, Rng, signs
+
+
+def fractions_of(denominator: int, least: int, most: int) -> st.SearchStrategy[Fraction]:
+    return st.integers(least, most).map(lambda steps: Fraction(steps, denominator))
+
+
+def weight_lists(atoms: int, most: int = 4) -> st.SearchStrategy[list[int]]:
+    return st.lists(st.integers(0, most), min_size=atoms, max_size=atoms).filter(any)
+
+
+def law_of(weights: Sequence[Any]) -> Any:
+    return np.array([Fraction(weight) / sum(weights) for weight in weights])
+
+
+def atom_rows(count: int) -> Floats:
+    """Atom k is the row (k,)."""
+    return np.arange(count, dtype=float)[:, None]
+
+
+def atoms_of(rows: Floats) -> Integers:
+    return rows[:, 0].astype(np.int64)
+
+
+def exact_flow(weights: Sequence[Any]) -> Flow:
+    return Flow(atom_rows(len(weights)), law_of(weights))
+
+
+def total_variation(first: Any, second: Any) -> Fraction:
+    return Fraction(np.abs(first - second).sum()) / 2
+
+
+class ExactSampler(NodeSampler):
+    """Its flows are the distributions themselves, so its masses and rates are exact."""
+
+    @classmethod
+    def over(
+        cls,
+        train: Sequence[Any],
+        test: Sequence[Any],
+        constants: Constants,
+        *,
+        learner: Any = None,
+        test_size: int = 1,
+        rng: Rng | int = 0,
+        pool: Sequence[Any] | None = None,
+        **extras: Any,
+    ) -> Self:
+        """The oracle trains on one atom of `pool`, which stands for a whole training set."""
+        probe = exact_flow(train)
+        sets = probe if pool is None else exact_flow(pool)
+        labels, rng = np.full(len(sets.rows), -1), np.random.default_rng(rng)
+        return cls(
+            learner, 1, test_size, constants, sets, labels, probe, exact_flow(test), rng, **extras
+        )
+
+    def law(self, side: Flow) -> Any:
+        return side.reach[self.position] / side.reach[self.position].sum()
+
+    def indices(self, side: Flow, size: int) -> Integers:
+        ends = side.reach[self.position].astype(float).cumsum()
+        return np.asarray(ends[:-1].searchsorted(self.rng.random(size) * ends[-1], side="right"))
+
+
+def slot_contexts(acceptance: Any, train: Any, test: Any, slot: int) -> tuple[Any, Any]:
+    """For each way to fill the other slots: its probability, and the acceptance gap in `slot`.
+
+    `acceptance` has one axis a slot; `train` and `test` are the probabilities of the atoms.
+    """
+    others = [test] * slot + [train] * (acceptance.ndim - slot - 1)
+    chances = functools.reduce(np.multiply.outer, others, np.ones((), dtype=object))
+    return np.ravel(chances), np.ravel(np.tensordot(acceptance, train - test, ([slot], [0])))
+
 
 RATE_TOLERANCE = Fraction(1, 16)
 _ACCEPTANCE_TOLERANCE = Fraction(1, 100)
@@ -88,7 +154,7 @@ class Adversary:
 
 
 @dataclass(frozen=True)
-class Erring:
+class IntervalVoter:
     """A hypothesis that says +1 where u lies in [start, stop)."""
 
     start: Fraction
@@ -99,7 +165,7 @@ class Erring:
 
 
 def share_positive(hypothesis: Any) -> Fraction:
-    """Exactly how much of [0, 1) a majority of `Erring` voters labels +1."""
+    """Exactly how much of [0, 1) a majority of `IntervalVoter` voters labels +1."""
     cuts = {min(end, 1) for voter in hypothesis.voters for end in (voter.start, voter.stop)}
     cells = list(itertools.pairwise(sorted({Fraction(0), Fraction(1), *cuts})))
     labels = hypothesis(np.array([[float(low + high) / 2] for low, high in cells]))
@@ -109,7 +175,7 @@ def share_positive(hypothesis: Any) -> Fraction:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class WorstSite(ExactSite):
+class WorstCaseSampler(ExactSampler):
     adversary: Adversary
 
     @property
@@ -130,8 +196,8 @@ class WorstSite(ExactSite):
         noise = adversary.noise(train, test)
         allowed = adversary.factor * sum(noise) + adversary.epsilon
         width = (allowed - noise[1]) / (1 - 2 * noise[1])
-        voters = [Erring(turn * width, (turn + 1) * width) for turn in range(4)]
-        always = [Erring(Fraction(0), Fraction(1))] * 2
+        voters = [IntervalVoter(turn * width, (turn + 1) * width) for turn in range(4)]
+        always = [IntervalVoter(Fraction(0), Fraction(1))] * 2
         return Fraction(94, 100) + _ACCEPTANCE_TOLERANCE, [*voters, *always]
 
     def rates(self, distinguisher: Bit) -> tuple[Any, Any]:
@@ -162,24 +228,20 @@ class Visit(NamedTuple):
         return self.train.sum(), self.test.sum()
 
 
-def visits_of(program: Program, train: Sequence[int], test: Sequence[int]) -> list[Visit]:
-    walks = (program.walk(exact_flow(side)) for side in (train, test))
-    return [Visit(node, p1, p0) for (node, p1), (_, p0) in zip(*walks, strict=True)]
-
-
 def grown(
     adversary: Adversary,
     *,
-    site: type[WorstSite] = WorstSite,
+    sampler: type[WorstCaseSampler] = WorstCaseSampler,
     balancer: Callable[[Any], Balance] = Balance.for_rate,
     **changes: Any,
 ) -> list[Visit]:
     """Algorithm 2 with the paper's constants, but for `changes`."""
     constants = adversary.constants.but(**changes)
-    root = site.over(adversary.train, adversary.test, constants, adversary=adversary)
-    search: Any = site.weakest_bit
-    program = Grower(root, fallback=Majority(), search=search, balancer=balancer).grow()
-    return visits_of(program, adversary.train, adversary.test)
+    root = sampler.over(adversary.train, adversary.test, constants, adversary=adversary)
+    search: Any = sampler.weakest_bit
+    program = ProgramBuilder(root, fallback=Majority(), search=search, balancer=balancer).build()
+    walks = (program.walk(exact_flow(side)) for side in (adversary.train, adversary.test))
+    return [Visit(node, p1, p0) for (node, p1), (_, p0) in zip(*walks, strict=True)]
 
 
 def rejection(visits: list[Visit], *kinds: Kind) -> Fraction:
