@@ -55,13 +55,47 @@ class ShiftOptions(ClassifierOptions, total=False):
         Any,
         Option(
             "thresholds, intervals, boxes, halfspaces, homogeneous-halfspaces, conjunctions, "
-            "parities, or FILE.py:NAME of your own ConceptClass.",
+            "parities, intersections, decision-trees, dnf, or FILE.py:NAME of your own "
+            "ConceptClass.",
             own="code",
+        ),
+    ]
+    concept_size: Annotated[
+        int,
+        Option(
+            "The most halfspaces of an intersection (2 by default), leaves of a decision tree (8) "
+            "or terms of a DNF (3).",
+            count(2, 64),
         ),
     ]
     factor: Annotated[
         float,
         Option("The A in the agnostic error limit, A x lambda + epsilon.", require_positive, 1.0),
+    ]
+    noise: Annotated[
+        Literal["adversarial", "random", "massart"],
+        Option("The label noise that an agnostic promise covers; adversarial by default."),
+    ]
+    noise_rate: Annotated[
+        float,
+        Option(
+            "The chance that a label is flipped: exactly this if the noise is random, and at most "
+            "this if it is massart.",
+            require_probability,
+        ),
+    ]
+    tolerance: Annotated[
+        float,
+        Option(
+            "A TDS learner must accept whenever train and test are within this total variation.",
+            require_probability,
+        ),
+    ]
+    transductive: Annotated[
+        bool, Option("Measure the test loss on the rows of X_test, not on their distribution.")
+    ]
+    expected: Annotated[
+        bool, Option("The promise bounds the expected loss by epsilon, and has no delta.")
     ]
     marginal: Annotated[
         Any,
