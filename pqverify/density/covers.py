@@ -1,4 +1,4 @@
-"""Nets, covers and metric entropy."""
+"""Nets, covers and metric entropy, and the distribution that best fits estimated distances."""
 
 import math
 import numbers
@@ -14,11 +14,12 @@ from pqverify.density.matrices import (
     as_indices,
     as_members,
     distinct_rows,
+    distinct_splits,
     estimates_on,
 )
 from pqverify.density.metric import distances, empirical_distance
 from pqverify.engine.arrays import Floats, Integers, Mask, as_reals
-from pqverify.engine.errors import InputError, LimitError
+from pqverify.engine.errors import InputError, LimitError, PQVerifyError
 
 MAX_TO_COVER = 2000
 MAX_SOLVER_SECONDS = 10
@@ -37,7 +38,7 @@ class Cover:
         return cls(hypotheses[chosen], estimates.argmin(axis=0))
 
     @property
-    def stand_ins(self) -> Mask:
+    def centre_labels(self) -> Mask:
         """The labels of each hypothesis's centre."""
         return self.centres[self.centre_of]
 
@@ -62,6 +63,16 @@ def net(estimates: ArrayLike, radius: float, members: ArrayLike | None = None) -
     members
         One bool a hypothesis; all of them by default.
 
+    Returns
+    -------
+    ndarray
+        Their indices in the class.
+
+    Raises
+    ------
+    InputError
+        If the radius is negative, or a member's distance is not finite.
+
     Examples
     --------
     >>> net(distances(np.triu(np.ones((5, 4)))), 0.25).tolist()
@@ -84,6 +95,16 @@ def is_cover(
     """Whether each hypothesis is within `radius` of a centre (Definition 2.6).
 
     `centres` is a list of indices into the class, or a 0/1 matrix of labels outside it.
+
+    Returns
+    -------
+    bool
+        A hypothesis exactly `radius` away counts as covered.
+
+    Raises
+    ------
+    InputError
+        If the class, the distribution or the centres are malformed.
     """
     matrix, radius = as_class(hypotheses), _as_radius(radius)
     if np.ndim(centres) == 2:
@@ -98,6 +119,11 @@ def is_cover(
 
 def smallest_cover(hypotheses: ArrayLike, distribution: Weights, radius: float) -> Integers:
     """The indices of a least cover from within the class, by integer programming.
+
+    Returns
+    -------
+    ndarray
+        The indices, in increasing order.
 
     Raises
     ------
@@ -140,6 +166,16 @@ def _solve_set_cover(near: Mask, bounds: str) -> Integers:
 def covering_number(hypotheses: ArrayLike, distribution: Weights, radius: float) -> int:
     """The size of `smallest_cover`, and not its logarithm (Definition 2.7).
 
+    Returns
+    -------
+    int
+        The fewest hypotheses that cover the class within `radius`.
+
+    Raises
+    ------
+    LimitError
+        As `smallest_cover` does.
+
     Examples
     --------
     >>> covering_number(np.triu(np.ones((5, 4))), [1, 1, 1, 1], 0.25)
@@ -149,7 +185,18 @@ def covering_number(hypotheses: ArrayLike, distribution: Weights, radius: float)
 
 
 def metric_entropy(family: Family, radius: float) -> int:
-    """The largest covering number over a family that lists its distributions (Definition 2.8)."""
+    """The largest covering number over a family that lists its distributions (Definition 2.8).
+
+    Returns
+    -------
+    int
+        The number itself, and not its logarithm.
+
+    Raises
+    ------
+    InputError
+        If the family holds mixtures, or every distribution.
+    """
     require_family(family)
     if not family.is_list:
         raise InputError(
@@ -158,3 +205,100 @@ def metric_entropy(family: Family, radius: float) -> int:
         )
     assert family.weights is not None
     return max(covering_number(family.hypotheses, row, radius) for row in family.weights)
+
+
+MAX_UNKNOWNS = 2000
+_PAIRS_A_ROUND = 256
+_TOLERANCE = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A distribution, and the most by which its distances miss the estimates."""
+
+    distribution: Floats
+    error: float
+
+
+def fit(family: Family, estimates: ArrayLike, members: ArrayLike | None = None) -> Fit:
+    """The family's distribution whose distances are nearest to `estimates`, in the worst pair.
+
+    A list is enumerated. Mixtures take a linear program, which is optimal to about 1e-7.
+
+    Parameters
+    ----------
+    members
+        One bool a hypothesis. Only pairs of these count; all by default.
+
+    Returns
+    -------
+    Fit
+        The distribution, and its worst miss.
+
+    Raises
+    ------
+    LimitError
+        Past 2,000 unknowns: listed distributions, or points that split the class differently.
+
+    Examples
+    --------
+    >>> from pqverify.density import make_family
+    >>> fit(make_family([[0, 0], [0, 1]]), [[0, 0.25], [0.25, 0]]).distribution.tolist()
+    [0.75, 0.25]
+    """
+    require_family(family)
+    mask = as_members(members, family.size)
+    hypotheses, wanted = family.hypotheses[mask], estimates_on(estimates, mask)
+
+    def scored(weights: Integers) -> Fit:
+        error = np.abs(distances(hypotheses, weights) - wanted).max() if mask.any() else 0
+        return Fit(weights / weights.sum(), float(error))
+
+    if not mask.any():
+        return scored(family.mixture(np.array([0]), np.array([1])))
+    if family.weights is not None and family.is_list:
+        return min(map(scored, family.weights), key=lambda each: each.error)
+    return scored(_best_mixture(family, hypotheses, wanted))
+
+
+def _best_mixture(family: Family, hypotheses: Mask, wanted: Floats) -> Integers:
+    """Few pairs bind at the optimum, so the program takes on only those that it misses most."""
+    listed = family.distributions
+    corners = distinct_splits(hypotheses) if listed is None else np.arange(len(listed))
+    if len(corners) > MAX_UNKNOWNS:
+        raise LimitError(
+            f"the fit has {len(corners):,} unknowns, past the limit of {MAX_UNKNOWNS:,}"
+        )
+    first, second = np.triu_indices(len(hypotheses), 1)
+    low = np.minimum(wanted, wanted.T)[first, second]
+    high = np.maximum(wanted, wanted.T)[first, second]
+    shares, error = np.ones(len(corners)), -np.inf
+    taken = np.zeros(len(first), dtype=bool)
+    while True:
+        weights = family.mixture(corners, shares)
+        fitted = distances(hypotheses, weights)[first, second]
+        misses = np.maximum(fitted - low, high - fitted)
+        missed = np.flatnonzero((misses > error + _TOLERANCE) & ~taken)
+        if not len(missed):
+            return weights
+        taken[missed[np.argsort(-misses[missed])[:_PAIRS_A_ROUND]]] = True
+        differing = hypotheses[first[taken]] != hypotheses[second[taken]]
+        masses = differing[:, corners].astype(float) if listed is None else differing @ listed.T
+        shares, error = _minimax(masses, low[taken], high[taken])
+
+
+def _minimax(masses: Floats, low: Floats, high: Floats) -> tuple[Floats, float]:
+    """The shares, summing to 1, and the least u with high - u <= masses @ shares <= low + u."""
+    from scipy.optimize import linprog
+
+    unknowns, slack = masses.shape[1], np.ones((len(masses), 1))
+    solved = linprog(
+        np.append(np.zeros(unknowns), 1),
+        A_ub=np.block([[masses, -slack], [-masses, -slack]]),
+        b_ub=np.append(low, -high),
+        A_eq=[np.append(np.ones(unknowns), 0)],
+        b_eq=[1],
+    )
+    if not solved.success:
+        raise PQVerifyError(f"the linear program for the fit failed: {solved.message}")
+    return np.maximum(solved.x[:-1], 0), float(solved.x[-1])

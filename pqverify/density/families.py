@@ -1,4 +1,4 @@
-"""A finite class, with the distributions from which an adversary may choose."""
+"""Finite classes as matrices, with the distributions from which an adversary may choose."""
 
 import hashlib
 from collections.abc import Iterable
@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pqverify.density.matrices import Weights, as_class, as_weights
-from pqverify.engine.arrays import Floats, Integers, Mask, as_reals, require_finite
-from pqverify.engine.errors import InputError
+from pqverify.engine.arrays import Floats, Integers, Mask, as_finite
+from pqverify.engine.errors import InputError, require_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +114,16 @@ def make_family(
     points
         Distinct rows of coordinates, which a `pac` learner sees as X. By default, their indices.
 
+    Returns
+    -------
+    Family
+        It holds read-only copies of the arrays.
+
+    Raises
+    ------
+    InputError
+        If the class, a distribution or the points are malformed.
+
     Examples
     --------
     >>> print(make_family([[0, 0], [0, 1]], [[0.9, 0.1], [0.5, 0.5]], hull=True))
@@ -127,10 +137,62 @@ def make_family(
         weights = np.array([as_weights(row, count) for row in rows])
     coordinates = np.arange(count, dtype=float)[:, None]
     if points is not None:
-        coordinates = as_reals("the points", points).copy()
+        coordinates = as_finite("the points", points).copy()
         coordinates = coordinates[:, None] if coordinates.ndim == 1 else coordinates
-        require_finite("the points", coordinates)
         distinct = len(np.unique(coordinates, axis=0)) if coordinates.ndim == 2 else 0
         if not distinct == len(np.atleast_1d(coordinates)) == count:
             raise InputError(f"the points must be {count} distinct rows, one a column of the class")
     return Family(matrix, weights, bool(hull) and weights is not None, coordinates, str(name))
+
+
+def thresholds(points: int) -> Mask:
+    """Row t is 1 from point t on.
+
+    Returns
+    -------
+    ndarray
+        A class of `points` + 1 hypotheses.
+
+    Raises
+    ------
+    LimitError
+        If there are more than 10,000 points.
+    """
+    require_count("points", points, most=10_000)
+    return np.arange(points + 1)[:, None] <= np.arange(points)
+
+
+def intervals(points: int) -> Mask:
+    """The empty set, and every run of neighbouring points.
+
+    Returns
+    -------
+    ndarray
+        A class whose first row is the empty set.
+
+    Raises
+    ------
+    LimitError
+        If there are more than 500 points.
+    """
+    require_count("points", points, most=500)
+    starts, stops = np.triu_indices(points + 1, 1)
+    steps = thresholds(points)
+    return np.vstack([steps[-1], steps[starts] & ~steps[stops]])
+
+
+def all_subsets(points: int) -> Mask:
+    """Row h is 1 on point j if bit j of h is set.
+
+    Returns
+    -------
+    ndarray
+        A class of 2^`points` hypotheses.
+
+    Raises
+    ------
+    LimitError
+        If there are more than 20 points.
+    """
+    require_count("points", points, most=20)
+    return (np.arange(2**points)[:, None] >> np.arange(points) & 1).astype(bool)

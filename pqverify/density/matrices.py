@@ -15,8 +15,8 @@ from pqverify.engine.arrays import (
     Mask,
     as_array,
     as_bits,
+    as_finite,
     as_reals,
-    require_finite,
     require_shape,
 )
 from pqverify.engine.errors import InputError
@@ -30,12 +30,10 @@ _MAX_DENOMINATOR = 10**7
 _FEW_ROUNDINGS = 2.0**-50
 
 
-def as_class(hypotheses: ArrayLike) -> Mask:
-    matrix = as_bits("the class", hypotheses)
+def as_class(hypotheses: ArrayLike, name: str = "the class", row: str = "a hypothesis") -> Mask:
+    matrix = as_bits(name, hypotheses)
     if matrix.ndim != 2 or not matrix.size:
-        raise InputError(
-            f"the class needs a row a hypothesis and a column a point, not shape {matrix.shape}"
-        )
+        raise InputError(f"{name} must be a matrix with a row {row}, not shape {matrix.shape}")
     return matrix
 
 
@@ -48,8 +46,7 @@ def as_indices(name: str, values: ArrayLike, count: int, *, least: int = 0) -> I
     if array.size and not 0 <= array.min() <= array.max() < count:
         outside = array[(array < 0) | (array >= count)][0]
         raise InputError(f"{name} holds {outside}, which is outside 0 to {count - 1}")
-    indices: Integers = array.astype(np.int64, copy=False)
-    return indices
+    return np.asarray(array.astype(np.int64, copy=False))
 
 
 def as_members(members: ArrayLike | None, count: int) -> Mask:
@@ -65,8 +62,7 @@ def estimates_on(estimates: ArrayLike, members: Mask) -> Floats:
     """The estimated distances among `members`. The rest may be anything, NaN included."""
     matrix = as_reals("the estimated distances", estimates, (len(members), len(members)))
     within = matrix if members.all() else matrix[np.ix_(members, members)]
-    require_finite("the estimated distances", within)
-    return within
+    return as_finite("the estimated distances", within)
 
 
 def as_weights(distribution: Weights, points: int) -> Integers:
@@ -76,8 +72,7 @@ def as_weights(distribution: Weights, points: int) -> Integers:
     needs a total above 2^52 is rounded, by about 2^-52 a point.
     """
     given = as_array("a distribution", distribution)
-    masses = as_reals("a distribution", given, (points,))
-    require_finite("a distribution", masses)
+    masses = as_finite("a distribution", given, (points,))
     if masses.min() < 0 or not masses.any():
         raise InputError("a distribution's weights must be at least 0, and not all 0")
     if given.dtype.kind in "biu" and masses.sum() <= _MAX_TOTAL:
@@ -89,8 +84,7 @@ def as_weights(distribution: Weights, points: int) -> Integers:
         else:
             scaled = masses / masses.max()
             weights = np.rint(scaled / scaled.sum() * (_MAX_TOTAL // 2)).astype(np.int64)
-    reduced: Integers = weights // np.gcd.reduce(weights)
-    return reduced
+    return np.asarray(weights // np.gcd.reduce(weights))
 
 
 def _in_proportion(values: list[Any], counts: list[int]) -> list[int] | None:

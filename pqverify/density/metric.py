@@ -28,8 +28,7 @@ def disagreements(hypotheses: Mask, weights: Integers) -> Floats:
     for top in range(_ROWS_A_BLOCK, len(shared), _ROWS_A_BLOCK):
         shared[top : top + _ROWS_A_BLOCK, :top] = shared[:top, top : top + _ROWS_A_BLOCK].T
     only_first = shared.diagonal()[:, None] - shared
-    differing: Floats = np.add(only_first, only_first.T, dtype=np.float64)
-    return differing
+    return np.asarray(np.add(only_first, only_first.T, dtype=np.float64))
 
 
 def distances(hypotheses: ArrayLike, distribution: Weights | None = None) -> Floats:
@@ -42,6 +41,18 @@ def distances(hypotheses: ArrayLike, distribution: Weights | None = None) -> Flo
     distribution
         Probabilities, fractions or counts, one a point. Uniform by default.
 
+    Returns
+    -------
+    ndarray
+        A symmetric matrix, with a row and a column a hypothesis.
+
+    Raises
+    ------
+    InputError
+        If the class, a distribution or a sample is malformed.
+    LimitError
+        If there are more than 16,384 hypotheses.
+
     Examples
     --------
     >>> distances([[0, 0, 1], [0, 1, 1]], [0.5, 0.3, 0.2]).tolist()
@@ -49,8 +60,7 @@ def distances(hypotheses: ArrayLike, distribution: Weights | None = None) -> Flo
     """
     matrix = as_class(hypotheses)
     points = matrix.shape[1]
-    uniform = np.ones(points, dtype=np.int64)
-    weights = uniform if distribution is None else as_weights(distribution, points)
+    weights = as_weights(np.ones(points, int) if distribution is None else distribution, points)
     differing = disagreements(matrix, weights)
     differing /= weights.sum()
     return differing
@@ -61,13 +71,38 @@ def sample_counts(xs: ArrayLike, points: int) -> Integers:
 
 
 def empirical_distance(hypotheses: ArrayLike, xs: ArrayLike) -> Floats:
-    """The share of the sampled points `xs` on which each pair disagrees (Definition 2.12)."""
+    """The share of the sampled points `xs` on which each pair disagrees (Definition 2.12).
+
+    Returns
+    -------
+    ndarray
+        A matrix like that of `distances`.
+
+    Raises
+    ------
+    InputError
+        If the class, a distribution or a sample is malformed.
+    LimitError
+        If there are more than 16,384 hypotheses.
+    """
     matrix = as_class(hypotheses)
     return distances(matrix, sample_counts(xs, matrix.shape[1]))
 
 
 def class_tv(hypotheses: ArrayLike, first: Weights, second: Weights) -> float:
     """Total variation over the class: the most that any pair's distance differs between the two.
+
+    Returns
+    -------
+    float
+        A number from 0 to 1 (Definition 2.9).
+
+    Raises
+    ------
+    InputError
+        If the class, a distribution or a sample is malformed.
+    LimitError
+        If there are more than 16,384 hypotheses.
 
     Examples
     --------
@@ -82,20 +117,39 @@ def true_errors(hypotheses: ArrayLike, labels: ArrayLike, distribution: Weights)
     """The probability that each hypothesis disagrees with `labels`, one label a point.
 
     A matrix of labels, a row a hypothesis, is compared row by row.
+
+    Returns
+    -------
+    ndarray
+        One error a hypothesis.
+
+    Raises
+    ------
+    InputError
+        If the class, the labels or the distribution are malformed.
     """
     matrix, truth = as_class(hypotheses), as_bits("the labels", labels)
     truth = as_bits("the labels", truth, matrix.shape if truth.ndim == 2 else matrix.shape[1:])
     weights = as_weights(distribution, matrix.shape[1])
-    errors: Floats = (matrix != truth) @ weights.astype(float) / weights.sum()
-    return errors
+    return np.asarray((matrix != truth) @ weights.astype(float) / weights.sum())
 
 
 def empirical_errors(hypotheses: ArrayLike, xs: ArrayLike, ys: ArrayLike) -> Floats:
-    """The share of the examples that each hypothesis gets wrong (Definition 2.2)."""
+    """The share of the examples that each hypothesis gets wrong (Definition 2.2).
+
+    Returns
+    -------
+    ndarray
+        One error a hypothesis.
+
+    Raises
+    ------
+    InputError
+        If the class or the examples are malformed.
+    """
     matrix = as_class(hypotheses)
     sample = as_indices("the sample", xs, matrix.shape[1], least=1)
     signs = np.where(as_bits("the labels", ys, sample.shape), 1.0, -1.0)
     votes = np.bincount(sample, signs, minlength=matrix.shape[1])
     seen = np.flatnonzero(votes)
-    errors: Floats = ((signs > 0).sum() - matrix[:, seen] @ votes[seen]) / len(sample)
-    return errors
+    return np.asarray(((signs > 0).sum() - matrix[:, seen] @ votes[seen]) / len(sample))

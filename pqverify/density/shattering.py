@@ -1,14 +1,18 @@
-"""The growth function and the VC dimension. Both are exponential jobs, with stated limits."""
+"""The growth function, the VC dimension, and why a weak estimator needs it to be finite."""
 
 import itertools
 import math
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pqverify.density.algorithms import WeakEstimator
+from pqverify.density.families import all_subsets, make_family
 from pqverify.density.matrices import as_class, distinct_rows, distinct_splits
-from pqverify.engine.arrays import Mask
-from pqverify.engine.errors import LimitError, require_count
+from pqverify.engine.arrays import Mask, Rng, as_reals
+from pqverify.engine.errors import InputError, LimitError, require_count, require_probability
+from pqverify.engine.exactness import as_decimal
 
 MAX_GROWTH_STEPS = 10**9
 MAX_SHATTERING_STEPS = 3 * 10**7
@@ -16,13 +20,12 @@ _CODES_A_BATCH = 2**18
 _BITS_A_STEP = 4096
 
 
-def _essentials(hypotheses: ArrayLike) -> Mask:
+def _without_repeats(hypotheses: ArrayLike) -> Mask:
     """Without repeated hypotheses, and without points that repeat another's split or make none."""
     matrix = as_class(hypotheses)
     matrix = matrix[distinct_rows(matrix)[0]]
     matrix = matrix[:, distinct_splits(matrix)]
-    essential: Mask = matrix[:, matrix.any(axis=0) & ~matrix.all(axis=0)]
-    return essential
+    return np.asarray(matrix[:, matrix.any(axis=0) & ~matrix.all(axis=0)])
 
 
 def _greedy_growth(matrix: Mask, size: int) -> int:
@@ -42,6 +45,11 @@ def _greedy_growth(matrix: Mask, size: int) -> int:
 def growth(hypotheses: ArrayLike, size: int) -> int:
     """The most labelings that the class gives any `size` points (Definition 2.4).
 
+    Returns
+    -------
+    int
+        The number of labelings.
+
     Raises
     ------
     LimitError
@@ -53,7 +61,7 @@ def growth(hypotheses: ArrayLike, size: int) -> int:
     4
     """
     require_count("size", size, least=0)
-    matrix = _essentials(hypotheses)
+    matrix = _without_repeats(hypotheses)
     count, points = matrix.shape
     if size >= min(points, count - 1):  # Some count - 1 points tell all the hypotheses apart.
         return int(count)
@@ -76,7 +84,7 @@ def growth(hypotheses: ArrayLike, size: int) -> int:
     return int(most)
 
 
-class _Shatterer:
+class _ShatteringSearch:
     """A depth-first search. A set of hypotheses is an integer, one bit each."""
 
     def __init__(self, count: int) -> None:
@@ -106,6 +114,11 @@ class _Shatterer:
 def vc_dim(hypotheses: ArrayLike) -> int:
     """The most points to which the class gives every labeling (Definition 2.5).
 
+    Returns
+    -------
+    int
+        0 for a class of one hypothesis.
+
     Raises
     ------
     LimitError
@@ -116,10 +129,109 @@ def vc_dim(hypotheses: ArrayLike) -> int:
     >>> vc_dim(np.triu(np.ones((9, 8))))
     1
     """
-    matrix = _essentials(hypotheses)
+    matrix = _without_repeats(hypotheses)
     points = [int.from_bytes(row.tobytes()) for row in np.packbits(matrix.T, axis=1)]
     everyone = (2 ** len(matrix) - 1) << (-len(matrix) % 8)
-    search = _Shatterer(len(matrix))
+    search = _ShatteringSearch(len(matrix))
     return next(
         size for size in itertools.count() if not search.splits([everyone], points, size + 1)
     )
+
+
+MAX_SHATTERED = 12
+MAX_DRAWS = 2000
+_ACCURACY = 0.24
+
+
+def _require_even(points: int, most: int | None = None) -> None:
+    require_count("points", points, least=2, most=most)
+    if points % 2:
+        raise InputError(f"points must be even, so that it has a half, not {points}")
+
+
+def shows_hidden_half(estimates: ArrayLike, points: int) -> bool:
+    """Whether, for some half, most rows of `all_subsets` seem far from themselves flipped on it."""
+    _require_even(points, MAX_SHATTERED)
+    labelings = np.arange(2**points)
+    far = as_reals("the estimated distances", estimates, (2**points, 2**points)) > 3 / 4
+    halves = itertools.combinations([1 << point for point in range(points)], points // 2)
+    return any(2 * far[labelings, labelings ^ sum(half)].sum() > 2**points for half in halves)
+
+
+def vc_distinguisher(
+    estimator: WeakEstimator, points: int, xs: ArrayLike, rng: Rng, *, delta: float
+) -> bool:
+    """Whether `xs` comes from a hidden half of the points, of which there are at most 12.
+
+    One world is uniform on the shattered points, and the other on a hidden random half of them. A
+    weak estimator tells them apart, and nothing can before it has seen a point twice.
+
+    It errs with probability at most 5 delta in each world, if `xs` is as long as `estimator`
+    needs for epsilon = 0.24 on all subsets of the points.
+
+    Returns
+    -------
+    bool
+        True for a hidden half, and False for all the points.
+
+    Raises
+    ------
+    InputError
+        If `points` is odd, or over 12.
+    """
+    _require_even(points, MAX_SHATTERED)
+    family = make_family(all_subsets(points), name="all subsets")
+    return shows_hidden_half(estimator(family, xs, rng, epsilon=_ACCURACY, delta=delta)[0], points)
+
+
+def hidden_half_tv(points: int, draws: int) -> Fraction:
+    """The total variation between the two worlds' samples, for at most 2,000 draws.
+
+    Returns
+    -------
+    Fraction
+        The exact value, for the worlds of `vc_distinguisher`.
+
+    Raises
+    ------
+    InputError
+        If `points` is odd, or there are too many draws.
+
+    Examples
+    --------
+    >>> hidden_half_tv(8, 4)
+    Fraction(81, 256)
+    """
+    _require_even(points)
+    require_count("draws", draws, least=0, most=MAX_DRAWS)
+    points, draws, partitions = int(points), int(draws), [1]  # Stirling numbers of the second kind
+    for _ in range(draws):
+        neighbours = enumerate(zip([*partitions, 0], [0, *partitions], strict=True))
+        partitions = [parts * same + fewer for parts, (same, fewer) in neighbours]
+    excess = sum(
+        ways * max(0, math.perm(points, seen) - 2**draws * math.perm(points // 2, seen))
+        for seen, ways in enumerate(partitions)
+    )
+    return Fraction(excess, points**draws)
+
+
+def least_weak_samples(points: int, delta: float) -> int:
+    """A lower bound on any weak estimator's samples, at epsilon < 1/4, if `points` are shattered.
+
+    It is the least k with k(k - 1)/points >= 1 - 10 delta.
+
+    Returns
+    -------
+    int
+        The bound, which is 0 from delta = 1/10 on.
+
+    Raises
+    ------
+    InputError
+        If `points` is odd, or `delta` is no probability.
+    """
+    _require_even(points)
+    require_probability("delta", delta)
+    needed = math.ceil((1 - 10 * as_decimal(delta)) * points)
+    root = math.isqrt(max(0, needed))
+    return next(draws for draws in itertools.count(root) if draws * (draws - 1) >= needed)

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from hypothesis import strategies as st
 
-from pqverify.density.classes import all_subsets, intervals, thresholds
-from pqverify.density.families import Family, make_family
+from pqverify.density.families import Family, all_subsets, intervals, make_family, thresholds
 from pqverify.engine.arrays import Integers, Mask, Rng
 from pqverify.engine.errors import look_up, require_count
 
@@ -64,6 +63,16 @@ def families(
         Which to draw of: `all` distributions, just `one`, a `list`, or the `hull` of one.
     total
         Every listed probability is a multiple of 1/total.
+
+    Returns
+    -------
+    SearchStrategy
+        A strategy of `Family` objects.
+
+    Raises
+    ------
+    InputError
+        If a membership is unknown, or a size is out of range.
     """
     require_count("max_hypotheses", max_hypotheses, most=4096)
     require_count("max_points", max_points, most=500)

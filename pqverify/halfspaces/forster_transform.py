@@ -1,31 +1,38 @@
-"""The Forster transform: arXiv:2605.07005, Theorem 26 and Corollary 27."""
+"""The Forster transform: arXiv:2605.07005, Definition 24, Theorem 26 and Corollary 27."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 from numpy.typing import ArrayLike
 from scipy.linalg.lapack import dlange, dpotrf, dtrtri
 
-from pqverify.engine.arrays import Floats, Integers, Mask
+from pqverify.engine.arrays import Floats, Integers, Mask, as_rows
 from pqverify.engine.errors import InputError, LimitError, require_probability
 from pqverify.halfspaces.rows import (
     accurate_product,
-    as_matrix,
     blocks,
     column_exponents,
-    finite_matrix,
     rescaled,
 )
-from pqverify.halfspaces.subspaces import Subspace, heavy_subspace
 from pqverify.halfspaces.whitening import Whitening
 
-_MILD_CONDITION = 1e7
-_MILD_SQUARES = 1e200
+# Rows within these two limits are whitened as they are, with no rescaling.
+_WELL_CONDITIONED = 1e7
+_MAX_SQUARE = 1e200
+# The first map is fitted to every k-th row: a larger stride is quicker, but a worse start.
 _ROWS_PER_COLUMN = 20
-_LONGEST_STRIDE = 8
+_MAX_STRIDE = 8
+# A search for a heavy subspace costs several steps, so it waits until the map stretches this much.
 _CONDITION_AT_FIRST_SEARCH = 1e4
 _CONDITION_BETWEEN_SEARCHES = 30
 _MAX_CONDITION = 1e16
+
+
+class Subspace(NamedTuple):
+    basis: Floats
+    members: Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +71,7 @@ class ForsterTransform:
 
     def transform(self, rows: ArrayLike) -> Floats:
         """The rows' images, of unit length and with `dim` columns. An image of 0 stays 0."""
-        given = finite_matrix("rows", rows, len(self.exponents))
+        given = as_rows("rows", rows, dim=len(self.exponents), least=0, finite=True)
         units = np.zeros((len(given), self.dim))
         for block in blocks(*given.shape):
             points = rescaled(given[block], self.exponents)
@@ -84,6 +91,11 @@ def forster(X: ArrayLike, tolerance: float = 0.5) -> ForsterTransform:
     tolerance
         The spectrum of dim x mean(uu^T) will lie within this of 1.
 
+    Returns
+    -------
+    ForsterTransform
+        The subspace, its rows, and the map.
+
     Raises
     ------
     InputError
@@ -98,9 +110,9 @@ def forster(X: ArrayLike, tolerance: float = 0.5) -> ForsterTransform:
     (1, [True, True, True, True, False])
     """
     require_probability("tolerance", tolerance)
-    rows = as_matrix("X", X)
+    rows, tolerance = as_rows("X", X), float(tolerance)
     with np.errstate(all="ignore"):
-        return _if_mild(rows, float(tolerance)) or _with_care(rows, float(tolerance))
+        return _if_well_conditioned(rows, tolerance) or _with_rescaling(rows, tolerance)
 
 
 def _certificate(whitening: Whitening, inside: Mask, exponents: Integers) -> ForsterTransform:
@@ -111,55 +123,129 @@ def _certificate(whitening: Whitening, inside: Mask, exponents: Integers) -> For
 def _rough_start(rows: Floats, tolerance: float) -> tuple[Floats, float] | None:
     """The whitener of a sample large enough for the tolerance, and a bound on its condition."""
     stride = int(len(rows) * tolerance**2 / (_ROWS_PER_COLUMN * rows.shape[1])) or 1
-    sample = rows[:: min(stride, _LONGEST_STRIDE)]
+    sample = rows[:: min(stride, _MAX_STRIDE)]
     triangle, failed = dpotrf(sample.T @ sample)
     if failed:
         return None
     whitener = dtrtri(triangle)[0]
     condition = dlange("F", triangle) * dlange("F", whitener)
-    return (whitener, condition) if condition < _MILD_CONDITION * len(triangle) else None
+    return (whitener, condition) if condition < _WELL_CONDITIONED * len(triangle) else None
 
 
-def _if_mild(rows: Floats, tolerance: float) -> ForsterTransform | None:
+def _if_well_conditioned(rows: Floats, tolerance: float) -> ForsterTransform | None:
     """Most data need no rescaling, no subspace and no copy."""
     if not (start := _rough_start(rows, tolerance)):
         return None
     whitening = Whitening(rows, *start)
     squares = whitening.first_squares
-    if not 1 / _MILD_SQUARES < squares.min() <= squares.max() < _MILD_SQUARES:
+    if not 1 / _MAX_SQUARE < squares.min() <= squares.max() < _MAX_SQUARE:
         return None
-    if whitening.run(tolerance, _MILD_CONDITION, may_refine=False) != "isotropic":
+    if whitening.run(tolerance, _WELL_CONDITIONED, may_refine=False) != "isotropic":
         return None
     return _certificate(whitening, np.ones(len(rows), bool), np.zeros(rows.shape[1], np.int64))
 
 
-def _with_care(rows: Floats, tolerance: float) -> ForsterTransform:
-    if not (nonzero := finite_matrix("X", rows).any(axis=1)).all():
+def _nonzero_rows(X: ArrayLike) -> Floats:
+    rows = as_rows("X", X, finite=True)
+    if not (nonzero := rows.any(axis=1)).all():
         raise InputError(f"row {nonzero.argmin()} of X is zero, so it has no direction; drop it")
-    exponents, inside = column_exponents(rows), np.ones(len(rows), dtype=bool)
+    return rows
+
+
+def _with_rescaling(rows: Floats, tolerance: float) -> ForsterTransform:
+    exponents, inside = column_exponents(_nonzero_rows(rows)), np.ones(len(rows), dtype=bool)
     whitening = Whitening(rescaled(rows, exponents), np.eye(rows.shape[1]))
-    while subspace := _obstacle(whitening, tolerance):
+    while subspace := _blocking_subspace(whitening, tolerance):
         inside[inside] = subspace.members
         whitening = Whitening(whitening.rows[subspace.members], subspace.basis)
     return _certificate(whitening, inside, exponents)
 
 
-def _obstacle(whitening: Whitening, tolerance: float) -> Subspace | None:
+def _blocking_subspace(whitening: Whitening, tolerance: float) -> Subspace | None:
     """Run until the rows are isotropic, or else give the subspace that prevents it."""
-    most_condition = _CONDITION_AT_FIRST_SEARCH
-    while (ending := whitening.run(tolerance, most_condition)) != "isotropic":
-        last_chance = ending == "stalled" or whitening.condition > _MAX_CONDITION
+    max_condition = _CONDITION_AT_FIRST_SEARCH
+    while (ending := whitening.run(tolerance, max_condition)) != "isotropic":
+        exhausted = ending == "stalled" or whitening.condition > _MAX_CONDITION
         shrinkage = whitening.position.squares / whitening.first_squares
-        if found := heavy_subspace(
-            whitening.rows, whitening.dim, shrinkage, strict=not last_chance
-        ):
+        if found := heavy_subspace(whitening.rows, whitening.dim, shrinkage, strict=not exhausted):
             return found
-        if last_chance:
+        if exhausted:
             raise LimitError(
                 f"float64 cannot reach the tolerance {tolerance:g} on these rows: the error "
                 f"stopped near {whitening.least_error + whitening.rounding:.1e}, under a map of "
                 f"condition {whitening.condition:.0e}. Ask for a larger tolerance"
             )
-        most_condition = min(whitening.condition * _CONDITION_BETWEEN_SEARCHES, _MAX_CONDITION)
-        whitening.forgive()
+        max_condition = min(whitening.condition * _CONDITION_BETWEEN_SEARCHES, _MAX_CONDITION)
+        whitening.reset_patience()
     return None
+
+
+FLATNESS = 1e-14
+"""A row is in a subspace if its distance from it is at most this share of its length."""
+
+
+def _span(rows: Floats) -> Floats:
+    """Orthonormal columns, by pivoted QR. Each block is first cut to the rows that span it."""
+    dim = rows.shape[1]
+    parts = blocks(len(rows), dim)
+    if len(parts) > 1 and len(parts) * dim < len(rows) / 2:
+        pivots = [scipy.linalg.qr(rows[part].T, mode="r", pivoting=True)[1] for part in parts]
+        return _span(np.vstack([rows[p][c[:dim]] for p, c in zip(parts, pivots, strict=True)]))
+    units = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    basis, triangle, _ = scipy.linalg.qr(units.T, mode="economic", pivoting=True)
+    return np.asarray(basis[:, np.abs(triangle.diagonal()) > FLATNESS / 2])
+
+
+def _members(rows: Floats, basis: Floats, flatness: float = FLATNESS) -> Mask:
+    normals = scipy.linalg.qr(basis)[0][:, basis.shape[1] :]
+    inside = np.empty(len(rows), dtype=bool)
+    for block in blocks(*rows.shape):
+        distances = np.linalg.norm(rows[block] @ normals, axis=1)
+        inside[block] = distances <= flatness * np.linalg.norm(rows[block], axis=1)
+    return inside
+
+
+def _closed(rows: Floats, basis: Floats) -> Subspace:
+    """A basis of nearly dependent rows is inaccurate, so refit it to all the rows near it."""
+    members = _members(rows, basis)
+    for flatness in (1e-6, 1e-10):
+        near = _members(rows, basis, flatness)
+        if near.sum() > members.sum() and (refitted := _span(rows[near])).shape == basis.shape:
+            return Subspace(refitted, _members(rows, refitted))
+    return Subspace(basis, members)
+
+
+def heavy_subspace(rows: Floats, dim: int, shrinkage: Floats, *, strict: bool) -> Subspace | None:
+    """A subspace of k < `dim` dimensions with k/`dim` of the rows, or more if `strict`.
+
+    Whitening shrinks the rows of such a subspace without end, so they come first by `shrinkage`.
+    """
+    if len(rows) < dim:  # Any one row would do, but their span keeps them all.
+        return _closed(rows, _span(rows))
+    order, rank = np.argsort(shrinkage), 1
+    while rank < dim:
+        needed = (rank * len(rows) - (not strict)) // dim + 1
+        basis = _span(rows[order[:needed]])
+        if basis.shape[1] <= rank and (found := _closed(rows, basis)).members.sum() >= needed:
+            return found
+        rank = max(rank + 1, basis.shape[1])
+    return None
+
+
+def isotropy_error(X: ArrayLike) -> float:
+    """The spectral distance from the identity of n x mean(uu^T), over the unit rows u.
+
+    Returns
+    -------
+    float
+        0 if the rows are in radial isotropic position.
+
+    Raises
+    ------
+    InputError
+        If `X` is not a matrix of finite, nonzero rows.
+    """
+    rows = _nonzero_rows(X)
+    units = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    moments = units.T @ units * (rows.shape[1] / len(rows))
+    return float(np.abs(np.linalg.eigvalsh(moments) - 1).max())

@@ -1,17 +1,19 @@
 """Learning a halfspace with queries, never wrongly: arXiv:2605.07005, Theorem 12 and Remark 13."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import bdtr
 
-from pqverify.engine.arrays import Classifier, Rng, Selector, usual_float_errors
+from pqverify.engine.arrays import Classifier, Rng, Selector, as_rows, as_signs, usual_float_errors
 from pqverify.engine.errors import InputError, look_up, require_count, require_probability
-from pqverify.halfspaces.oracles import PRECISIONS, Oracle, as_labels
-from pqverify.halfspaces.peeling import MARGIN_LEARNERS, Peeling, Round
-from pqverify.halfspaces.rows import finite_matrix
+from pqverify.halfspaces.margin_learners import MARGIN_LEARNERS
+from pqverify.halfspaces.oracles import PRECISIONS, Oracle
+from pqverify.halfspaces.peeling import Peeling, Round
 from pqverify.halfspaces.rules import DecisionList
 
 
@@ -55,7 +57,10 @@ class LearnedHalfspace(tuple[Classifier, Selector]):
 
 
 def _rows_to_spare(size: int, epsilon: float, delta: float) -> float:
-    """Algorithm 5 leaves epsilon/2. Leave less where a mass of epsilon could show as that."""
+    """The rows that may stay unlabelled: epsilon/2 of them, or fewer in a small sample.
+
+    By a Chernoff bound, a mass of epsilon shows more rows than this, except with delta/6.
+    """
     expected = epsilon * size
     return max(0, min(expected / 2, expected - math.sqrt(2 * expected * math.log(6 / delta))))
 
@@ -102,6 +107,11 @@ def learn_halfspace(
     max_queries
         The most rows to put to the oracle.
 
+    Returns
+    -------
+    LearnedHalfspace
+        The pair (hypothesis, selector), with a record of the rounds.
+
     Raises
     ------
     InputError
@@ -122,15 +132,13 @@ def learn_halfspace(
     require_count("max_queries", max_queries)
     if not callable(query):
         raise InputError(f"query must be a function of rows, not a {type(query).__name__}")
-    rows, learner = (
-        finite_matrix("X", X),
-        look_up("margin learner", margin_learner, MARGIN_LEARNERS),
-    )
+    rows = as_rows("X", X, finite=True)
+    learner = look_up("margin learner", margin_learner, MARGIN_LEARNERS)
     oracle = Oracle(query, rows.shape[1], look_up("precision", precision, PRECISIONS), max_queries)
-    labels = as_labels("y", y, len(rows))
+    labels = as_signs(y, rows, zero=True)
     if (labels >= 0).all() and (oracle(rows[labels == 0]) < 0).any():
         raise InputError("y must be -1 or +1, not 0; map 0/1 labels with 2*y - 1")
-    peeling = Peeling(rows, oracle.signed(labels), oracle, np.random.default_rng(rng))
+    peeling = Peeling(rows, np.where(labels, labels, 1), oracle, np.random.default_rng(rng))
     spare = 0 if thorough else _rows_to_spare(len(rows), epsilon, delta)
     peeling.peel(learner, epsilon, delta, spare)
     if thorough or len(peeling.X) > spare or peeling.disputed():
@@ -141,3 +149,73 @@ def learn_halfspace(
     rejection = len(peeling.X) / len(rows)
     record = tuple(peeling.rounds), oracle.queries, rejection, rejection <= epsilon / 2
     return LearnedHalfspace(peeling.decision_list, *record)
+
+
+def learn_halfspace_pq(
+    X: ArrayLike, y: ArrayLike, query: Classifier, rng: Rng | int | None = None, **options: Any
+) -> Callable[[ArrayLike], LearnedHalfspace]:
+    """`learn_halfspace` as a `pq-queries` learner: arXiv:2605.07005, Definition 11.
+
+    It makes all its queries at once, and returns a function of the test rows. Being never wrong,
+    it has no use for them. The `options` are those of `learn_halfspace`.
+
+    Returns
+    -------
+    Callable
+        It takes the test rows, and gives the `LearnedHalfspace`.
+
+    Raises
+    ------
+    InputError, LimitError
+        As `learn_halfspace` does.
+    """
+    learned = learn_halfspace(X, y, query, rng, **options)
+    return lambda X_test: learned
+
+
+def learn_halfspace_tds(
+    X: ArrayLike,
+    y: ArrayLike,
+    X_test: ArrayLike,
+    rng: Rng | int | None,
+    query: Classifier,
+    *,
+    epsilon: float = 0.05,
+    delta: float = 0.05,
+    **options: Any,
+) -> Classifier | None:
+    """A hypothesis with test error at most `epsilon`, or None to reject the test distribution.
+
+    This is a `tds-queries` learner, and with `query` bound a `tds` one. It can err only where
+    `learn_halfspace` does not select, so it accepts if so few test rows are left out that their
+    mass is below `epsilon`. All queries come before the test rows are used.
+
+    Parameters
+    ----------
+    X_test
+        At least ln(2/delta)/epsilon independent rows.
+    **options
+        As for `learn_halfspace`, but `thorough` is on by default.
+
+    Returns
+    -------
+    Callable or None
+        The hypothesis, if it accepts.
+
+    Raises
+    ------
+    InputError
+        If there are too few test rows, or as `learn_halfspace` does.
+    """
+    require_probability("epsilon", epsilon)
+    require_probability("delta", delta)
+    rows = as_rows("X_test", X_test, dim=as_rows("X", X).shape[1], least=0, finite=True)
+    if len(rows) < (least := math.ceil(math.log(delta / 2) / math.log1p(-epsilon))):
+        raise InputError(
+            f"X_test has {len(rows)} rows, and no fewer than {least} can establish epsilon "
+            f"{epsilon:g} at delta {delta:g}"
+        )
+    options = {"thorough": True, "epsilon": epsilon / 4, "delta": delta / 2, **options}
+    hypothesis, selector = learn_halfspace(X, y, query, rng, **options)
+    left_out = np.count_nonzero(~selector(rows))
+    return hypothesis if bdtr(left_out, len(rows), epsilon) <= delta / 2 else None

@@ -2,46 +2,33 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal
 
 import numpy as np
 
 from pqverify.engine.arrays import Floats, Integers, Rng
 from pqverify.engine.errors import LimitError
-from pqverify.halfspaces.axes import axis_rule
-from pqverify.halfspaces.bisection import BisectionLearner
 from pqverify.halfspaces.forster_transform import forster
-from pqverify.halfspaces.frames import FramedOracle, TooNoisy, completed_frame, most_condition
-from pqverify.halfspaces.gaussian import GaussianLearner, printed_queries, provable_queries
-from pqverify.halfspaces.lifting import lifted
-from pqverify.halfspaces.oracles import Oracle, disagreement, no_halfspace
-from pqverify.halfspaces.rules import DecisionList, Estimate, LinearRule, Rule
+from pqverify.halfspaces.margin_learners import (
+    MarginLearner,
+    axis_rule,
+)
+from pqverify.halfspaces.oracles import (
+    FramedOracle,
+    Oracle,
+    TooNoisy,
+    completed_frame,
+    disagreement,
+    max_condition,
+    no_halfspace,
+)
+from pqverify.halfspaces.rows import lifted
+from pqverify.halfspaces.rules import DecisionList, LinearRule, Rule
 from pqverify.halfspaces.ties import tie_rules
 
 _SPOT_CHECKS = 32
 _LEFTOVER_CHECKS = 1000
 
-
-class MarginLearner(Protocol):
-    """Estimates the normal well enough to label all unit points of margin 1/(2 sqrt(dim))."""
-
-    @property
-    def most_rounds(self) -> float: ...
-
-    def queries(self, dim: int, delta: float) -> int: ...
-
-    def query_length(self, dim: int) -> float: ...
-
-    def tolerated_noise(self, dim: int, delta: float) -> float: ...
-
-    def estimate(self, oracle: FramedOracle, delta: float, rng: Rng) -> Estimate: ...
-
-
-MARGIN_LEARNERS: dict[str, MarginLearner] = {
-    "bisection": BisectionLearner(),
-    "gaussian": GaussianLearner(provable_queries),
-    "printed": GaussianLearner(printed_queries),
-}
 
 Stage = Literal["forster", "axes", "ties"]
 
@@ -94,12 +81,12 @@ class Peeling:
         return DecisionList(tuple(self._rules), self._guess)
 
     def peel(self, learner: MarginLearner, epsilon: float, delta: float, spare: float) -> None:
-        """Run rounds until `spare` rows are left, or until their pace shows that they will not."""
+        """Run rounds until `spare` rows are left, or until the rounds left cannot get there."""
         limit = round_limit(self.dim, epsilon)
         for number in range(1, limit + 1):
             if len(self.X) <= spare or not self.forster_round(learner, delta / (6 * limit)):
                 return
-            if self.rounds[-1].removed * (learner.most_rounds - number) < len(self.X) - spare:
+            if self.rounds[-1].removed * (learner.max_rounds - number) < len(self.X) - spare:
                 return
 
     def forster_round(self, learner: MarginLearner, delta: float) -> bool:
@@ -110,7 +97,7 @@ class Peeling:
         except LimitError:
             return False
         noise = learner.tolerated_noise(self.dim, delta)
-        cap = most_condition(self._oracle, noise, learner.query_length(self.dim))
+        cap = max_condition(self._oracle, noise, learner.query_length(self.dim))
         with np.errstate(all="ignore"):
             frame = completed_frame(transform, cap)
             oracle = FramedOracle(self._oracle, frame, noise)

@@ -1,37 +1,17 @@
-"""Checking rows at the door, and rescaling them by powers of two, which never rounds."""
+"""Arithmetic on rows: lifting them (arXiv:2605.07005, Lemma 15), and limiting their rounding."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from pqverify.engine.arrays import Floats, Integers
-from pqverify.engine.errors import InputError
 
 ROUNDOFF = 2.0**-53
 _BLOCK_ENTRIES = 2**15
 _MIN_BLOCK = 512
 _HARMLESS_EXPONENTS = 6
 _NO_EXPONENT = -(2**20)
-
-
-def as_matrix(name: str, X: ArrayLike, columns: int | None = None) -> Floats:
-    """`X` in float64. Given `columns`, it must have that many, and may have no rows."""
-    try:
-        given = np.asarray(X)
-        rows = given.astype(float, copy=False, casting="unsafe" if given.dtype == "O" else "safe")
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be rows of real numbers that fit float64: {error}") from None
-    if columns is None and (rows.ndim != 2 or not rows.size):
-        raise InputError(f"{name} must have at least one row and column, not shape {rows.shape}")
-    if columns is not None and rows.shape[1:] != (columns,):
-        raise InputError(f"{name} must be rows of {columns} numbers, not shape {rows.shape}")
-    return rows
-
-
-def finite_matrix(name: str, X: ArrayLike, columns: int | None = None) -> Floats:
-    rows = as_matrix(name, X, columns)
-    if not (finite := np.isfinite(rows)).all():
-        raise InputError(f"row {finite.all(axis=1).argmin()} of {name} holds NaN or infinity")
-    return rows
 
 
 def blocks(count: int, columns: int) -> list[slice]:
@@ -79,5 +59,19 @@ def accurate_product(left: Floats, right: Floats) -> Floats:
     scale = np.ldexp(grid, -np.frexp(np.abs(left).max(axis=1, keepdims=True))[1])
     left_high, right_high = np.round(left * scale) / scale, np.round(right * grid) / grid
     small = left_high @ (right - right_high) + (left - left_high) @ right
-    product: Floats = left_high @ right_high + small
-    return product
+    return np.asarray(left_high @ right_high + small)
+
+
+def lifted(X: Any) -> Any:
+    """Each row x as (x, 1), so that w.x - theta becomes (w, -theta).(x, 1)."""
+    return np.concatenate([X, np.ones((len(X), 1), dtype=X.dtype)], axis=1)
+
+
+def lowered(queries: Any) -> Any:
+    """The point x/c that stands for each row (x, c)."""
+    return queries[:, :-1] / queries[:, -1:]
+
+
+def lifted_answers(query: Callable[[Any], Any], queries: Any) -> Any:
+    """f(x/c) sign(c) for each row (x, c): the sign of w.x - c theta, or of c if that is 0."""
+    return query(lowered(queries)) * np.where(queries[:, -1] > 0, 1, -1)

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pqverify.engine.arrays import Floats, Integers, Mask, signs
-from pqverify.halfspaces.lifting import lifted
-from pqverify.halfspaces.rows import blocks, finite_matrix, product_rounding
+from pqverify.engine.arrays import Floats, Integers, Mask, as_rows, signs
+from pqverify.halfspaces.rows import blocks, lifted, product_rounding
 
 Rule: TypeAlias = Callable[[Floats], Integers]
 """Gives -1 or +1 a row, or 0 where it abstains."""
@@ -58,10 +57,10 @@ class LinearRule:
         centre, spread, radius = self._estimate
         coordinates = points if self._frame is None else product(points, self._frame)
         scores, rounding = product(coordinates, centre), product(np.abs(points), self._rounding)
-        doubt = product(np.abs(coordinates), spread) + rounding + _UNDERFLOW
+        error = product(np.abs(coordinates), spread) + rounding + _UNDERFLOW
         if radius:
-            doubt += radius * np.hypot.reduce(coordinates, axis=1)
-        room = np.abs(scores) - doubt
+            error += radius * np.hypot.reduce(coordinates, axis=1)
+        room = np.abs(scores) - error
         certain = (room > 0) & np.isfinite(room)
         return signs(scores > 0) * certain, ~(np.abs(room) > 2 * rounding)
 
@@ -81,11 +80,14 @@ class DecisionList:
                 X, open_rows = X[found == 0], open_rows[found == 0]
         return answers
 
+    def _rows(self, X: ArrayLike) -> Floats:
+        return as_rows("X", X, dim=len(self.guess) - 1, least=0, finite=True)
+
     def select(self, X: ArrayLike) -> Mask:
-        return np.asarray(self.answers(finite_matrix("X", X, len(self.guess) - 1)) != 0)
+        return np.asarray(self.answers(self._rows(X)) != 0)
 
     def predict(self, X: ArrayLike) -> Integers:
-        rows = finite_matrix("X", X, len(self.guess) - 1)
+        rows = self._rows(X)
         answers = self.answers(rows)
         with np.errstate(all="ignore"):
             guesses = signs(_ordered_product(lifted(rows[answers == 0]), self.guess) >= 0)

@@ -18,12 +18,12 @@ from pqverify.halfspaces.rows import ROUNDOFF, accurate_product, blocks, split_b
 
 _MEMORY = 8
 _PATIENCE = 40
-_LONGEST_STEP = 3.0
+_MAX_STEP = 3.0
 _MIN_EIGENVALUE = 1e-14
 _SHORT_STEP = 0.25
 _NEARLY_SINGULAR = 1e-4
-# A map that stretches more may only have blown up the rounding around a subspace.
-_PLAUSIBLE_CONDITION = 1e12
+# A map that stretches more may look isotropic only because it magnifies rounding errors.
+_MAX_TRUSTED_CONDITION = 1e12
 
 
 class Position(NamedTuple):
@@ -58,17 +58,17 @@ class Whitening:
         return 2 * ROUNDOFF * (self.dim + 2) * (1 + gain * self.condition)
 
     def run(
-        self, tolerance: float, most_condition: float, *, may_refine: bool = True
+        self, tolerance: float, max_condition: float, *, may_refine: bool = True
     ) -> Literal["isotropic", "stretched", "stalled"]:
-        """Step until the tolerance is met, the map passes `most_condition`, or progress ends."""
+        """Step until the tolerance is met, the map passes `max_condition`, or progress ends."""
         while True:
-            if self._within(tolerance) and self.condition < _PLAUSIBLE_CONDITION:
+            if self._within(tolerance) and self.condition < _MAX_TRUSTED_CONDITION:
                 return "isotropic"
-            if self.condition > most_condition or self._blurred(tolerance):
+            if self.condition > max_condition or self._rounding_matters(tolerance):
                 self.condition = float(np.linalg.cond(self.position.matrix))
-                if self.condition > most_condition:
+                if self.condition > max_condition:
                     return "stretched"
-                if self._blurred(tolerance):
+                if self._rounding_matters(tolerance):
                     if not may_refine:
                         return "stalled"
                     self.accurate = True
@@ -83,14 +83,14 @@ class Whitening:
             if improved:
                 self.least_error = self.position.error
 
-    def forgive(self) -> None:
+    def reset_patience(self) -> None:
         """A map that is still stretching has not stalled, though its error may stand still."""
         self._idle_steps = 0
 
     def _within(self, tolerance: float) -> bool:
         return self.position.error + self.rounding <= tolerance
 
-    def _blurred(self, tolerance: float) -> bool:
+    def _rounding_matters(self, tolerance: float) -> bool:
         return not self.accurate and self.rounding > tolerance / 8
 
     def _measured(self, matrix: Floats) -> Position:
@@ -110,8 +110,8 @@ class Whitening:
 
     def _step(self) -> None:
         old = self.position
-        if far_off := old.least_eigenvalue < _NEARLY_SINGULAR:
-            self._pairs.clear()  # Curvature seen out here misleads, and an overshoot costs bits.
+        if nearly_singular := old.least_eigenvalue < _NEARLY_SINGULAR:
+            self._pairs.clear()  # Far from the optimum, past curvature causes overshoots.
         step, new, growth = self._tried(self._direction())
         if new.steepness > old.steepness and self._rose(old, new):
             step, new, growth = self._tried(step / 3)
@@ -119,7 +119,7 @@ class Whitening:
                 self._pairs.clear()
                 step, new, growth = self._tried(-old.gradient)  # Tyler's step always descends.
         change = new.gradient - old.gradient
-        if not far_off and (curvature := ddot(step, change)) > 0:
+        if not nearly_singular and (curvature := ddot(step, change)) > 0:
             self._pairs.append((step, change, curvature))
         self.position, self.condition = new, self.condition * growth
 
@@ -147,7 +147,7 @@ class Whitening:
             factor, growth = self._identity + half + half.dot(half) / 2, math.exp(length)
         else:
             values, vectors, _ = dsyevd(half)
-            longest = max(_LONGEST_STEP, math.sqrt(self.position.steepness))
+            longest = max(_MAX_STEP, math.sqrt(self.position.steepness))
             if (spread := values[-1] - values[0]) > longest:
                 step, values = step * (longest / spread), values * (longest / spread)
             factor = (vectors * np.exp(values)).dot(vectors.T)

@@ -8,13 +8,17 @@ import pytest
 
 from pqverify.engine.exactness import made_exact
 from pqverify.halfspaces import forster
-from pqverify.halfspaces.axes import axis_rule
-from pqverify.halfspaces.bisection import BisectionLearner
-from pqverify.halfspaces.frames import FramedOracle, completed_frame, most_condition
-from pqverify.halfspaces.heights import Normal
-from pqverify.halfspaces.oracles import PRECISIONS, Oracle, Precision
-from pqverify.halfspaces.slopes import integer_normal
-from pqverify.probability.claims.vc import deviation_chance
+from pqverify.halfspaces.margin_learners import BisectionLearner, axis_rule
+from pqverify.halfspaces.normals import Normal, integer_normal
+from pqverify.halfspaces.oracles import (
+    PRECISIONS,
+    FramedOracle,
+    Oracle,
+    Precision,
+    completed_frame,
+    max_condition,
+)
+from pqverify.probability.claims.inequalities import deviation_chance
 from pqverify.scenarios.halfspaces import HALFSPACES
 
 COARSE = Precision(2.0**-16, 16, 2.0**70)
@@ -40,7 +44,7 @@ def test_bisection_brackets_the_normal_in_its_frame(seed, bias):
     w, theta = rng.standard_normal(2), rng.standard_normal()
     oracle, noise = spiteful(w, theta, bias), learner.tolerated_noise(3, 0.1)
     transform = forster(rng.standard_normal((20, 2)) @ rng.standard_normal((2, 3)))
-    frame = completed_frame(transform, most_condition(oracle, noise, learner.query_length(3)))
+    frame = completed_frame(transform, max_condition(oracle, noise, learner.query_length(3)))
     centre, spread, _ = learner.estimate(FramedOracle(oracle, frame, noise), 0.1, rng)
     normal = np.linalg.solve(frame.matrix, np.append(w, -theta))
     assert (np.abs(normal / abs(normal[spread.argmin()]) - centre) <= spread).all()

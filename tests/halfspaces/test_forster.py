@@ -142,9 +142,9 @@ def test_an_unreachable_tolerance_is_refused(condition, tolerance):
         ([[1, 2, 1], [3, 4, 1], [np.nan, 1, 1]], 0.5, "row 2 of X holds NaN"),
         ([[np.inf, 2]], 0.5, "row 0 of X holds NaN or infinity"),
         ([1, 2], 0.5, "shape"),
-        (np.empty((0, 3)), 0.5, "at least one row"),
-        ([[1j, 1]], 0.5, "real numbers"),
-        ([[1, 2], [3]], 0.5, "real numbers"),
+        (np.empty((0, 3)), 0.5, "needs at least 1"),
+        ([[1j, 1]], 0.5, "array of numbers"),
+        ([[1, 2], [3]], 0.5, "regular array"),
         ([[1, 2]], 0, "tolerance"),
         ([[1, 2]], np.nan, "tolerance"),
     ],
@@ -160,5 +160,5 @@ def test_the_input_is_left_alone_and_new_rows_are_checked():
     found = forster(X, Fraction(1, 2))
     assert found.transform(np.empty((0, 6))).shape == (0, 6)
     assert not found.transform(np.zeros((1, 6))).any()
-    with pytest.raises(InputError, match="rows of 6 numbers"):
+    with pytest.raises(InputError, match="must have 6"):
         found.transform(X[:, :5])

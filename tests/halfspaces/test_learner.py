@@ -158,7 +158,7 @@ def test_the_result_is_a_pair_that_pickles_without_the_oracle():
     assert (hypothesis(rows) == learned.hypothesis(rows)).all()
     assert (selector(rows) == learned.selector(rows)).all()
     assert hypothesis(rows[:0]).shape == selector(rows[:0]).shape == (0,)
-    with pytest.raises(InputError, match="rows of 6 numbers"):
+    with pytest.raises(InputError, match="must have 6"):
         selector(rows[:, :2])
 
 
@@ -203,12 +203,12 @@ def test_labels_that_break_ties_the_other_way_are_noticed():
     ("changes", "message"),
     [
         ({"X": [[0.0], [np.nan]]}, "row 1 of X holds NaN"),
-        ({"X": np.empty((0, 1)), "y": []}, "at least one row"),
+        ({"X": np.empty((0, 1)), "y": []}, "needs at least 1"),
         ({"y": [0, 1]}, r"y must be -1 or \+1, not 0"),
-        ({"y": [1]}, "one label for each of 2 rows"),
+        ({"y": [1]}, "one label a row"),
         ({"query": None}, "query must be a function"),
-        ({"query": lambda X: X[:, 0] > 0}, "the oracle's answers must be the numbers"),
-        ({"query": lambda X: 1}, "the oracle's answers must hold one label"),
+        ({"query": lambda X: X[:, 0] > 0}, "not 0; map 0/1 labels"),
+        ({"query": lambda X: 1}, "the oracle's answer has shape"),
         ({"epsilon": 0}, "epsilon"),
         ({"delta": 1}, "delta"),
         ({"precision": "float46"}, "the nearest is 'float64'"),

@@ -1,4 +1,4 @@
-"""One noisy cube: the majority label learns it, and no intermediate estimator is cheap."""
+"""Section 3: one noisy cube, and then the union that has no intermediate estimator."""
 
 import itertools
 import math
@@ -10,26 +10,15 @@ import numpy as np
 import sympy
 from hypothesis import strategies as st
 
-from pqverify.density.claims.caveats import BAYES_BOUND, PAPER, RECONSTRUCTED
-from pqverify.density.classes import all_subsets
-from pqverify.density.separations.confident import (
-    UNSURE,
-    confident_from_intermediate,
-    is_confident,
-    noisy_majority,
-)
-from pqverify.density.separations.cube_limits import exact_confident_success
-from pqverify.density.separations.noisy_cube import (
-    NoisyCube,
+from pqverify import density
+from pqverify.density.claims import BAYES_BOUND, ON_INDICES, PAPER, RECONSTRUCTED, SEPARATION
+from pqverify.density.claims.oracles import listed, mass_apart
+from pqverify.density.cube import (
     dictator_distance,
-    majority_failure,
-    majority_label,
-    majority_sample_size,
-    noisy_cube_family,
 )
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
-from pqverify.engine.claims import Domain, Mutant, Proof, claim
-from pqverify.engine.outcomes import Comparison, Trials, at_most, equal, trial
+from pqverify.engine.claims import Domain, Mutant, Proof, claim, combined
+from pqverify.engine.outcomes import Comparison, Trials, at_least, at_most, equal, less_than, trial
 from pqverify.engine.results import Remark
 
 _NOISES = st.integers(1, 8).map(lambda steps: Fraction(steps, 20))
@@ -62,18 +51,18 @@ def cube_majority_learns(
     saving: int = 1,
 ) -> list[Comparison]:
     """The learner runs on every possible count of flipped labels."""
-    cube = NoisyCube(2**200 + 1, noise)
-    size = max(1, majority_sample_size(noise, float(delta)) // saving)
+    cube = density.NoisyCube(2**200 + 1, noise)
+    size = max(1, density.majority_sample_size(noise, float(delta)) // saving)
     bit = bool(cube.centre(target, target + 1)[0])
     too_wrong = [cube.constant_error(label, target) > error(noise) for label in (0, 1)]
     failure = sum(
         math.comb(size, flips) * noise**flips * (1 - noise) ** (size - flips)
         for flips in range(size + 1)
-        if too_wrong[majority_label((np.arange(size) < flips) ^ bit)]
+        if too_wrong[density.majority_label((np.arange(size) < flips) ^ bit)]
     )
     return [
         at_most(failure, delta, "the chance of failure"),
-        at_most(failure, majority_failure(size, noise), "the chance of failure"),
+        at_most(failure, density.majority_failure(size, noise), "the chance of failure"),
     ]
 
 
@@ -109,16 +98,13 @@ def _misleading(centre: Mask, noise: Fraction, allowance: float) -> Floats:
 def cube_distances_decode(
     noise: Fraction, dimension: int, corner: int, share: float = 0.999
 ) -> list[Comparison]:
-    family = noisy_cube_family(dimension, noise)
-    assert family.weights is not None
-    centre, weights = (
-        each[corner % 2**dimension] for each in (family.hypotheses.T, family.weights)
-    )
-    apart = Fraction(
-        int((family.hypotheses[0] != family.hypotheses[1]) @ weights), int(weights.sum())
-    )
+    family = density.noisy_cube_family(dimension, noise)
+    rows, corner = family.hypotheses, corner % 2**dimension
+    centre, apart = rows[:, corner], mass_apart(rows[0], rows[1], listed(family)[corner])
     estimates = _misleading(centre, noise, share * float(1 - 2 * noise) ** 2 / 2)
-    learner = confident_from_intermediate(lambda *_: (estimates, np.ones(dimension, dtype=bool)))
+    learner = density.confident_from_intermediate(
+        lambda *_: (estimates, np.ones(dimension, dtype=bool))
+    )
     wrong = int((learner([centre], np.random.default_rng(corner)) != centre).sum())
     return [
         equal(apart, dictator_distance(noise, centre[0] == centre[1]), "the distance"),
@@ -157,16 +143,16 @@ def ide_gives_confident(
         declared = rng.permutation(dimension) >= hidden * (toss < delta * dimension / hidden)
         return (1 - estimates if toss > 1 - delta else estimates), declared
 
-    learner = confident_from_intermediate(oracle)
+    learner = density.confident_from_intermediate(oracle)
     examples = centre ^ (rng.random((_TRIALS_A_CALL, 1, dimension)) < float(noise))
-    failed = [not is_confident(learner(each, rng), centre) for each in examples]
+    failed = [not density.is_confident(learner(each, rng), centre) for each in examples]
     return trial(failed, 1 - success(delta), "the confident learner")
 
 
 def naming_the_noisiest(examples: Mask) -> Integers:
     majority: Integers = (2 * examples.sum(axis=0) > len(examples)).astype(np.int64)
     order = np.argsort(np.abs(2 * examples.sum(axis=0) - len(examples)), kind="stable")
-    majority[order[(len(order) + 1) // 2 :]] = UNSURE
+    majority[order[(len(order) + 1) // 2 :]] = density.UNSURE
     return majority
 
 
@@ -174,13 +160,12 @@ def enumerated_successes(
     rule: Callable[[Mask], Integers], dimension: int, samples: int, noise: Fraction
 ) -> tuple[Fraction, Fraction]:
     """Of `rule`, and of the best answer to each sample. Only a column's count of ones matters."""
-    centres, flip, keep = (
-        all_subsets(dimension),
-        noise.numerator,
-        noise.denominator - noise.numerator,
+    centres = density.all_subsets(dimension)
+    flip, keep = noise.numerator, noise.denominator - noise.numerator
+    answers = list(itertools.product([density.UNSURE, 0, 1], repeat=dimension))
+    wins = np.array(
+        [[density.is_confident(np.array(each), x) for x in centres] for each in answers]
     )
-    answers = list(itertools.product([UNSURE, 0, 1], repeat=dimension))
-    wins = np.array([[is_confident(np.array(each), x) for x in centres] for each in answers])
     achieved = best = 0
     for ones in map(np.array, itertools.product(range(samples + 1), repeat=dimension)):
         flips = np.where(centres, samples - ones, ones).sum(axis=1)
@@ -193,8 +178,8 @@ def enumerated_successes(
 
 
 def _small_cubes() -> list[dict[str, Any]]:
-    sizes = itertools.product([1, 2, 3, 4], [1, 2, 3], [Fraction(1, d) for d in (3, 4, 8)])
-    return [dict(zip(("dimension", "samples", "noise"), each, strict=True)) for each in sizes]
+    sizes = itertools.product([1, 2, 3, 4], [1, 2, 3], [3, 4, 8])
+    return [{"dimension": n, "samples": k, "noise": Fraction(1, odds)} for n, k, odds in sizes]
 
 
 @claim(
@@ -208,12 +193,17 @@ def _small_cubes() -> list[dict[str, Any]]:
     caveat=f"{BAYES_BOUND} On larger cubes, optimality rests on the paper's exchange argument.",
 )
 def noisy_majority_optimal(
-    dimension: int, samples: int, noise: Fraction, rule: Callable[[Mask], Integers] = noisy_majority
+    dimension: int,
+    samples: int,
+    noise: Fraction,
+    rule: Callable[[Mask], Integers] = density.noisy_majority,
 ) -> list[Comparison]:
     achieved, best = enumerated_successes(rule, dimension, samples, noise)
     return [
         equal(achieved, best, "the rule's success rate"),
-        equal(exact_confident_success(dimension, samples, noise), best, "the formula's value"),
+        equal(
+            density.exact_confident_success(dimension, samples, noise), best, "the formula's value"
+        ),
     ]
 
 
@@ -251,6 +241,134 @@ def cube_ide_lower_bound(
     bound = (1 / (1 + (noise / (1 - noise)) ** samples)) ** named(dimension)
     ceiling = sympy.exp(-sympy.Rational(dimension * noise**samples / 2))
     return [
-        at_most(exact_confident_success(dimension, samples, noise), bound, "the best success rate"),
+        at_most(
+            density.exact_confident_success(dimension, samples, noise),
+            bound,
+            "the best success rate",
+        ),
         at_most(float(bound), float(ceiling), "the bound", recheck=lambda: (bound, ceiling)),
     ]
+
+
+_OUR_SCHEDULE = "The sizes and noise rates of the blocks are our own choice."
+_UNION_DELTA = 0.1
+
+
+@claim(
+    "cube-union-learns",
+    source=f"{PAPER}, Theorem 3.2",
+    statement=r"Let block $j \ge 3$ be a cube with noise $2^{-j}$ in $2^{j^2}$ dimensions. Taking "
+    r"the majority label where the noise is at most $\epsilon$, and a consistent coordinate "
+    r"elsewhere, is a PAC learner for the union.",
+    rests_on=["cube-majority-learns"],
+    given={
+        "block": st.just(3) | st.integers(3, 40),
+        "epsilon": st.sampled_from([0.124, 0.0625, 0.125, 0.4]),
+        "place": st.none() | st.integers(0, 2**64),
+    },
+    mutants=[Mutant("the majority label is always enough", asked=lambda epsilon: 0.4)],
+    caveat=f"{ON_INDICES} {_OUR_SCHEDULE} A pass means that it was not refuted.",
+    examples=40,
+    trials=500,
+)
+def cube_union_learns(
+    block: int,
+    epsilon: float,
+    place: int | None,
+    rng: Rng,
+    asked: Callable[[float], float] = lambda epsilon: epsilon,
+) -> Trials:
+    """With no `place`, the target lives in another block, and so labels this one 0."""
+    cube = density.union_block(block, int(rng.integers(2**63)))
+    sample = cube.sample(density.union_sample_size(epsilon, _UNION_DELTA), rng)
+    target = None if place is None else place % cube.dimension
+    ys = np.zeros(sample.size, dtype=np.uint8) if target is None else sample.column(target)
+    rule = density.learn_union(block, sample, ys, asked(epsilon))
+    if rule.coordinate is None:
+        error = rule.constant if target is None else cube.constant_error(rule.constant, target)
+    elif target is None:
+        error = cube.constant_error(0, rule.coordinate)
+    else:
+        error = cube.distance(rule.coordinate, target)
+    return trial(error > epsilon, _UNION_DELTA, "the learner")
+
+
+@claim(
+    "cube-union-sample-size",
+    source=f"{PAPER}, Theorem 3.2",
+    statement=r"On every block at once, that learner needs at most "
+    r"$4(\ln^2(1/\epsilon) + \ln(1/\delta))/\epsilon + 1$ examples.",
+    rests_on=["cube-majority-learns"],
+    given={
+        "block": st.integers(3, 7),
+        "epsilon": st.integers(1, 7).flatmap(
+            lambda k: st.sampled_from([Fraction(1, 2**k), Fraction(1, 2**k + 1)])
+        ),
+        "delta": st.integers(1, 10).map(lambda k: Fraction(1, 2**k)),
+    },
+    mutants=[Mutant("no term in ln(1/epsilon)", power=0)],
+    caveat=f"{ON_INDICES} {_OUR_SCHEDULE}",
+    examples=60,
+)
+def cube_union_sample_size(
+    block: int, epsilon: Fraction, delta: Fraction, power: int = 2
+) -> list[Comparison]:
+    """A majority fails with its exact tail, and a consistent rule by a union bound."""
+    cube, size = density.union_block(block), density.union_sample_size(float(epsilon), float(delta))
+    logs = sympy.log(sympy.Rational(1 / epsilon)) ** power + sympy.log(sympy.Rational(1 / delta))
+    if cube.noise > epsilon:
+        failure = (cube.dimension + 1) * (1 - epsilon) ** size
+    else:  # Further pairs of votes only help.
+        failure = density.majority_failure(min(size, 100), cube.noise)
+    return [
+        at_most(failure, delta, "the chance of failure"),
+        at_most(size, 4 * logs / epsilon + 1, "the number of examples"),
+    ]
+
+
+def _every_block() -> list[Comparison]:
+    """On j - 1 samples, dimension x noise^samples is 2^j, so success is at most exp(-2^(j-1))."""
+    more = sympy.Symbol("more", integer=True, nonnegative=True)
+    block = 3 + more
+    return [
+        equal(block**2 - block * (block - 1), block),
+        at_least(block - 1, 2),
+        less_than(sympy.exp(-(2**2)), sympy.Rational(1, 3)),
+        less_than(sympy.Rational(1, 4), (1 - 2 * sympy.Rational(1, 8)) ** 2 / 2),
+    ]
+
+
+@claim(
+    "cube-union-has-no-ide",
+    source=f"{PAPER}, Theorem 3.2",
+    statement=r"On block $j$, an intermediate estimator with $\epsilon = 1/4$ and $\delta = 1/9$ "
+    r"needs at least $j$ samples: on fewer, no confident learner succeeds a third of the time. So "
+    r"no sample size serves every block.",
+    rests_on=["cube-ide-lower-bound"],
+    given={"block": st.integers(3, 60)},
+    mutants=[Mutant("the learner's samples serve an estimator too", needed=lambda block: 10)],
+    proof=Proof("the exponent, for every block", _every_block, whole=False),
+    caveat=f"{SEPARATION} {_OUR_SCHEDULE}",
+    examples=58,
+)
+def cube_union_has_no_ide(
+    block: int, needed: Callable[[int], int] = lambda block: block
+) -> list[Comparison]:
+    cube = density.union_block(block)
+    least = density.least_intermediate_samples(cube.dimension, cube.noise)
+    exponent = cube.dimension * Fraction(cube.noise) ** (least - 1) / 2
+    return [
+        at_most(least, needed(block), "the bound on the samples needed"),
+        at_least(least, block, "the bound on the samples needed"),
+        at_least(exponent, math.ceil(math.log(3)), "-ln(success) on one sample fewer"),
+    ]
+
+
+pac_without_ide = combined(
+    "pac-without-ide",
+    source=f"{PAPER}, Theorem 3.2 and Proposition 1.3",
+    statement="Some class and family of distributions is PAC-learnable, and has no intermediate "
+    "density estimator.",
+    parts=["cube-union-learns", "cube-union-sample-size", "cube-union-has-no-ide"],
+    caveat=SEPARATION,
+)

@@ -5,9 +5,12 @@ slack that they would hide a wrong constant in a reduction.
 """
 
 import math
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
+from pqverify import density
 from pqverify.density.algorithms import (
     DensityEstimator,
     IntermediateEstimator,
@@ -15,9 +18,9 @@ from pqverify.density.algorithms import (
     Supervised,
     UniformEstimator,
     Unsupervised,
+    least_wrong,
 )
 from pqverify.density.families import Family
-from pqverify.density.metric import distances, empirical_errors, true_errors
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
 
 TOTAL = 128
@@ -29,16 +32,23 @@ _REVEALING_SIZE = math.ceil(TOTAL * math.log(TOTAL / _UNSEEN))
 
 
 def true_weights(family: Family) -> Integers:
+    return np.asarray(listed(family)[0] * (TOTAL // listed(family)[0].sum()))
+
+
+def mass_apart(first: Mask, second: Mask, weights: Integers) -> Any:
+    """As fractions, and straight from the definition, so that it does not rely on the toolkit."""
+    return np.asarray((first != second) @ weights).astype(object) * Fraction(1, int(weights.sum()))
+
+
+def listed(family: Family) -> Integers:
     assert family.weights is not None
-    weights: Integers = family.weights[0] * (TOTAL // family.weights[0].sum())
-    return weights
+    return family.weights
 
 
 def skewed(truths: Floats, allowance: float, rng: Rng) -> Floats:
     """Every entry is off by `allowance`: all too low, all too high, or each as a coin falls."""
     signs = np.where(rng.random(truths.shape) < rng.choice([0, 1 / 2, 1]), 1, -1)
-    off: Floats = np.clip(truths + allowance * signs, 0, 1)
-    return off
+    return np.asarray(np.clip(truths + allowance * signs, 0, 1))
 
 
 def moved(weights: Integers, mass: float, rng: Rng, onto: int | None = None) -> Integers:
@@ -60,17 +70,12 @@ def _intermediate(
 ) -> tuple[Floats, Mask]:
     """Its two kinds of failure never coincide, which is the worst for a union bound."""
     toss = rng.random()
-    estimates = skewed(distances(family.hypotheses, true_weights(family)), epsilon, rng)
+    estimates = skewed(density.distances(family.hypotheses, true_weights(family)), epsilon, rng)
     return estimates * (toss >= delta), np.full(family.size, toss < 1 - delta)
 
 
 def _density(family: Family, xs: Integers, rng: Rng, epsilon: float, delta: float) -> Floats:
     return moved(true_weights(family), 1 if rng.random() < delta else epsilon, rng) / TOTAL
-
-
-def _target(family: Family, xs: Integers, ys: Mask) -> Mask:
-    labels: Mask = family.hypotheses[empirical_errors(family.hypotheses, xs, ys).argmin()]
-    return labels
 
 
 def _learner(
@@ -80,14 +85,16 @@ def _learner(
     wrong = np.ones(len(order), dtype=bool)
     if rng.random() >= delta - _UNSEEN:
         wrong[order] = weights[order].cumsum() <= epsilon * TOTAL
-    return _target(family, xs, ys) ^ wrong
+    return least_wrong(family.hypotheses, xs, ys) ^ wrong
 
 
 def _uniform(
     family: Family, xs: Integers, ys: Mask, rng: Rng, epsilon: float, delta: float
 ) -> Floats:
     """It overrates the errors of the best hypotheses and underrates the rest, to swap them."""
-    errors = true_errors(family.hypotheses, _target(family, xs, ys), true_weights(family))
+    errors = density.true_errors(
+        family.hypotheses, least_wrong(family.hypotheses, xs, ys), true_weights(family)
+    )
     if rng.random() < delta - _UNSEEN:
         return 1 - errors
     return errors + np.where(errors <= epsilon, epsilon, -epsilon)

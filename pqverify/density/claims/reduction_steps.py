@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from pqverify.density.algorithms import Supervised
-from pqverify.density.claims.caveats import ON_MATRICES, PAPER, RECONSTRUCTED
+from pqverify import density
+from pqverify.density.algorithms import Supervised, membership_size, near_their_centres
+from pqverify.density.claims import ON_MATRICES, PAPER, RECONSTRUCTED
 from pqverify.density.claims.oracles import (
     TOTAL,
+    mass_apart,
     moved,
     sample_with,
     skewed,
@@ -18,17 +20,16 @@ from pqverify.density.claims.oracles import (
     worst_learner,
     worst_uniform,
 )
-from pqverify.density.covers import Cover, covering_number, metric_entropy, net, smallest_cover
-from pqverify.density.estimators import membership_size, near_their_centres
-from pqverify.density.families import Family, make_family
-from pqverify.density.fitting import fit
-from pqverify.density.from_estimators import candidates, cover_from_density
-from pqverify.density.from_learners import covering_map, outputs_on_labelings, weak_from_learner
+from pqverify.density.covers import Cover
+from pqverify.density.families import Family
 from pqverify.density.matrices import as_weights
-from pqverify.density.metric import distances, empirical_distance
-from pqverify.density.separations.finite_sets import FiniteSets
-from pqverify.density.separations.tails import binomial_tail
-from pqverify.density.shattering import growth
+from pqverify.density.reductions import (
+    candidates,
+    cover_from_density,
+    covering_map,
+    outputs_on_labelings,
+)
+from pqverify.density.sampling import binomial_tail
 from pqverify.density.strategies import families
 from pqverify.engine.arrays import Floats, Integers, Mask
 from pqverify.engine.claims import Mutant, claim
@@ -45,27 +46,18 @@ def _small_families(*memberships: str) -> st.SearchStrategy[Family]:
 
 
 def _given(*memberships: str, **more: st.SearchStrategy[Any]) -> dict[str, st.SearchStrategy[Any]]:
-    """`twist` seeds the oracle's choice of errors."""
+    """`seed` seeds the oracle's choice of errors."""
     drawn = _small_families(*memberships)
-    return {"family": drawn, "epsilon": _EIGHTHS, "twist": st.integers(0, 999), **more}
-
-
-def _mass_apart(first: Mask, second: Mask, weights: Integers) -> Any:
-    """As fractions, and straight from the definition, so that it does not lean on the toolkit."""
-    return ((first != second) @ weights).astype(object) * Fraction(1, int(weights.sum()))
+    return {"family": drawn, "epsilon": _EIGHTHS, "seed": st.integers(0, 999), **more}
 
 
 def _true_distances(family: Family, weights: Integers) -> Any:
-    return _mass_apart(family.hypotheses[:, None], family.hypotheses, weights)
+    return mass_apart(family.hypotheses[:, None], family.hypotheses, weights)
 
 
 def _worst_miss(estimates: Floats, family: Family, members: Mask | None = None) -> Any:
     misses = np.abs(made_exact(estimates) - _true_distances(family, true_weights(family)))
     return (misses if members is None else misses[np.ix_(members, members)]).max(initial=0)
-
-
-def _as_witnessed(witnessed: Mask) -> Mask:
-    return witnessed
 
 
 _WHOLE_CLASS = Mutant("accurate on the whole class", subset=np.ones_like)
@@ -87,20 +79,22 @@ _WHOLE_CLASS = Mutant("accurate on the whole class", subset=np.ones_like)
 def ide_gives_net(
     family: Family,
     epsilon: Fraction,
-    twist: int,
+    seed: int,
     hidden: float,
     fitted: bool,
     radius: Fraction = Fraction(1, 2),
     scale: Fraction = Fraction(1, 8),
 ) -> list[Comparison]:
-    rng, weights = np.random.default_rng(twist), true_weights(family)
-    estimates = skewed(distances(family.hypotheses, weights), float(epsilon / 8), rng)
+    rng, weights = np.random.default_rng(seed), true_weights(family)
+    estimates = skewed(density.distances(family.hypotheses, weights), float(epsilon / 8), rng)
     declared = rng.random(family.size) >= hidden
     chosen = candidates(family, estimates, declared, float(epsilon), fitted=fitted)
     gaps = _true_distances(family, weights)[np.ix_(chosen, declared)]
     return [
         at_most(gaps.min(axis=0, initial=1).max(initial=0), radius * epsilon, "the net's radius"),
-        at_most(len(chosen), metric_entropy(family, float(scale * epsilon)), "the net's size"),
+        at_most(
+            len(chosen), density.metric_entropy(family, float(scale * epsilon)), "the net's size"
+        ),
     ]
 
 
@@ -118,21 +112,21 @@ def ide_gives_net(
 def learned_cover_lifts(
     family: Family,
     epsilon: Fraction,
-    twist: int,
+    seed: int,
     size: int,
     error: Fraction = Fraction(1),
-    subset: Callable[[Mask], Mask] = _as_witnessed,
+    subset: Callable[[Mask], Mask] = np.asarray,
 ) -> list[Comparison]:
-    rng, weights = np.random.default_rng(twist), true_weights(family)
+    rng, weights = np.random.default_rng(seed), true_weights(family)
     xs = rng.choice(len(weights), size, p=weights / TOTAL)
     both = np.append(xs, sample_with(moved(weights, float(epsilon / 2), rng)))
-    estimator = weak_from_learner(Supervised(worst_learner.run, lambda *_: size))
+    estimator = density.weak_from_learner(Supervised(worst_learner.run, lambda *_: size))
     estimates, witness = estimator(family, both, rng, epsilon=float(epsilon), delta=1 / 8)
     miss = _worst_miss(estimates, family, subset(witness(weights / TOTAL)))
     outputs = outputs_on_labelings(worst_learner, family, xs, rng, float(epsilon), 1 / 8).centres
     return [
         at_most(miss, error * epsilon, "the worst miss"),
-        at_most(len(outputs), growth(family.hypotheses, size), "the number of outputs"),
+        at_most(len(outputs), density.growth(family.hypotheses, size), "the number of outputs"),
     ]
 
 
@@ -153,15 +147,15 @@ def learned_cover_lifts(
 def de_gives_covering_map(
     family: Family,
     epsilon: Fraction,
-    twist: int,
+    seed: int,
     radius: Fraction = Fraction(1, 2),
     scale: Fraction = Fraction(1, 8),
 ) -> list[Comparison]:
-    rng, weights = np.random.default_rng(twist), true_weights(family)
+    rng, weights = np.random.default_rng(seed), true_weights(family)
     estimate = moved(weights, float(epsilon / 8), rng) / TOTAL
     cover = cover_from_density(family, estimate, float(epsilon))
-    gaps = _mass_apart(family.hypotheses, cover.stand_ins, weights)
-    least = covering_number(family.hypotheses, weights, float(scale * epsilon))
+    gaps = mass_apart(family.hypotheses, cover.centre_labels, weights)
+    least = density.covering_number(family.hypotheses, weights, float(scale * epsilon))
     return [
         at_most(gaps.max(), radius * epsilon, "the farthest centre"),
         at_most(len(cover.centres), least, "the number of centres"),
@@ -186,21 +180,23 @@ def de_gives_covering_map(
 def ue_gives_covering_map(
     family: Family,
     epsilon: Fraction,
-    twist: int,
+    seed: int,
     radius: Fraction = Fraction(3, 16),
     error: Fraction = Fraction(1),
 ) -> list[Comparison]:
-    rng, weights, fine = np.random.default_rng(twist), true_weights(family), float(epsilon / 16)
-    centres = family.hypotheses[net(distances(family.hypotheses, weights), fine)]
+    rng, weights, fine = np.random.default_rng(seed), true_weights(family), float(epsilon / 16)
+    centres = family.hypotheses[density.net(density.distances(family.hypotheses, weights), fine)]
     support = np.flatnonzero(weights)
     cover = covering_map(worst_uniform, family, centres, support, rng, epsilon=fine, delta=_NEVER)
     counts = moved(weights, 2 * fine, rng)
     estimates = cover.lifted_distances(sample_with(counts))
-    best = as_weights(fit(make_family(family.hypotheses), estimates).distribution, len(weights))
+    best = as_weights(
+        density.fit(density.make_family(family.hypotheses), estimates).distribution, len(weights)
+    )
     rival = _true_distances(family, moved(counts, float(epsilon / 2), rng))
     fits = [_true_distances(family, best)]
     fits += [rival] if np.abs(rival - made_exact(estimates)).max() <= epsilon / 2 else []
-    gaps = _mass_apart(family.hypotheses, cover.stand_ins, weights)
+    gaps = mass_apart(family.hypotheses, cover.centre_labels, weights)
     return [
         at_most(gaps.max(), radius * epsilon, "the farthest centre"),
         at_most(_worst_miss(estimates, family), epsilon / 2, "the worst miss"),
@@ -215,7 +211,7 @@ def ue_gives_covering_map(
     r"it gets them right within $\epsilon$ among all the hypotheses that it puts within "
     r"$\epsilon/4$ of their centres.",
     given=_given("one", distortion=st.sampled_from([0, 1, 1, 8]))
-    | {"family": _small_families("one") | st.just(FiniteSets(16, 1).family())},
+    | {"family": _small_families("one") | st.just(density.FiniteSets(16, 1).family())},
     mutants=[_WHOLE_CLASS, Mutant("within epsilon/8", error=Fraction(1, 8))],
     caveat=ON_MATRICES,
     examples=_EXAMPLES,
@@ -223,20 +219,20 @@ def ue_gives_covering_map(
 def empirical_distances_lift(
     family: Family,
     epsilon: Fraction,
-    twist: int,
+    seed: int,
     distortion: int,
     error: Fraction = Fraction(1),
-    subset: Callable[[Mask], Mask] = _as_witnessed,
+    subset: Callable[[Mask], Mask] = np.asarray,
 ) -> Comparison:
     """The sample overweights by `distortion` quarters of epsilon a point where a centre errs."""
-    rng, weights = np.random.default_rng(twist), true_weights(family)
-    centres = smallest_cover(family.hypotheses, weights, float(epsilon / 8))
-    apart = distances(family.hypotheses, weights)
-    stand_ins = Cover.nearest(family.hypotheses, centres, apart[centres]).stand_ins
-    weak_points = (stand_ins != family.hypotheses).any(axis=0) + rng.random(len(weights))
+    rng, weights = np.random.default_rng(seed), true_weights(family)
+    centres = density.smallest_cover(family.hypotheses, weights, float(epsilon / 8))
+    apart = density.distances(family.hypotheses, weights)
+    centre_labels = Cover.nearest(family.hypotheses, centres, apart[centres]).centre_labels
+    weak_points = (centre_labels != family.hypotheses).any(axis=0) + rng.random(len(weights))
     counts = moved(weights, float(epsilon / 8), rng)
     counts = moved(counts, float(distortion * epsilon / 4), rng, onto=int(weak_points.argmax()))
-    estimates = empirical_distance(family.hypotheses, sample_with(counts))
+    estimates = density.empirical_distance(family.hypotheses, sample_with(counts))
     premise(_worst_miss(estimates, family, np.isin(range(family.size), centres)) <= epsilon / 4)
     near = near_their_centres(apart, estimates, centres, float(epsilon))
     return at_most(_worst_miss(estimates, family, subset(near)), error * epsilon, "the worst miss")

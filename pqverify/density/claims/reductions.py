@@ -1,37 +1,30 @@
-"""The reductions from end to end, put before the auditor that users get."""
+"""The reductions from end to end, under the auditor that users get, and the main theorems."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from hypothesis import strategies as st
 
+from pqverify import density
 from pqverify.contracts.catalogue import guarantee_for
-from pqverify.density.algorithms import Supervised, Unsupervised
-from pqverify.density.claims import oracles
-from pqverify.density.claims.caveats import AUDITED, PAPER, RECONSTRUCTED
-from pqverify.density.classes import all_subsets
-from pqverify.density.covers import is_cover
-from pqverify.density.estimators import empirical_density, weak_from_entropy
-from pqverify.density.families import Family, make_family
-from pqverify.density.from_estimators import (
-    intermediate_from_density,
-    learner_from_intermediate,
-    uniform_from_density,
+from pqverify.density.algorithms import (
+    Supervised,
+    Unsupervised,
 )
-from pqverify.density.from_learners import (
-    cover_from_learner,
-    density_from_uniform,
-    weak_from_learner,
-)
+from pqverify.density.claims import AUDITED, PAPER, RECONSTRUCTED, SEPARATION, oracles
+from pqverify.density.families import Family
 from pqverify.density.strategies import families
 from pqverify.engine.arrays import Rng
-from pqverify.engine.claims import Mutant, claim
+from pqverify.engine.claims import Claim, Mutant, claim, combined
 from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.outcomes import Trials, trial
+from pqverify.engine.results import Remark
+
+Algorithm: TypeAlias = Supervised[Any] | Unsupervised[Any]
 
 _EPSILON, _DELTA = 1 / 4, 1 / 4
-_LARGEST = make_family(all_subsets(3))
+_LARGEST = density.make_family(density.all_subsets(3))
 _ONE_DISTRIBUTION = families(
     max_hypotheses=_LARGEST.size, max_points=32, memberships=["one"], total=oracles.TOTAL
 )
@@ -40,33 +33,34 @@ _WORST_ORACLE = "The oracle errs by its whole allowance, and fails as often as i
 _RARE_FAILURE = Mutant("fails at most delta/50 of the time", rate=1 / 50)
 
 
-def _audit(
-    algorithm: Supervised[Any] | Unsupervised[Any],
-    contract: str,
-    family: st.SearchStrategy[Family],
-    *,
-    error: float = 1,
-    rate: float = 1,
-    samples: float = 1,
-    **search: Any,
-) -> Guarantee:
-    """Hold it to these shares of the epsilon and delta that it is given, and of its sample size."""
-    return guarantee_for(
-        algorithm,
-        {"epsilon": _EPSILON, "delta": _DELTA},
-        contract=contract,
-        family=family,
-        epsilon=error * _EPSILON,
-        delta=rate * _DELTA,
-        train_size=max(1, round(samples * algorithm.sample_size(_LARGEST, _EPSILON, _DELTA))),
-        budget=800,
-        shrink_budget=0,
-        **search,
-    )
+def _audited(
+    id: str, algorithm: Algorithm, contract: str, drawn: st.SearchStrategy[Family], **about: Any
+) -> Claim:
+    """The claim that `algorithm` keeps its `contract` on every family that is `drawn`."""
+
+    def audit(
+        seed: int,
+        alpha: float,
+        algorithm: Algorithm = algorithm,
+        error: float = 1,
+        rate: float = 1,
+        samples: float = 1,
+    ) -> Guarantee:
+        """A mutant holds it to a share of its epsilon or delta, or gives a share of its samples."""
+        size = max(1, round(samples * algorithm.sample_size(_LARGEST, _EPSILON, _DELTA)))
+        promise = {"epsilon": error * _EPSILON, "delta": rate * _DELTA, "train_size": size}
+        search = {"family": drawn, "budget": 800, "shrink_budget": 0, "seed": seed, "alpha": alpha}
+        asked = {"epsilon": _EPSILON, "delta": _DELTA}
+        return guarantee_for(algorithm, asked, contract=contract, **promise, **search)
+
+    return claim(id, **about)(audit)
 
 
-@claim(
+ide_implies_pac = _audited(
     "ide-implies-pac",
+    density.learner_from_intermediate(oracles.worst_intermediate),
+    "pac",
+    _ONE_DISTRIBUTION,
     source=f"{PAPER}, Proposition 3.1",
     statement=r"An intermediate density estimator at $(\epsilon/8, \delta/3)$, and "
     r"$\frac{32}{\epsilon} \ln\frac{3m(\epsilon/8)}{\delta}$ labels, give a PAC learner.",
@@ -74,9 +68,9 @@ def _audit(
     mutants=[_RARE_FAILURE, Mutant("errs by at most epsilon/8", error=1 / 8)],
     caveat=f"{AUDITED} {_WORST_ORACLE}",
 )
-def ide_implies_pac(seed: int, alpha: float, error: float = 1, rate: float = 1) -> Guarantee:
-    learner = learner_from_intermediate(oracles.worst_intermediate)
-    return _audit(learner, "pac", _ONE_DISTRIBUTION, seed=seed, alpha=alpha, error=error, rate=rate)
+
+
+_WEAK = density.weak_from_learner(oracles.worst_learner)
 
 
 def _witnessing_everyone(estimator: Unsupervised[Any]) -> Unsupervised[Any]:
@@ -86,20 +80,21 @@ def _witnessing_everyone(estimator: Unsupervised[Any]) -> Unsupervised[Any]:
     return Unsupervised(estimate, estimator.size)
 
 
-@claim(
+pac_implies_wde = _audited(
     "pac-implies-wde",
+    _WEAK,
+    "weak-estimator",
+    _ONE_DISTRIBUTION,
     source=f"{PAPER}, Proposition 4.2",
     statement=r"A PAC learner at $(\epsilon/4, \delta)$ on $n$ points, and "
     r"$\frac{2}{\epsilon^2} \ln\frac{2\Pi(n)^2}{\delta}$ more, give a weak density estimator.",
     rests_on=["learned-cover-lifts"],
-    mutants=[_RARE_FAILURE, Mutant("accurate on the whole class", wrap=_witnessing_everyone)],
+    mutants=[
+        _RARE_FAILURE,
+        Mutant("accurate on the whole class", algorithm=_witnessing_everyone(_WEAK)),
+    ],
     caveat=f"{AUDITED} {_WORST_ORACLE}",
 )
-def pac_implies_wde(
-    seed: int, alpha: float, rate: float = 1, wrap: Callable[[Any], Any] = lambda same: same
-) -> Guarantee:
-    estimator = wrap(weak_from_learner(oracles.worst_learner))
-    return _audit(estimator, "weak-estimator", _ONE_DISTRIBUTION, seed=seed, alpha=alpha, rate=rate)
 
 
 @claim(
@@ -125,15 +120,20 @@ def learnable_is_coverable(
     def learner(*arguments: Any) -> Any:
         return oracles.worst_learner.run(*arguments[:-1], confidence(arguments[-1]))
 
-    coverer = cover_from_learner(Supervised(learner, oracles.worst_learner.size))
+    coverer = density.cover_from_learner(Supervised(learner, oracles.worst_learner.size))
     weights = oracles.true_weights(family)
     xs = rng.choice(oracles.sample_with(weights), coverer.sample_size(family, epsilon, _DELTA))
     centres = coverer(family, xs, rng, epsilon=epsilon, delta=_DELTA)
-    return trial(not is_cover(family.hypotheses, weights, centres, epsilon), _DELTA, "the cover")
+    return trial(
+        not density.is_cover(family.hypotheses, weights, centres, epsilon), _DELTA, "the cover"
+    )
 
 
-@claim(
+de_implies_ue = _audited(
     "de-implies-ue",
+    density.uniform_from_density(oracles.worst_density),
+    "uniform-estimator",
+    _ONE_DISTRIBUTION,
     source=f"{PAPER}, Theorem 5.1 and Proposition 1.7",
     statement=r"A density estimator at $(\epsilon/8, \delta/2)$, and "
     r"$\frac{2}{\epsilon^2} \ln\frac{4m(\epsilon/8)}{\delta}$ labels, give a uniform estimator.",
@@ -142,20 +142,13 @@ def learnable_is_coverable(
     caveat=f"{AUDITED} {_WORST_ORACLE} That the labels must grow with the entropy shows only on "
     "classes too large for a matrix.",
 )
-def de_implies_ue(seed: int, alpha: float, rate: float = 1, samples: float = 1) -> Guarantee:
-    return _audit(
-        uniform_from_density(oracles.worst_density),
-        "uniform-estimator",
-        _ONE_DISTRIBUTION,
-        seed=seed,
-        alpha=alpha,
-        rate=rate,
-        samples=samples,
-    )
 
 
-@claim(
+ue_implies_de = _audited(
     "ue-implies-de",
+    density.density_from_uniform(oracles.worst_uniform),
+    "density-estimator",
+    _ONE_DISTRIBUTION,
     source=f"{PAPER}, Theorem 5.1 and Proposition 1.7",
     statement=r"A uniform estimator gives a density estimator: learn an $\epsilon/16$-cover, map "
     r"each hypothesis to the centre that seems nearest, estimate the centres' distances within "
@@ -165,15 +158,13 @@ def de_implies_ue(seed: int, alpha: float, rate: float = 1, samples: float = 1) 
     caveat=f"{AUDITED} {_WORST_ORACLE} Proposition 1.7 also names an intermediate version, which "
     "the paper neither defines nor proves; it is not checked.",
 )
-def ue_implies_de(seed: int, alpha: float, error: float = 1) -> Guarantee:
-    estimator = density_from_uniform(oracles.worst_uniform)
-    return _audit(
-        estimator, "density-estimator", _ONE_DISTRIBUTION, seed=seed, alpha=alpha, error=error
-    )
 
 
-@claim(
+ubme_implies_wde = _audited(
     "ubme-implies-wde",
+    density.weak_from_entropy(),
+    "weak-estimator",
+    families(max_hypotheses=_LARGEST.size),
     source=f"{PAPER}, Proposition 5.5",
     statement=r"With metric entropy $m$, the empirical distances on the larger of "
     r"$\frac{8}{\epsilon^2} \ln\frac{2m(\epsilon/8)^2}{\delta}$ and "
@@ -182,15 +173,13 @@ def ue_implies_de(seed: int, alpha: float, error: float = 1) -> Guarantee:
     mutants=[Mutant("a two-hundredth of the points", samples=1 / 200)],
     caveat=AUDITED,
 )
-def ubme_implies_wde(seed: int, alpha: float, samples: float = 1) -> Guarantee:
-    drawn = families(max_hypotheses=_LARGEST.size)
-    return _audit(
-        weak_from_entropy(), "weak-estimator", drawn, seed=seed, alpha=alpha, samples=samples
-    )
 
 
-@claim(
+empirical_is_de = _audited(
     "empirical-is-de",
+    density.empirical_density,
+    "density-estimator",
+    _DISTRIBUTION_FREE,
     source=f"{PAPER}, Corollary 5.3",
     statement=r"For $K$ hypotheses and any distribution, the empirical distribution of "
     r"$\frac{1}{2\epsilon^2} \ln\frac{2K^2}{\delta}$ points is a density estimator.",
@@ -198,19 +187,13 @@ def ubme_implies_wde(seed: int, alpha: float, samples: float = 1) -> Guarantee:
     caveat=f"{AUDITED} For an infinite class the growth function takes the place of $K$, by the VC "
     "inequality.",
 )
-def empirical_is_de(seed: int, alpha: float, samples: float = 1) -> Guarantee:
-    return _audit(
-        empirical_density,
-        "density-estimator",
-        _DISTRIBUTION_FREE,
-        seed=seed,
-        alpha=alpha,
-        samples=samples,
-    )
 
 
-@claim(
+de_implies_pac = _audited(
     "de-implies-pac",
+    density.learner_from_intermediate(density.intermediate_from_density(density.empirical_density)),
+    "pac",
+    _DISTRIBUTION_FREE,
     source=f"{PAPER}, Corollary 5.3",
     statement="A density estimator is an intermediate one that declares the whole class, so with "
     "bounded metric entropy it gives a PAC learner for every distribution.",
@@ -218,6 +201,61 @@ def empirical_is_de(seed: int, alpha: float, samples: float = 1) -> Guarantee:
     mutants=[Mutant("errs by at most epsilon/8", error=1 / 8)],
     caveat=AUDITED,
 )
-def de_implies_pac(seed: int, alpha: float, error: float = 1) -> Guarantee:
-    learner = learner_from_intermediate(intermediate_from_density(empirical_density))
-    return _audit(learner, "pac", _DISTRIBUTION_FREE, seed=seed, alpha=alpha, error=error)
+
+
+distribution_free_equivalence = combined(
+    "distribution-free-equivalence",
+    source=f"{PAPER}, Corollary 5.3, Theorem 1.1 and Theorem 1.6, part 1",
+    statement="When every distribution is allowed, a class is PAC-learnable exactly if it has "
+    "bounded metric entropy and a density estimator, and even a weak estimator needs finite VC "
+    "dimension. For a restricted family the equivalence fails.",
+    parts=[
+        "empirical-is-de",
+        "de-implies-pac",
+        "learnable-is-coverable",
+        "vc-distinguisher",
+        "wde-needs-finite-vc",
+        "cube-union-has-no-ide",
+    ],
+    caveat=f"{SEPARATION} That learnability is equivalent to finite VC dimension is classical, and "
+    "is not checked.",
+)
+
+pac_density_sandwich = combined(
+    "pac-density-sandwich",
+    source=f"{PAPER}, Theorem 1.6, part 2",
+    statement="Under bounded metric entropy, an intermediate density estimator gives a PAC "
+    "learner, and a PAC learner gives a weak density estimator. Neither converse holds.",
+    parts=["ide-implies-pac", "pac-implies-wde", "pac-without-ide", "wde-without-pac"],
+    caveat=SEPARATION,
+)
+
+UNLABELLED_SAMPLES = Remark(
+    id="cover-samples-called-labelled",
+    of="ue-implies-de",
+    kind="typo",
+    source=f"{PAPER}, proof of Theorem 5.1",
+    printed="The cover of Lemma 5.2 is built from labelled samples.",
+    repair="They are unlabelled: the lemma tries every labeling itself.",
+    consequence="None. A density estimator has no labels, and this one needs none.",
+)
+
+LEARNER_CITATION = Remark(
+    id="learner-cites-lower-bound",
+    of="pac-without-ide",
+    kind="typo",
+    source=f"{PAPER}, proof of Theorem 3.2",
+    printed="The quiet blocks are learnable by the argument of Proposition 3.4.",
+    repair="That is the lower bound. The learner is in Lemma 3.3.",
+    consequence="None.",
+)
+
+COVER_CITATION = Remark(
+    id="cover-cites-separation",
+    of="de-implies-ue",
+    kind="typo",
+    source=f"{PAPER}, Section 5.1",
+    printed="The proof follows that of Theorem 4.3, with a true cover for the non-uniform one.",
+    repair="The non-uniform cover is in Proposition 4.2, which appears to be meant.",
+    consequence="None.",
+)

@@ -1,3 +1,6 @@
+"""Sections 4.1 and 4.2: the lift, and learning the points that have a margin."""
+
+import functools
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -6,11 +9,143 @@ import numpy as np
 import sympy
 from hypothesis import strategies as st
 
-from pqverify.engine.claims import Arguments, Mutant, Proof, claim
-from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, greater_than
+from pqverify.engine.arrays import Floats, Integers, Rng, signs
+from pqverify.engine.claims import Arguments, Mutant, Proof, claim, erratum
+from pqverify.engine.exactness import made_exact
+from pqverify.engine.outcomes import (
+    Comparison,
+    Trials,
+    at_least,
+    at_most,
+    equal,
+    greater_than,
+    premise,
+    trial,
+)
 from pqverify.engine.results import Remark
-from pqverify.halfspaces.claims.isotropy import vectors
-from pqverify.halfspaces.margins import estimate_radius, selection_cut, squared_margin
+from pqverify.halfspaces.claims.transforms import Points, nested_points, squared_margin, vectors
+from pqverify.halfspaces.forster_transform import forster
+from pqverify.halfspaces.learner import learn_halfspace
+from pqverify.halfspaces.margin_learners import (
+    chow_estimate,
+    estimate_radius,
+    forster_margin,
+    gaussian_queries,
+    provable_queries,
+    selection_cut,
+)
+from pqverify.halfspaces.rows import lifted, lifted_answers, lowered
+
+_QUERIES = 5
+
+
+@st.composite
+def _lifted_queries(draw: st.DrawFn) -> Arguments:
+    dim, numbers = draw(st.integers(1, 3)), st.integers(-3, 3)
+    rows = st.lists(numbers, min_size=dim, max_size=dim)
+    w, x, c = draw(rows.filter(any)), draw(rows), draw(numbers.filter(bool))
+    tie = Fraction(int(np.dot(w, x)), c)
+    return {"w": w, "x": x, "c": c, "theta": draw(numbers | st.just(tie))}
+
+
+def _sign(value: Any) -> int:
+    return 1 if value >= 0 else -1
+
+
+def _simulated(answers: Callable[..., Any], w: list[int], theta: Any, x: list[int], c: int) -> int:
+    query = np.array([[Fraction(each) for each in (*x, c)]])
+    return int(answers(lambda rows: signs(rows @ w >= theta), query)[0])
+
+
+def _score(w: list[int], theta: Any, row: Any) -> Any:
+    return sum(weight * int(each) for weight, each in zip([*w, -theta], row, strict=True))
+
+
+def _lift_proof() -> list[Comparison]:
+    """Only w.x matters, so one coordinate stands for all; and sign(ab) = sign(a) sign(b)."""
+    score, theta, c = sympy.symbols("score theta c", real=True, nonzero=True)
+    return [
+        equal(c * (lowered(np.array([[score, c]]))[0, 0] - theta), score - c * theta),
+        equal(lifted(np.array([[score]]))[0] @ [1, -theta], score - theta),
+    ]
+
+
+@claim(
+    "lift",
+    source="arXiv:2605.07005, Lemma 15 (repaired)",
+    statement=r"Let $f(x) = \mathrm{sign}(w \cdot x - \theta)$. The homogeneous halfspace "
+    r"$(w, -\theta)$ gives $(x, 1)$ the label $f(x)$. For $c \ne 0$, and $(x, c)$ off its "
+    r"boundary, it gives $(x, c)$ the label $f(x/c)\,\mathrm{sign}(c)$.",
+    given=_lifted_queries(),
+    mutants=[Mutant("omit sign(c)", answers=lambda query, rows: query(lowered(rows)))],
+    proof=Proof("the general statement", _lift_proof),
+)
+def lift(
+    w: list[int], theta: Any, x: list[int], c: int, answers: Callable[..., Any] = lifted_answers
+) -> list[Comparison]:
+    premise(score := _score(w, theta, [*x, c]))
+    return [
+        equal(_score(w, theta, lifted(np.array([x]))[0]), int(np.dot(w, x)) - theta, "its score"),
+        equal(_simulated(answers, w, theta, x, c), _sign(score), "the simulated answer"),
+    ]
+
+
+@erratum(
+    "lift-on-ties",
+    of="lift",
+    source="arXiv:2605.07005, proof of Lemma 15",
+    printed=r"$f(x/c)\,\mathrm{sign}(c) = \mathrm{sign}(w \cdot x - c\theta)$ whenever $c \ne 0$.",
+    repair=r"On the boundary the left side is $\mathrm{sign}(c)$, and the right side $+1$. Keep "
+    r"the simulated answer: it is right on every lifted point, since there $c = 1$.",
+    consequence="Theorem 12 survives, and even needs the slip: see `peeling-on-the-boundary`.",
+    kind="proof-gap",
+    given=_lifted_queries(),
+)
+def simulation_is_right_on_ties(w: list[int], theta: Any, x: list[int], c: int) -> Comparison:
+    due = _sign(_score(w, theta, [*x, c]))
+    return equal(_simulated(lifted_answers, w, theta, x, c), due, "the simulated answer")
+
+
+@erratum(
+    "lift-order",
+    of="lift",
+    source="arXiv:2605.07005, proof of Lemma 15",
+    printed=r"Lift $x$ to $(1, x)$. Its label is then that of $(w, -\theta)$.",
+    repair=r"Lift it to $(x, 1)$, as Definition 14 and the rest of the proof do.",
+    consequence="None.",
+    kind="typo",
+    given=_lifted_queries(),
+)
+def one_may_come_first(w: list[int], theta: Any, x: list[int], c: int) -> Comparison:
+    return equal(_sign(_score(w, theta, [1, *x])), _sign(_score(w, theta, [*x, 1])), "the label")
+
+
+@claim(
+    "respectful",
+    source="arXiv:2605.07005, Definition 14",
+    statement=r"A Forster subspace of lifted points holds one of them, so a Gaussian query in it "
+    r"almost surely has a last coordinate $c \ne 0$. Nor does bisection ever ask about an $x/c$ "
+    r"with $c = 0$.",
+    given={"points": nested_points(), "seed": st.integers(0, 99)},
+    rests_on=["forster-subspace"],
+    mutants=[Mutant("in any subspace", embed=np.asarray)],
+    examples=100,
+)
+def respectful(points: Points, seed: int, embed: Callable[[Any], Any] = lifted) -> list[Comparison]:
+    rows, rng, infinite = embed(np.array(points)), np.random.default_rng(seed), 0
+    spanning = rows[forster(rows).inside].astype(object)
+    queries = made_exact(gaussian_queries(_QUERIES, len(spanning), rng)) @ spanning
+
+    def watched(asked: Floats) -> Integers:
+        nonlocal infinite
+        infinite += int((~np.isfinite(asked)).any(axis=1).sum())
+        return signs(asked[:, 0] >= 1)
+
+    learn_halfspace(points, watched(np.array(points)), watched, rng)
+    return [
+        equal(sum(c == 0 for c in queries[:, -1]), 0, "Gaussian queries with c = 0"),
+        equal(infinite, 0, "bisection queries with c = 0"),
+    ]
 
 
 def _reflection(mirror: Any) -> Any:
@@ -44,8 +179,8 @@ def unit_vectors(dim: int) -> st.SearchStrategy[Any]:
 
     def projected(plane: list[int], pole: int) -> Any:
         square = sum(each * each for each in plane)
-        lifted = [pole * pole - square, *(2 * pole * each for each in plane)]
-        return np.array([Fraction(each, pole * pole + square) for each in lifted])
+        point = [pole * pole - square, *(2 * pole * each for each in plane)]
+        return np.array([Fraction(each, pole * pole + square) for each in point])
 
     planes = st.lists(st.integers(-4, 4), min_size=dim - 1, max_size=dim - 1)
     return st.builds(projected, planes, st.integers(1, 4))
@@ -64,7 +199,7 @@ def _estimates(draw: st.DrawFn) -> Arguments:
     }
 
 
-def _proof() -> list[Comparison]:
+def _agreement_proof() -> list[Comparison]:
     """By symmetry the score is positive; the estimate moves it by at most the radius."""
     margin = sympy.Symbol("margin", positive=True)
     surplus, unused = sympy.symbols("surplus unused", nonnegative=True)
@@ -84,7 +219,7 @@ def _proof() -> list[Comparison]:
     r"point gets the right sign, and $|w'| \ge 2/3$.",
     given=_estimates(),
     mutants=[Mutant("radius margin/2", radius=lambda margin: margin / 2)],
-    proof=Proof("the general statement, given Cauchy-Schwarz", _proof),
+    proof=Proof("the general statement, given Cauchy-Schwarz", _agreement_proof),
 )
 def margin_agreement(
     w: Any,
@@ -111,4 +246,57 @@ needs_a_homogeneous_halfspace = Remark(
     printed="The lemma speaks of any halfspace.",
     repair=r"It must be homogeneous, as the section assumes, and have $w \ne 0$.",
     consequence="Algorithm 5 can call the margin learner where w is 0; see `peeling-progress`.",
+)
+
+
+@functools.cache
+def _mean_proof() -> list[Comparison]:
+    """For w = e1 the first coordinate of f(z) z is |z1|, and each other is +-z_j."""
+    z = sympy.Symbol("z", real=True)
+    density = sympy.exp(-(z**2) / sympy.pi) / sympy.pi
+    positive_half = (z, 0, sympy.oo)
+    return [
+        equal(2 * sympy.integrate(density, positive_half), 1),
+        equal(2 * sympy.integrate(z**2 * density, positive_half), sympy.pi / 2),
+        equal(2 * sympy.integrate(z * density, positive_half), 1),
+    ]
+
+
+@claim(
+    "chow-estimate",
+    source="arXiv:2605.07005, Claim 17 and Algorithm 4",
+    statement=r"For a unit $w$, the mean $w'$ of $f(z) z$ over $\ell$ queries "
+    r"$z \sim N(0, \frac{\pi}{2} I_n)$ has expectation $w$. With "
+    r"$\ell \ge \frac{9\pi}{2\gamma^2} (\sqrt{n} + \sqrt{2 \ln(1/\delta)})^2$, far fewer than "
+    r"printed, $|w' - w| < \gamma/3$ except with probability $\delta$.",
+    given={
+        "w": st.sampled_from([10, 1, 2, 3, 6, 12]).flatmap(vectors),
+        "delta": st.sampled_from([0.01, 0.05, 0.3]),
+    },
+    mutants=[Mutant("3,000 queries", size=lambda dim, delta: 3000)],
+    proof=Proof("the expectation", _mean_proof, whole=False),
+    caveat="The tail is tested at the margin that peeling uses, 1/(2 sqrt(n)).",
+    examples=25,
+    trials=300,
+)
+def chow_estimate_is_near(
+    w: list[int],
+    delta: float,
+    rng: Rng,
+    size: Callable[[int, float], int] = provable_queries,
+) -> Trials:
+    dim, unit = len(w), np.array(w) / np.linalg.norm(w)
+    estimate = chow_estimate(lambda z: signs(z @ unit >= 0), dim, size(dim, delta), rng)
+    missed = np.linalg.norm(estimate - unit) >= estimate_radius(forster_margin(dim))
+    return trial(missed, delta, "|w' - w| < margin/3")
+
+
+wrong_axis = Remark(
+    id="chow-estimate-typo",
+    of="chow-estimate",
+    kind="typo",
+    source="arXiv:2605.07005, proof of Claim 17",
+    printed=r"The estimate is compared with $e_i$.",
+    repair=r"Read $e_1$, which stands for $w$. The index $i$ counts the queries.",
+    consequence="None.",
 )

@@ -1,4 +1,4 @@
-"""Proposition 4.1: with every distribution allowed, a weak estimator needs finite VC dimension."""
+"""What a class alone decides: its VC dimension (4.1), and uniform convergence (5.4)."""
 
 import itertools
 from collections.abc import Callable
@@ -7,13 +7,12 @@ from fractions import Fraction
 import numpy as np
 from hypothesis import strategies as st
 
+from pqverify import density
 from pqverify.density.algorithms import Unsupervised
-from pqverify.density.claims.caveats import BAYES_BOUND, ON_MATRICES, PAPER
-from pqverify.density.classes import all_subsets
-from pqverify.density.distinguisher import hidden_half_tv, least_weak_samples, vc_distinguisher
-from pqverify.density.metric import distances
+from pqverify.density.claims import BAYES_BOUND, ON_MATRICES, PAPER, RECONSTRUCTED
+from pqverify.engine.arrays import Mask
 from pqverify.engine.claims import Mutant, claim
-from pqverify.engine.outcomes import Comparison, at_most, equal, less_than
+from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, less_than
 
 _OUR_DISTINGUISHER = "Our copy's proof stops before its distinguisher, so this one is our own."
 _MAX_ENUMERATED = 1300
@@ -29,7 +28,7 @@ _MAX_ENUMERATED = 1300
     given={
         "points": st.sampled_from([2, 4, 6, 8]),
         "hidden": st.booleans(),
-        "twist": st.integers(0, 999),
+        "seed": st.integers(0, 999),
     },
     mutants=[
         Mutant("all but less than a half of them", missing=Fraction(1, 2)),
@@ -41,21 +40,21 @@ _MAX_ENUMERATED = 1300
 def distinguisher_is_right(
     points: int,
     hidden: bool,
-    twist: int,
+    seed: int,
     missing: Fraction = Fraction(1, 4),
     allowance: float = 0.24,
 ) -> Comparison:
     """Each missing labeling spoils a different pair, and every error points the wrong way."""
-    rng = np.random.default_rng(twist)
+    rng = np.random.default_rng(seed)
     half = rng.permutation(points) < points // 2
-    truths = distances(all_subsets(points), half if hidden else None)
+    truths = density.distances(density.all_subsets(points), half if hidden else None)
     estimates = truths + (-allowance if hidden else allowance)
-    one_of_each_pair = np.flatnonzero(all_subsets(points)[:, half.argmax()])
+    one_of_each_pair = np.flatnonzero(density.all_subsets(points)[:, half.argmax()])
     spoiled = rng.permutation(one_of_each_pair)[: int(missing * 2**points) - 1]
     estimates[spoiled] = estimates[:, spoiled] = not hidden
     witnessed = ~np.isin(range(2**points), spoiled)
     oracle = Unsupervised(lambda *_: (estimates, lambda _: witnessed), lambda *_: 0)
-    answer = vc_distinguisher(oracle, points, [], rng, delta=1 / 20)
+    answer = density.vc_distinguisher(oracle, points, [], rng, delta=1 / 20)
     return equal(int(answer), int(hidden), "whether it sees a hidden half")
 
 
@@ -88,11 +87,65 @@ def wde_needs_finite_vc(
     draws: int,
     bound: Callable[[int, int], Fraction] = lambda k, v: Fraction(k * (k - 1), v),
 ) -> list[Comparison]:
-    apart, too_few = hidden_half_tv(points, draws), least_weak_samples(points, 0.05) - 1
+    apart, too_few = (
+        density.hidden_half_tv(points, draws),
+        density.least_weak_samples(points, 0.05) - 1,
+    )
     found = [
         at_most(apart, bound(draws, points), "the total variation"),
-        less_than(hidden_half_tv(points, too_few), Fraction(1, 2), "the advantage on too few"),
+        less_than(
+            density.hidden_half_tv(points, too_few), Fraction(1, 2), "the advantage on too few"
+        ),
     ]
     if points <= 8 and points**draws <= _MAX_ENUMERATED:
         found.append(equal(apart, _enumerated_tv(points, draws), "the formula's value"))
     return found
+
+
+def _from_one_label(hypotheses: Mask, point: int, label: int) -> Mask:
+    return np.array(
+        [density.one_label_estimate(label, all_ones) for all_ones in map(all, hypotheses)]
+    )
+
+
+@claim(
+    "de-without-uc",
+    source=f"{PAPER}, Proposition 5.4",
+    statement=r"Take the uniform distribution on $M$ points, the sets of at most $s$ of them, and "
+    r"all-ones. With all-ones as the target, a sample of $n \le s$ points is itself a hypothesis "
+    r"with no mistake and error at least $1 - n/M$, on average $(1 - 1/M)^n$. Yet one label gives "
+    r"every error within $2s/M$, with probability $1 - s/M$.",
+    given={"points": st.integers(4, 9), "largest": st.integers(1, 3), "size": st.integers(1, 3)},
+    mutants=[
+        Mutant("empirical errors would do", estimate=lambda rows, x, label: rows[:, x] != label),
+        Mutant("within s/M", share=Fraction(1, 2)),
+    ],
+    caveat=f"{RECONSTRUCTED} The paper's class is on [0, 1], where the error of the sample is 1 "
+    "and one label is exact. This checks finite versions by enumeration; no finite class fails "
+    "uniform convergence at every sample size, so that limit is an argument that a person must "
+    "read.",
+    examples=54,
+)
+def de_without_uc(
+    points: int,
+    largest: int,
+    size: int,
+    estimate: Callable[[Mask, int, int], Mask] = _from_one_label,
+    share: Fraction = Fraction(1),
+) -> list[Comparison]:
+    sets, size = density.FiniteSets(points, largest), min(size, largest)
+    gaps = [sets.convergence_gap(xs) for xs in itertools.product(range(points), repeat=size)]
+    rows, allowed = sets.family().hypotheses, share * sets.one_label_accuracy * points
+    estimates = [[points * estimate(rows, x, label) for label in (0, 1)] for x in range(points)]
+
+    def successes(target: Mask) -> int:
+        mistakes = (rows != target).sum(axis=1)
+        misses = (np.abs(estimates[x][int(target[x])] - mistakes).max() for x in range(points))
+        return sum(int(miss) <= allowed for miss in misses)
+
+    worst = Fraction(min(map(successes, rows)), points)
+    return [
+        at_least(min(gaps), 1 - Fraction(size, points), "the least error of the sample"),
+        equal(sum(gaps) / len(gaps), sets.mean_convergence_gap(size), "its mean error"),
+        at_least(worst, sets.one_label_success, "the estimator's success on the worst target"),
+    ]

@@ -1,3 +1,6 @@
+"""Algorithm 5: the progress of a round, and the guarantees of the whole learner."""
+
+import functools
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -6,23 +9,32 @@ import numpy as np
 import sympy
 from hypothesis import strategies as st
 
-from pqverify.engine.arrays import Floats, Rng, Selector
+from pqverify.contracts.catalogue import guarantee_for
+from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, Rng, Selector
 from pqverify.engine.claims import Arguments, Mutant, Proof, claim, erratum
+from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.outcomes import Comparison, Trials, at_least, at_most, premise, trial
 from pqverify.engine.results import Remark
 from pqverify.halfspaces.claims.margins import unit_vectors
 from pqverify.halfspaces.claims.transforms import Points, nested_points
 from pqverify.halfspaces.forster_transform import forster
-from pqverify.halfspaces.gaussian import chow_estimate, provable_queries
-from pqverify.halfspaces.learner import LearnedHalfspace, learn_halfspace
-from pqverify.halfspaces.lifting import lifted
-from pqverify.halfspaces.margins import forster_margin, selection_cut
+from pqverify.halfspaces.learner import LearnedHalfspace, learn_halfspace, learn_halfspace_pq
+from pqverify.halfspaces.margin_learners import (
+    MARGIN_LEARNERS,
+    chow_estimate,
+    forster_margin,
+    provable_queries,
+    selection_cut,
+)
 from pqverify.halfspaces.oracles import PRECISIONS, Oracle
-from pqverify.halfspaces.peeling import MARGIN_LEARNERS, Peeling, round_limit
-from pqverify.scenarios.halfspaces import HALFSPACES
+from pqverify.halfspaces.peeling import Peeling, round_limit
+from pqverify.halfspaces.rows import lifted
+from pqverify.halfspaces.rules import DecisionList, LinearRule
+from pqverify.scenarios.concepts import Concept
+from pqverify.scenarios.halfspaces import HALFSPACES, above
 
-_DELTA = 0.01
-_ATOMS, _SAMPLE, _EPSILON = 4000, 400, 0.1
+_EPSILON, _DELTA, _ROUND_DELTA = 0.1, 0.05, 0.01
+_ATOMS, _SAMPLE = 4000, 400
 
 
 @st.composite
@@ -74,9 +86,9 @@ def peeling_progress(
     X, concept = np.array(points, dtype=float), HALFSPACES(w=w, theta=float(theta))
     premise((X[forster(lifted(X)).inside] @ w != theta).any())
     peeling = Peeling(X, concept(X), Oracle(concept, len(w), PRECISIONS["exact"]), rng)
-    peeling.forster_round(MARGIN_LEARNERS[margin_learner], _DELTA)
+    peeling.forster_round(MARGIN_LEARNERS[margin_learner], _ROUND_DELTA)
     removed = Fraction(len(X) - len(peeling.X), len(X))
-    allowed = 0 if margin_learner == "bisection" else _DELTA
+    allowed = 0 if margin_learner == "bisection" else _ROUND_DELTA
     return trial(removed < share(peeling.dim), allowed, "removing the share")
 
 
@@ -103,10 +115,10 @@ def every_round_progresses(points: Points, w: list[int], rng: Rng) -> Trials:
     basis = np.array(sympy.Matrix.vstack(*sympy.Matrix(rows[found.inside]).rowspace()), dtype=int)
     transported = np.linalg.solve(basis @ found.matrix, basis @ normal)
     margin = forster_margin(rows.shape[1])
-    size = provable_queries(found.dim, _DELTA, margin)
+    size = provable_queries(found.dim, _ROUND_DELTA, margin)
     estimate = chow_estimate(HALFSPACES(w=transported, theta=0.0), found.dim, size, rng)
     removed = np.abs(found.transform(rows[found.inside]) @ estimate) >= selection_cut(margin)
-    return trial(4 * rows.shape[1] * removed.sum() < len(rows), _DELTA, "removing the share")
+    return trial(4 * rows.shape[1] * removed.sum() < len(rows), _ROUND_DELTA, "removing the share")
 
 
 def _one_sided(learned: LearnedHalfspace, X: Floats) -> Selector:
@@ -140,9 +152,7 @@ def selector_generalises(
     decades: int,
     seed: int,
     rng: Rng,
-    selector_of: Callable[[LearnedHalfspace, Floats], Selector] = lambda learned, X: (
-        learned.selector
-    ),
+    selector_of: Callable[..., Selector] = lambda learned, X: learned.selector,
 ) -> Trials:
     """The distances from the boundary spread evenly over so many `decades`."""
     fixed, concept = np.random.default_rng(seed), HALFSPACES(w=[1.0] * dim, theta=1.0)
@@ -184,5 +194,116 @@ generalisation_typos = Remark(
     r"its share of the sample plus $\varepsilon/2$.",
     repair=r"$T$ depends on the sample, so use its limit $K = 4n \ln(2/\varepsilon)$. Read $\le$ "
     r"for the last $=$.",
+    consequence="None.",
+)
+
+
+_RELATIVE_MARGIN = 1e-12
+_audit = functools.partial(
+    guarantee_for, concepts="halfspaces", dim=3, epsilon=_EPSILON, train_size=200, budget=400
+)
+_pq_learner = functools.partial(learn_halfspace_pq, epsilon=_EPSILON, delta=_DELTA)
+Pair = tuple[Classifier, Selector]
+
+
+def clear_or_tied(X: Floats, concept: Concept) -> Mask:
+    """The rows that the rejection bound speaks of."""
+    w, theta = np.array(concept.parameters["w"]), concept.parameters["theta"]
+    clear = np.abs(X @ w - theta) >= _RELATIVE_MARGIN * (np.abs(X) @ np.abs(w) + abs(theta))
+    return np.asarray(clear | (above(X, w, theta) & above(X, -w, -theta)))
+
+
+def _without_membership(X: Floats, y: Integers, query: Classifier, rng: Rng) -> Pair:
+    """Treats every point as its projection onto the first Forster subspace."""
+    hypothesis, selector = learn_halfspace(X, y, query, rng)
+    basis = forster(lifted(X)).basis
+    projector = (basis @ basis.T)[:, :-1] if basis.shape[1] <= X.shape[1] else None
+
+    def projected(rows: Floats) -> Floats:
+        return rows if projector is None else (lifted(rows)[:, :, None] * projector).sum(axis=1)
+
+    return (lambda rows: hypothesis(projected(rows))), (lambda rows: selector(projected(rows)))
+
+
+def _in_single_precision(X: Floats, y: Integers, query: Classifier, rng: Rng) -> Pair:
+    hypothesis, selector = learn_halfspace(X, y, query, rng, thorough=True)
+    return (lambda rows: hypothesis(rows.astype("f4"))), selector
+
+
+@claim(
+    "never-wrong",
+    source="arXiv:2605.07005, Remark 13",
+    statement="No point that `learn_halfspace` selects is labelled wrongly, wherever it lies. No "
+    "margin is assumed.",
+    rests_on=["lift", "label-transport", "margin-agreement"],
+    mutants=[
+        Mutant("no test of membership in V", learner=_without_membership),
+        Mutant("points rounded to float32", learner=_in_single_precision),
+    ],
+    caveat="The audit is of the default margin learner, bisection, in three dimensions, and can "
+    "refute only a chance of error above 0.001. With Algorithm 4 the promise is 1 - delta.",
+)
+def never_wrong(seed: int, alpha: float, learner: Any = learn_halfspace) -> Guarantee:
+    return _audit(learner, contract="rpu", clause="accuracy", delta=0.001, seed=seed, alpha=alpha)
+
+
+def _altered(selector_of: Callable[[DecisionList], Selector]) -> Callable[..., Any]:
+    def learner(X: Floats, y: Integers, query: Classifier, rng: Rng) -> Callable[[Floats], Pair]:
+        learned = learn_halfspace(X, y, query, rng, epsilon=_EPSILON, delta=_DELTA)
+        return lambda X_test: (learned.hypothesis, selector_of(learned.rules))
+
+    return learner
+
+
+def _everything(rules: DecisionList) -> Selector:
+    return lambda rows: np.ones(len(rows), dtype=bool)
+
+
+def _no_ties(rules: DecisionList) -> Selector:
+    linear = tuple(rule for rule in rules.rules if isinstance(rule, LinearRule))
+    return DecisionList(linear, rules.guess).select
+
+
+@claim(
+    "halfspace-pq",
+    source="arXiv:2605.07005, Theorem 12",
+    statement=r"With membership queries, lifting and then peeling PQ-learns halfspaces: except "
+    r"with probability $\delta$, at most $\varepsilon$ of the training mass is rejected, and at "
+    r"most $\varepsilon$ of the test mass is selected and wrong. In floating point we assume that "
+    r"each point is exactly on the boundary, or has "
+    r"$|w \cdot x - \theta| \ge 10^{-12} (\sum_j |w_j x_j| + |\theta|)$.",
+    rests_on=["never-wrong", "respectful", "selector-generalises"],
+    mutants=[
+        Mutant("select everything", learner=_altered(_everything)),
+        Mutant("drop the points on the boundary", learner=_altered(_no_ties)),
+    ],
+    caveat="Audited in three dimensions, with 200 rows and an exact oracle. The polynomial running "
+    "time is cited.",
+)
+def halfspace_pq(seed: int, alpha: float, learner: Any = _pq_learner) -> Guarantee:
+    return _audit(
+        learner, contract="pq-queries", assume=clear_or_tied, delta=_DELTA, seed=seed, alpha=alpha
+    )
+
+
+reliable_with_high_probability = Remark(
+    id="reliable-with-high-probability",
+    of="never-wrong",
+    kind="unstated-assumption",
+    source="arXiv:2605.07005, Remark 13",
+    printed="A selected point is always labelled rightly.",
+    repair=r"That holds except with probability $\delta$, since Algorithm 4 can fail. With "
+    "bisection in its place it always holds.",
+    consequence="None: the proof of Theorem 12 counts that probability.",
+)
+
+queries_leave_the_support = Remark(
+    id="queries-leave-the-support",
+    of="halfspace-pq",
+    kind="typo",
+    source="arXiv:2605.07005, section 1.2",
+    printed="Queries are described as lying in the support of the training distribution.",
+    repair="They may lie anywhere, as Definition 11 says. The Gaussian queries of Algorithm 4 "
+    "leave the support.",
     consequence="None.",
 )

@@ -72,5 +72,11 @@ class FiniteSets:
 
 
 def one_label_estimate(label: int, all_ones: bool) -> int:
-    """The estimated error of all-ones, or of any small set, after seeing a single label."""
+    """The estimated error of all-ones, or of any small set, after seeing a single label.
+
+    Returns
+    -------
+    int
+        0 or 1.
+    """
     return int(bool(label) != all_ones)

@@ -1,0 +1,357 @@
+"""Theorem 4.3: the ternary class has an exact weak estimator and small covers, and no learner."""
+
+import itertools
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import sympy
+from hypothesis import strategies as st
+
+from pqverify import density
+from pqverify.density.claims import BAYES_BOUND, ON_INDICES, ON_MATRICES, PAPER, SEPARATION
+from pqverify.density.claims.oracles import listed, mass_apart
+from pqverify.density.families import Family
+from pqverify.density.sampling import BLOCK, binomial_tail
+from pqverify.density.ternary import (
+    FLAG_ABOVE,
+    OFFSET,
+    max_targets_served,
+    ternary_distance,
+)
+from pqverify.engine.arrays import Mask, Rng
+from pqverify.engine.claims import Mutant, Proof, claim, combined, erratum
+from pqverify.engine.outcomes import Comparison, Trials, at_least, at_most, equal, trial
+
+_CAVEAT = f"{ON_INDICES} The rate 1/log2(j + 256) fits every step of the text, but is our own."
+_INDICES = st.integers(0, 120).flatmap(lambda bits: st.integers(1, 2**bits))
+_DELTAS = st.sampled_from([Fraction(1, each) for each in (2, 4, 10, 100, 10_000)])
+
+
+def _rational_rate(index: int) -> Fraction:
+    return Fraction(density.ternary_rate(index)).limit_denominator(10_000)
+
+
+@claim(
+    "ternary-exact-wde",
+    source=f"{PAPER}, Proposition 4.4",
+    statement=r"Let symbol $i$ be a fair bit, and any other $j$ be 0 or 1 with probability "
+    r"$n_j = 1/\log_2(j + 256)$ each, else 2. On $\frac{128}{9} \ln\frac{1}{\delta}$ points, flag "
+    r"the symbols that are 1 more than 5/16 of the time. Each is flagged correctly with "
+    r"probability $1 - \delta$, and among those the estimated distances have no error at all.",
+    given={
+        "special": st.integers(1, 4) | _INDICES,
+        "start": st.just(1) | _INDICES,
+        "delta": _DELTAS,
+        "seed": st.integers(0, 999),
+    },
+    mutants=[
+        Mutant("no error on the whole class", trusted=lambda *_: True),
+        Mutant("a sixth of the points", saving=6),
+    ],
+    caveat=_CAVEAT,
+    examples=60,
+)
+def ternary_exact_wde(
+    special: int,
+    start: int,
+    delta: Fraction,
+    seed: int,
+    trusted: Callable[..., bool] = density.TernaryEstimate.witnessed,
+    saving: int = 1,
+) -> list[Comparison]:
+    """It is tried on the special symbol, and on the likeliest false flag among a thousand."""
+    world, size = (
+        density.TernaryWorld(special),
+        max(1, density.ternary_sample_size(float(delta)) // saving),
+    )
+    estimate = density.TernaryEstimate(world.sample(size, np.random.default_rng(seed)))
+    likeliest = start + int(estimate.flagged(start, start + BLOCK).argmax())
+    kept = [j for j in sorted({special, likeliest, likeliest + 1}) if trusted(estimate, world, j)]
+    misses = [
+        abs(estimate.distance(j, k, _rational_rate) - _enumerated_distance(special, j, k))
+        for j in kept
+        for k in kept
+    ]
+    flags = math.floor(FLAG_ABOVE * size) + 1
+    return [
+        equal(max(misses, default=0), 0, "the worst miss"),
+        at_most(1 - binomial_tail(size, Fraction(1, 2), flags), delta, "Pr[i is not flagged]"),
+        at_most(binomial_tail(size, Fraction(1, 8), flags), delta, "a bound on Pr[j is flagged]"),
+    ]
+
+
+def _enumerated_distance(special: int, first: int, second: int) -> Fraction:
+    symbols = sorted({special, first, second})
+    family = density.ternary_family([_rational_rate(each) for each in symbols])
+    one, other = family.hypotheses[[symbols.index(first), symbols.index(second)]]
+    return Fraction(mass_apart(one, other, listed(family)[symbols.index(special)]))
+
+
+def _declared_without_the_world(
+    estimate: density.TernaryEstimate, world: density.TernaryWorld, index: int
+) -> bool:
+    """Every symbol that is not flagged, and the first that is."""
+    starts = range(1, index, BLOCK)
+    return not estimate.flagged(index, index + 1)[0] or not any(
+        estimate.flagged(start, min(start + BLOCK, index)).any() for start in starts
+    )
+
+
+@claim(
+    "ternary-witness-membership",
+    source=f"{PAPER}, Proposition 4.4",
+    statement=r"Run on real samples, that estimator has any one hypothesis, the special one "
+    r"included, in its witness with probability $1 - \delta$.",
+    rests_on=["ternary-exact-wde"],
+    given={
+        "special": _INDICES,
+        "offset": st.integers(0, 1),
+        "delta": st.sampled_from([0.5, 0.25]),
+    },
+    mutants=[Mutant("it can declare its witness", member=_declared_without_the_world)],
+    caveat=f"{_CAVEAT} A pass means that it was not refuted.",
+    examples=40,
+    trials=500,
+)
+def ternary_witness_membership(
+    special: int,
+    offset: int,
+    delta: float,
+    rng: Rng,
+    member: Callable[..., bool] = density.TernaryEstimate.witnessed,
+) -> Trials:
+    world = density.TernaryWorld(special)
+    estimate = density.TernaryEstimate(world.sample(density.ternary_sample_size(delta), rng))
+    return trial(not member(estimate, world, special + offset), delta, "membership")
+
+
+def _exact_rate(index: int) -> Any:
+    return 1 / sympy.log(index + OFFSET, 2)
+
+
+def _light_tail() -> Comparison:
+    first, second = sympy.symbols("first second", positive=True)
+    spare = sympy.Symbol("spare", nonnegative=True)
+    # Both rates are at most half the radius, so the radius is their sum and something to spare.
+    return at_least(first + second + spare, ternary_distance(first, second))
+
+
+@claim(
+    "ternary-entropy",
+    source=f"{PAPER}, Proposition 4.5",
+    statement=r"The special hypothesis, those with $n_j > \epsilon/2$, and the first of the others "
+    r"are an $\epsilon$-cover of the ternary class, with at most $2^{2/\epsilon}$ members.",
+    given={
+        "radius": st.integers(1, 39).map(lambda steps: Fraction(steps, 40)),
+        "special_offset": st.integers(-2, 3) | _INDICES,
+        "offset": st.integers(-2, 3) | _INDICES,
+    },
+    mutants=[
+        Mutant("leave out a special one that is light", keeps_special=False),
+        Mutant("a cover within epsilon/2", share=Fraction(1, 2)),
+    ],
+    proof=Proof("the distance between any two light hypotheses", _light_tail, whole=False),
+    caveat=f"{_CAVEAT} Our copy does not show whether the paper's cover holds the special one.",
+    examples=100,
+)
+def ternary_entropy(
+    radius: Fraction,
+    special_offset: int,
+    offset: int,
+    keeps_special: bool = True,
+    share: Fraction = Fraction(1),
+) -> list[Comparison]:
+    """The offsets count from the last heavy index, where the cover is tightest."""
+    heavy = density.ternary_cover(density.TernaryWorld(1), radius).heavy
+    world = density.TernaryWorld(max(1, heavy + special_offset))
+    cover = density.ternary_cover(world, radius)
+
+    def gap(index: int) -> Comparison:
+        centre = cover.centre(index) if keeps_special or index <= heavy else cover.light
+        return at_most(
+            float(world.distance(index, centre)),
+            share * radius,
+            "the distance to the centre",
+            recheck=lambda: (world.distance(index, centre, _exact_rate), share * radius),
+        )
+
+    return [
+        gap(max(1, heavy + offset)),
+        gap(world.special),
+        at_most(cover.size**radius.numerator, 4**radius.denominator, "a power of the size"),
+    ]
+
+
+_RATES = st.integers(2, 16).map(lambda each: Fraction(1, each))
+_EPSILONS = st.integers(0, 9).map(lambda steps: Fraction(steps, 20))
+
+
+def _errors(family: Family, predictor: Mask) -> list[Fraction]:
+    """Against each target, under the distribution in which that target is special."""
+    pairs = zip(family.hypotheses, listed(family), strict=True)
+    return [mass_apart(row, predictor, weights) for row, weights in pairs]
+
+
+def _enumerated_proper_success(
+    rates: list[Fraction], samples: int, prior: list[Fraction]
+) -> Fraction:
+    """Over every labelled sample, the weight of its likeliest target."""
+    family = density.ternary_family(rates)
+    rows, weights = family.hypotheses, listed(family).astype(object)
+    laws = np.hstack([weights * ~rows, weights * rows]) * Fraction(1) / weights.sum(axis=1)[:, None]
+    examples = laws.T[laws.any(axis=0)]
+    best = (
+        np.array([prior, *sample]).prod(axis=0).max()
+        for sample in itertools.product(examples, repeat=samples)
+    )
+    return sum(best, Fraction(0)) / sum(prior)
+
+
+@claim(
+    "ternary-defeats-proper",
+    source=f"{PAPER}, proof of Proposition 4.6",
+    statement=r"Against $k$ examples, make symbol $i$ special, and the target, with probability "
+    r"$n_i^k / Z$. The best chance of naming it is then $(1 - \prod_j (1 - n_j^k))/Z$.",
+    given={"rates": st.lists(_RATES, min_size=1, max_size=3), "samples": st.integers(1, 2)},
+    mutants=[Mutant("the same under a uniform prior", weight=lambda rate, samples: Fraction(1))],
+    caveat=BAYES_BOUND,
+    examples=30,
+)
+def ternary_defeats_proper(
+    rates: list[Fraction], samples: int, weight: Callable[[Fraction, int], Fraction] = pow
+) -> Comparison:
+    best = _enumerated_proper_success(rates, samples, [weight(rate, samples) for rate in rates])
+    return equal(best, density.exact_proper_success(rates, samples), "the best chance")
+
+
+@erratum(
+    "two-consistent-indices",
+    of="ternary-bessel",
+    kind="proof-gap",
+    source=f"{PAPER}, proof of Proposition 4.6",
+    gist="The proof covers only learners that answer within the class. Another argument covers "
+    "the rest, so the result stands.",
+    printed="Once two indices are consistent with the sample, any learner has constant error "
+    "with probability at least 1/2, since it names the wrong one that often. The check takes "
+    "1/100 for the constant.",
+    repair=r"That covers only learners that answer within the class, while Lemma 3.3 accepts "
+    r"others. The OR of the two hypotheses errs by $n_b/2$ or $n_a/2$, which falls below any "
+    r"constant. Bessel's inequality instead bounds how many targets one predictor can serve.",
+    consequence="Proposition 4.6 and Theorem 4.3 survive, for all learners. The witness needs only "
+    "that the rates tend to 0, and not our reconstruction of them.",
+    given={"bits": st.integers(9, 200)},
+)
+def two_indices_force_error(bits: int) -> Comparison:
+    """The indices are 2^bits - 256 and 2^(bits + 1) - 256, whose rates are fractions."""
+    rates = [
+        Fraction(1, round(1 / density.ternary_rate(2**each - OFFSET))) for each in (bits, bits + 1)
+    ]
+    family = density.ternary_family(rates)
+    worse = max(_errors(family, family.hypotheses[0] | family.hypotheses[1]))
+    return at_least(worse, Fraction(1, 100), "the OR's error on the worse of the two targets")
+
+
+@claim(
+    "ternary-bessel",
+    source=f"{PAPER}, Proposition 4.6 (repaired)",
+    statement=r"Let any predictor have error $d_j$ when symbol $j$ is special and the target. Then "
+    r"$\sum_j 2 n_j (1 - 2 d_j)^2 \le 1$. So it is within $\epsilon$ of at most "
+    r"$1/(2 n (1 - 2\epsilon)^2)$ targets whose rates are at least $n$.",
+    given={
+        "votes": st.lists(st.tuples(_RATES, st.integers(-2, 6)), min_size=1, max_size=6),
+        "lean": st.integers(-2, 2),
+        "epsilon": _EPSILONS,
+    },
+    mutants=[
+        Mutant("the sum is at most 1/2", total=Fraction(1, 2)),
+        Mutant("no predictor serves two targets", served=lambda rate, epsilon: 1),
+    ],
+    caveat=f"{ON_MATRICES} This repair is our own; it is Bessel's inequality for the orthonormal "
+    "functions that compare 1 with 0 at each symbol.",
+    examples=120,
+)
+def ternary_bessel(
+    votes: list[tuple[Fraction, int]],
+    lean: int,
+    epsilon: Fraction,
+    total: Fraction = Fraction(1),
+    served: Callable[[Fraction, Fraction], Fraction] = max_targets_served,
+) -> list[Comparison]:
+    """The sum is convex in the predictor, so weighted votes of the symbols are the worst case."""
+    rates, weights = zip(*votes, strict=True)
+    family = density.ternary_family(rates)
+    ballots = (family.points == 1).astype(int) - (family.points == 0)
+    errors = _errors(family, 2 * (ballots @ weights) > lean)
+    energy = sum(2 * n * (1 - 2 * d) ** 2 for n, d in zip(rates, errors, strict=True))
+    return [
+        at_most(energy, total, "the sum"),
+        at_most(sum(d <= epsilon for d in errors), served(min(rates), epsilon), "targets served"),
+    ]
+
+
+def _bound_vanishes() -> list[Comparison]:
+    """On 2^bits - 256 symbols the least rate is 1/bits."""
+    bits = sympy.Symbol("bits", positive=True)
+    samples = sympy.Symbol("samples", positive=True, integer=True)
+    # From 9 bits on, the symbols are at least half of 2^bits.
+    bound = bits ** (samples + 1) / (2**bits / 2)
+    return [at_most(2 * OFFSET, 2**9), equal(sympy.limit(bound, bits, sympy.oo), 0)]
+
+
+@claim(
+    "ternary-not-pac",
+    source=f"{PAPER}, Proposition 4.6 (repaired)",
+    statement=r"On $k$ examples and the first $N$ symbols, any learner, proper or not, comes "
+    r"within $\epsilon < 1/2$ with probability at most $1/(2 (1-2\epsilon)^2 N n_N^{k+1})$. For "
+    r"every $k$ that tends to 0 as $N$ grows.",
+    rests_on=["ternary-bessel", "ternary-defeats-proper"],
+    given={
+        "samples": st.integers(1, 30),
+        "epsilon": _EPSILONS,
+        "success": st.integers(1, 20).map(lambda k: Fraction(1, 2**k)),
+    },
+    mutants=[
+        Mutant("one N defeats every k", prefix_for=lambda *_: 2**73),
+        Mutant("the power k - 1", discount=2),
+    ],
+    proof=Proof("the limit, for every k", _bound_vanishes, whole=False),
+    caveat=f"{SEPARATION} The best improper learner is out of reach at these sizes, so the bound "
+    "is compared with the best proper one, and otherwise rests on Bessel's inequality.",
+    examples=60,
+)
+def ternary_not_pac(
+    samples: int,
+    epsilon: Fraction,
+    success: Fraction,
+    prefix_for: Callable[..., int] = density.hard_prefix,
+    discount: int = 0,
+) -> list[Comparison]:
+    prefix = prefix_for(samples, epsilon, success)
+    bound = (
+        density.learner_success_bound(prefix, samples, epsilon) / prefix.bit_length() ** discount
+    )
+    # The sum behind it is good to about nine digits; this margin keeps rounding from refuting.
+    proper = Fraction(density.best_proper_success(prefix, samples)) * Fraction(999, 1000)
+    return [
+        at_most(bound, success, "the bound on every learner"),
+        at_most(proper, bound, "the best proper learner's success"),
+    ]
+
+
+wde_without_pac = combined(
+    "wde-without-pac",
+    source=f"{PAPER}, Theorem 4.3 and Proposition 1.5",
+    statement="Some class and family of distributions has bounded metric entropy and a weak "
+    "density estimator with no error, and is not PAC-learnable.",
+    parts=[
+        "ternary-exact-wde",
+        "ternary-witness-membership",
+        "ternary-entropy",
+        "ternary-bessel",
+        "ternary-not-pac",
+    ],
+    caveat=SEPARATION,
+)

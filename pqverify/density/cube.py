@@ -1,0 +1,452 @@
+"""Dictators on noisy cubes: easy to learn, and hard to estimate (Section 3)."""
+
+import itertools
+import math
+import numbers
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pqverify.density.families import Family, all_subsets, make_family
+from pqverify.density.matrices import as_class, as_members, estimates_on
+from pqverify.density.sampling import BLOCK, LazySample, Symbols, binomial_tail
+from pqverify.engine.arrays import Floats, Integers, Mask, Rng, as_bits
+from pqverify.engine.errors import InputError, require_count, require_probability
+from pqverify.engine.exactness import as_decimal
+from pqverify.engine.seeds import derive_rng
+
+MAX_TABULATED = 10
+MAX_VOTES = 5000
+
+
+def as_noise(noise: float | Fraction) -> Fraction:
+    if not (isinstance(noise, numbers.Real) and 0 < float(noise) < 1 / 2):
+        raise InputError(f"noise must lie strictly between 0 and 1/2, not {noise!r}")
+    return as_decimal(noise)
+
+
+def dictator_distance(noise: Any, same_bit: bool) -> Any:
+    """How often two different coordinates disagree, given whether they do at the centre."""
+    one_flip = 2 * noise * (1 - noise)
+    return one_flip if same_bit else 1 - one_flip
+
+
+@dataclass(frozen=True)
+class NoisyCube:
+    """Each bit of a random centre, which `seed` fixes, is flipped with probability `noise`.
+
+    Hypothesis i is coordinate i, from 0. Nothing costs more in a higher dimension.
+
+    Examples
+    --------
+    >>> cube = NoisyCube(2**400, 1 / 8)
+    >>> cube.sample(5, np.random.default_rng(0)).column(2**399).shape
+    (5,)
+    """
+
+    dimension: int
+    noise: float | Fraction
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_count("dimension", self.dimension)
+        as_noise(self.noise)
+
+    def _centre_block(self, start: int, *_: object) -> Symbols:
+        return derive_rng(self.seed, "centre", hex(start)).integers(2, size=(1, BLOCK), dtype="u1")
+
+    def centre(self, start: int, stop: int) -> Symbols:
+        """The centre's bits, from coordinate `start` up to `stop`."""
+        bits: Symbols = LazySample(1, 0, self._centre_block, 0, self.dimension).columns(start, stop)
+        return bits.ravel()
+
+    def sample(self, size: int, rng: Rng) -> LazySample:
+        def draw(start: int, flips: Rng) -> Symbols:
+            return self._centre_block(start) ^ (flips.random((size, BLOCK)) < float(self.noise))
+
+        return LazySample(size, int(rng.integers(2**63)), draw, 0, self.dimension)
+
+    def constant_error(self, label: int, target: int) -> Fraction:
+        """The error of always answering `label`, when the labels are coordinate `target`."""
+        noise = as_noise(self.noise)
+        return noise if label == self.centre(target, target + 1)[0] else 1 - noise
+
+    def distance(self, first: int, second: int) -> Fraction:
+        same_bit = self.centre(first, first + 1)[0] == self.centre(second, second + 1)[0]
+        return Fraction(0 if first == second else dictator_distance(as_noise(self.noise), same_bit))
+
+
+def noisy_cube_family(dimension: int, noise: float | Fraction) -> Family:
+    """The whole construction as a matrix, in at most 10 dimensions. Row x is centred on point x.
+
+    Returns
+    -------
+    Family
+        One hypothesis a coordinate, and one distribution a centre.
+
+    Raises
+    ------
+    InputError
+        If the noise is not between 0 and 1/2, or the dimension is too high.
+    """
+    require_count("dimension", dimension, most=MAX_TABULATED)
+    rate, corners, cube = as_noise(noise), np.arange(2**dimension), all_subsets(dimension)
+    masses = np.array([rate**k * (1 - rate) ** (dimension - k) for k in range(dimension + 1)])
+    at_origin = make_family(cube.T, [masses[cube.sum(axis=1)]]).weights
+    assert at_origin is not None
+    rows = at_origin[0][corners[:, None] ^ corners]
+    return make_family(cube.T, rows, points=cube, name="the noisy cube")
+
+
+def majority_label(ys: ArrayLike) -> int:
+    """The constant that the learner of Lemma 3.3 answers everywhere. A tie gives 0.
+
+    Returns
+    -------
+    int
+        0 or 1.
+
+    Raises
+    ------
+    InputError
+        If a label is not 0 or 1.
+    """
+    labels = as_bits("the labels", ys)
+    return int(2 * labels.sum() > labels.size)
+
+
+def majority_sample_size(noise: float | Fraction, delta: float) -> int:
+    """Examples after which the majority label errs by `noise`, except with probability `delta`.
+
+    Returns
+    -------
+    int
+        The size that Hoeffding's inequality gives.
+
+    Raises
+    ------
+    InputError
+        If `noise` or `delta` is out of range.
+    """
+    require_probability("delta", delta)
+    return math.ceil(math.log(1 / delta) / (2 * (1 / 2 - as_noise(noise)) ** 2))
+
+
+def majority_failure(samples: int, noise: float | Fraction) -> Fraction:
+    """The exact chance of the wrong constant, on the target for which a tie is wrong.
+
+    Returns
+    -------
+    Fraction
+        The chance that at least half the labels are flipped.
+
+    Raises
+    ------
+    InputError
+        If the noise is out of range, or there are over 5,000 samples.
+
+    Examples
+    --------
+    >>> majority_failure(5, 1 / 8)
+    Fraction(263, 16384)
+    """
+    require_count("samples", samples, most=MAX_VOTES)
+    return binomial_tail(int(samples), as_noise(noise), (int(samples) + 1) // 2)
+
+
+FIRST_BLOCK, LAST_BLOCK = 3, 1000
+LAST_SCANNED_BLOCK = 4
+
+
+@dataclass(frozen=True)
+class CubeRule:
+    """Answer with this `coordinate` of the example or, if there is none, with `constant`."""
+
+    coordinate: int | None = None
+    constant: int = 0
+
+
+def union_block(block: int, seed: int = 0) -> NoisyCube:
+    """Block j, from 3 to 1,000, has noise 2^-j in 2^(j^2) dimensions.
+
+    Every example names its block. A hypothesis is one coordinate of one block, and 0 on the others.
+
+    Returns
+    -------
+    NoisyCube
+        With the centre that `seed` fixes.
+
+    Raises
+    ------
+    InputError
+        If there is no such block.
+    """
+    require_count("block", block, least=FIRST_BLOCK, most=LAST_BLOCK)
+    return NoisyCube(2 ** (int(block) ** 2), Fraction(1, 2 ** int(block)), seed)
+
+
+def union_sample_size(epsilon: float, delta: float) -> int:
+    """Examples that are enough on every block.
+
+    Returns
+    -------
+    int
+        The size that `learn_union` needs.
+
+    Raises
+    ------
+    InputError
+        If `epsilon` or `delta` is no probability.
+    """
+    require_probability("epsilon", epsilon)
+    size = majority_sample_size(union_block(FIRST_BLOCK).noise, delta)
+    cubes = map(union_block, itertools.count(FIRST_BLOCK))
+    for cube in itertools.takewhile(lambda each: each.noise > epsilon, cubes):
+        size = max(size, math.ceil((math.log(cube.dimension + 1) - math.log(delta)) / epsilon))
+    return size
+
+
+def learn_union(block: int, sample: LazySample, ys: ArrayLike, epsilon: float) -> CubeRule:
+    """The majority label if the block's noise is at most `epsilon`; else a consistent hypothesis.
+
+    Returns
+    -------
+    CubeRule
+        A constant, or a coordinate.
+
+    Raises
+    ------
+    LimitError
+        If it has to scan a block after the fourth, which has 2^16 coordinates.
+    """
+    require_probability("epsilon", epsilon)
+    cube, labels = union_block(block), as_bits("the labels", ys, (sample.size,))
+    if cube.noise <= epsilon or not labels.any():
+        return CubeRule(constant=majority_label(labels))
+    require_count("a block whose coordinates must be scanned", block, most=LAST_SCANNED_BLOCK)
+    for start, bits in sample.blocks(0, cube.dimension):
+        if (consistent := (bits == labels[:, None]).all(axis=0)).any():
+            return CubeRule(coordinate=start + int(consistent.argmax()))
+    raise InputError(f"no hypothesis of block {block} gives these labels")
+
+
+UNSURE = -1
+
+CubeEstimator: TypeAlias = Callable[[Mask, Rng], tuple[Floats, Mask]]
+"""From a row of bits an example, distances between coordinates and those that it declares."""
+
+
+def is_confident(answer: Integers, centre: ArrayLike) -> bool:
+    """Whether at most half of `answer` is `UNSURE`, and the rest equals `centre`.
+
+    Returns
+    -------
+    bool
+        Whether a confident learner succeeded with this answer.
+
+    Raises
+    ------
+    InputError
+        If `centre` is not one bit for each entry of `answer`.
+    """
+    named = answer != UNSURE
+    right = (answer == as_bits("the centre", centre, answer.shape))[named].all()
+    return bool(2 * named.sum() >= len(answer) and right)
+
+
+def confident_from_intermediate(estimator: CubeEstimator) -> Callable[[ArrayLike, Rng], Integers]:
+    """Guess one declared bit, and read the others off their distances to it (Lemma 3.5).
+
+    With an estimator within less than (1 - 2 noise)^2 / 2, it succeeds with probability at least
+    (1 - 3 delta)/2.
+
+    Returns
+    -------
+    Callable
+        It takes the examples and `rng`, and gives 0, 1 or `UNSURE` a coordinate.
+    """
+
+    def confident(examples: ArrayLike, rng: Rng) -> Integers:
+        bits = as_class(examples, "the examples", "an example")
+        estimates, subset = estimator(bits, rng)
+        declared = as_members(subset, bits.shape[1])
+        answer = np.full(len(declared), UNSURE, dtype=np.int64)
+        if declared.any():
+            differs = np.append(False, estimates_on(estimates, declared)[0, 1:] >= 1 / 2)
+            answer[declared] = differs ^ rng.integers(2)
+        return answer
+
+    return confident
+
+
+def noisy_majority(examples: ArrayLike) -> Integers:
+    """The best confident learner: majority bits on the clearer half, and `UNSURE` on the rest.
+
+    Returns
+    -------
+    ndarray
+        0, 1 or `UNSURE` a coordinate.
+
+    Raises
+    ------
+    InputError
+        If the examples are not rows of bits.
+
+    Examples
+    --------
+    >>> noisy_majority([[1, 0, 0, 1], [1, 1, 0, 0]]).tolist()
+    [1, -1, 0, -1]
+    """
+    bits = as_class(examples, "the examples", "an example")
+    leads = 2 * bits.sum(axis=0) - len(bits)
+    answer: Integers = (leads > 0).astype(np.int64)
+    answer[np.argsort(-np.abs(leads), kind="stable")[(len(leads) + 1) // 2 :]] = UNSURE
+    return answer
+
+
+MAX_EXACT, MAX_SUMMED, MAX_SIMULATED = 100, 10**7, 2**62
+MAX_EXACT_SAMPLES, MAX_CUBE_SAMPLES = 16, 200
+_UNDERFLOW = -760
+
+
+def _levels(samples: int, noise: float | Fraction) -> Iterator[tuple[Fraction, Fraction]]:
+    """For each level its probability, and the chance that the majority there is right.
+
+    A coordinate's level is the number of examples in its minority. Noisy majority names the lowest
+    levels first, and each bit that it names is right independently, with a chance set by the level.
+    """
+    require_count("samples", samples, most=MAX_CUBE_SAMPLES)
+    rate, samples = as_noise(noise), int(samples)
+    for level in range(samples // 2 + 1):
+        right = rate**level * (1 - rate) ** (samples - level)
+        wrong = rate ** (samples - level) * (1 - rate) ** level
+        sides = 1 if 2 * level == samples else 2
+        yield math.comb(samples, level) * (right + wrong) * sides / 2, right / (right + wrong)
+
+
+def _cutoffs(samples: int, noise: float | Fraction) -> Iterator[tuple[Fraction, ...]]:
+    """For each level: Pr[lower and right], Pr[right | it], Pr[it or higher], Pr[it | those]."""
+    settled, rest = Fraction(0), Fraction(1)
+    for chance, right in _levels(samples, noise):
+        yield settled, right, rest, chance / rest
+        settled, rest = settled + chance * right, rest - chance
+
+
+def _log(chance: Fraction) -> float:
+    if chance > 1 / 2:
+        return math.log1p(chance - 1)
+    return math.log(chance.numerator) - math.log(chance.denominator)
+
+
+def exact_confident_success(dimension: int, samples: int, noise: float | Fraction) -> Fraction:
+    """The Bayes-optimal success rate, in at most 100 dimensions and on at most 16 samples.
+
+    Returns
+    -------
+    Fraction
+        The success rate of `noisy_majority`, on a uniformly random centre.
+
+    Raises
+    ------
+    InputError
+        If the noise is out of range, or a size is past its limit.
+
+    Examples
+    --------
+    >>> exact_confident_success(3, 2, 1 / 4)
+    Fraction(351, 512)
+    """
+    require_count("dimension", dimension, most=MAX_EXACT)
+    require_count("samples", samples, most=MAX_EXACT_SAMPLES)
+    dimension = int(dimension)
+    named = (dimension + 1) // 2
+    terms = (
+        math.comb(dimension, lower)
+        * settled**lower
+        * right ** (named - lower)
+        * rest ** (dimension - lower)
+        * binomial_tail(dimension - lower, share, named - lower)
+        for settled, right, rest, share in _cutoffs(samples, noise)
+        for lower in range(named)
+    )
+    return sum(terms, Fraction(0))
+
+
+def best_confident_success(dimension: int, samples: int, noise: float | Fraction) -> float:
+    """The Bayes-optimal success rate, summed in log space, in at most 10^7 dimensions.
+
+    Returns
+    -------
+    float
+        The value of `exact_confident_success`, rounded.
+
+    Raises
+    ------
+    InputError
+        If the noise is out of range, or a size is past its limit.
+
+    Examples
+    --------
+    >>> round(best_confident_success(10**6, 8, 1 / 8), 5)
+    0.24935
+    """
+    from scipy import special
+
+    require_count("dimension", dimension, most=MAX_SUMMED)
+    named, total = (dimension + 1) // 2, 0.0
+    lower = np.arange(named)
+    ways = -math.log(dimension + 1) - special.betaln(lower + 1, dimension - lower + 1)
+    for settled, right, rest, share in _cutoffs(samples, noise):
+        logs = ways + (named - lower) * _log(right) + (dimension - lower) * _log(rest)
+        logs = logs + lower * _log(settled) if settled else logs[:1]
+        kept = np.flatnonzero(logs > _UNDERFLOW)
+        enough = special.betainc(named - kept, dimension - named + 1, float(share))
+        total += float(np.exp(logs[kept]) @ enough)
+    return min(total, 1.0)
+
+
+def sampled_confident_success(
+    dimension: int, samples: int, noise: float | Fraction, rng: Rng, draws: int = 10_000
+) -> Floats:
+    """Independent, unbiased estimates of that rate, from histograms of levels, up to 2^62.
+
+    Returns
+    -------
+    ndarray
+        `draws` estimates of `best_confident_success`.
+
+    Raises
+    ------
+    InputError
+        If the noise is out of range, or a size is past its limit.
+    """
+    require_count("dimension", dimension, most=MAX_SIMULATED)
+    require_count("draws", draws, most=10**6)
+    chances, rights = zip(*_levels(samples, noise), strict=True)
+    histograms = rng.multinomial(dimension, np.array(chances, dtype=float), size=draws)
+    named = np.diff(np.minimum(histograms.cumsum(axis=1), (dimension + 1) // 2), prepend=0)
+    return np.asarray(np.exp(named @ np.array([_log(right) for right in rights])))
+
+
+def least_intermediate_samples(dimension: int, noise: float | Fraction) -> int:
+    """A lower bound, in any dimension, on the samples of every intermediate estimator.
+
+    It holds for delta = 1/9 and any accuracy below (1 - 2 noise)^2 / 2.
+
+    Returns
+    -------
+    int
+        ln(dimension / (2 ln 3)) / ln(1/noise), rounded up.
+
+    Raises
+    ------
+    InputError
+        If `dimension` or `noise` is out of range.
+    """
+    require_count("dimension", dimension)
+    excess = math.log(dimension) - math.log(2 * math.log(3))
+    return max(0, math.ceil(excess / -_log(as_noise(noise))))

@@ -1,1 +1,0 @@
-"""The constructions that tell learning and the kinds of estimation apart."""
