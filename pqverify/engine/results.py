@@ -50,6 +50,25 @@ class Witness:
 
 
 @dataclass(frozen=True)
+class ProofStep:
+    """A statement that was closed under `premises`, and the lines of the argument for it."""
+
+    statement: str
+    method: str
+    premises: tuple[str, ...] = ()
+    argument: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ProofResult:
+    """A proof that closed. Unless it is `whole`, what it `covers` is only a part of the claim."""
+
+    covers: str
+    whole: bool
+    steps: tuple[ProofStep, ...]
+
+
+@dataclass(frozen=True)
 class Evidence:
     """What one search found. `witness` refutes; `doubt` says why a pass would mean nothing."""
 
@@ -61,6 +80,7 @@ class Evidence:
     tightest: Witness | None = None
     proves: bool = False
     note: str | None = None
+    proof: ProofResult | None = None
 
 
 @dataclass(frozen=True)
@@ -87,6 +107,7 @@ class ClaimResult:
     reason: str | None = None
     caveat: str | None = None
     mutants: tuple[MutantResult, ...] = ()
+    proof: ProofResult | None = None
 
     @property
     def surviving_mutants(self) -> list[MutantResult]:
@@ -270,5 +291,5 @@ class AuditResult(Displayed):
 
 def versions() -> dict[str, str]:
     """Those of Python and of the libraries that can change a result, in this process."""
-    libraries = ("pqverify", "hypothesis", "numpy", "scipy", "sympy", "scikit-learn")
+    libraries = ("pqverify", "hypothesis", "numpy", "scipy", "sympy", "scikit-learn", "z3-solver")
     return {"python": python_version()} | {name: metadata.version(name) for name in libraries}
