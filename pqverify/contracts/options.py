@@ -18,7 +18,8 @@ class PromiseOptions(RunOptions, total=False):
         Any,
         Option(
             "tds, agnostic-tds, tds-queries, pq, agnostic-pq, rpu, pq-queries or pac; "
-            "density-estimator, intermediate-estimator, weak-estimator or uniform-estimator; or "
+            "density-estimator, intermediate-estimator, weak-estimator or uniform-estimator; "
+            "prediction-set, prediction-interval, selective-risk or shift-test; or "
             "FILE.py:NAME of a claim that takes `subject`. With a table, pq by default.",
             own="code",
         ),
@@ -163,5 +164,56 @@ class FamilyOptions(PromiseOptions, total=False):
     ]
 
 
-class AuditOptions(ShiftOptions, TableOptions, FamilyOptions, total=False):
+class PopulationOptions(TableOptions, total=False):
+    """Those of the contracts that libraries state, whose labels come from no concept class."""
+
+    refusal: Annotated[
+        list[str],
+        Option(
+            "An exception by which the learner refuses a sample, which is no violation: its name, "
+            "or NAME: WORDS of its message. Repeat it for more."
+        ),
+    ]
+
+
+class CoverageOptions(PopulationOptions, total=False):
+    classes: Annotated[
+        int,
+        Option("The number of classes, for prediction-set and selective-risk.", count(2, 1000)),
+    ]
+    shift: Annotated[
+        Literal["none", "known", "bounded"],
+        Option(
+            "For prediction sets, intervals and selective risk: none (the default); known, a "
+            "covariate shift whose density ratio the learner gets as `ratio`; or bounded."
+        ),
+    ]
+    ratio_bound: Annotated[
+        float, Option("The largest density ratio of a bounded shift.", require_positive)
+    ]
+
+
+class ShiftTestOptions(PopulationOptions, total=False):
+    power: Annotated[
+        float,
+        Option(
+            "The probability with which a shift-test must detect each shift of `effect_size`.",
+            require_probability,
+        ),
+    ]
+    alternative: Annotated[
+        Literal["mean", "scale", "outliers"],
+        Option("The family of shifts that it must detect; mean by default."),
+    ]
+    effect_size: Annotated[
+        float,
+        Option(
+            "The standard deviations by which a column moves, the factor on its spread, or the "
+            "share of outliers.",
+            require_positive,
+        ),
+    ]
+
+
+class AuditOptions(ShiftOptions, FamilyOptions, CoverageOptions, ShiftTestOptions, total=False):
     """The options of all the built-in contracts. Each contract refuses those of the others."""

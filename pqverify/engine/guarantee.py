@@ -74,9 +74,10 @@ class Trial(NamedTuple):
 
     `hint` is JSON data: for `refined` after a search run, and for the report after an exhibit
     run. `note` is a sentence for the result on what was assumed. `bound` replaces the guarantee's.
+    `losses` is None if the subject refused its sample: the run passes, but its case is not tried.
     """
 
-    losses: Sequence[Loss] | Trials = ()
+    losses: Sequence[Loss] | Trials | None = ()
     hint: Any = None
     note: str | None = None
     bound: Bound | None = None

@@ -48,6 +48,8 @@ def _is_broken(loss: Loss, purpose: Purpose, beta: float) -> bool | None:
 def judge(trial: Trial | None, guarantee: Guarantee, purpose: Purpose) -> Run:
     if trial is None:
         return Run(scores=())
+    if trial.losses is None:
+        return Run(note=trial.note)
     run = Run(bound=trial.bound or guarantee.bound, hint=trial.hint, note=trial.note)
     if isinstance(outcome := trial.losses, Trials):
         bound, clause = outcome.bound, outcome.name or guarantee.audited[0]
