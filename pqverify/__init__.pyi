@@ -48,3 +48,5 @@ from .scenarios.scenario import Scenario as Scenario
 from .scenarios.scenario import make_scenario as make_scenario
 
 __version__: str
+from .commands.measuring import measure as measure
+from .measuring.results import MeasureResult as MeasureResult

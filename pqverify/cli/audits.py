@@ -1,4 +1,4 @@
-"""`pqverify audit` and `pqverify replay`. Their flags follow from the declared options."""
+"""`pqverify audit`, `replay` and `measure`. Their flags follow from the declared options."""
 
 import ast
 import inspect
@@ -142,3 +142,59 @@ def replay(
     replayed = pqverify.replay(result, learner, jobs=jobs, json=json, **keywords(param, flags))
     print(replayed)
     return replayed.exit_code
+
+
+@with_flags
+def measure(
+    *learners: str,
+    find: str,
+    theory: str | None = None,
+    grid: str | None = None,
+    param: list[str] | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    json: Path | None = None,
+    state: Path | None = None,
+    **flags: Annotated[str, Parameter(show=False)],
+) -> int:
+    """Find the size or the limit that learners really need, or the best constant of a claim.
+
+    Here --budget is the most calls for each learner: 20,000 by default.
+
+    Parameters
+    ----------
+    learners
+        FILE.py:NAME or MODULE:NAME of each learner, or of one claim.
+    find
+        train-size, test-size, epsilon or delta; or a parameter of the claim.
+    theory
+        FILE.py:NAME of a function of epsilon, delta, dim and so on, to show beside the result.
+    grid
+        NAME=VALUE,VALUE,... for one other option, to measure at each of those.
+    param
+        NAME=VALUE, a keyword argument for the learners. Repeat it for more.
+    jobs
+        The number of worker processes.
+    scheduler
+        The address of a Dask cluster to run on.
+    json
+        Where to save the result.
+    state
+        A file that records the runs as they go. If it exists, the work resumes from it.
+    """
+    name, equals, values = (grid or "").partition("=")
+    if grid and not equals:
+        raise InputError(f"--grid needs NAME=VALUE,VALUE, not {grid!r}")
+    result = pqverify.measure(
+        *learners,
+        find=find,
+        theory=theory,
+        grid={name: list(map(_literal, values.split(",")))} if grid else None,
+        jobs=jobs,
+        scheduler=scheduler,
+        json=json,
+        state=state,
+        **keywords(param, flags),
+    )
+    print(result)
+    return result.exit_code

@@ -28,7 +28,7 @@ def report(
     out
         The folder to write into.
     formats
-        Any of html, markdown and json.
+        Any of html, markdown, json and latex.
     seed
         The seed of a fresh run.
     jobs

@@ -26,6 +26,7 @@ from pqverify.engine.options import DEFAULT_BUDGET, RunOptions, declared, requir
 from pqverify.engine.results import AuditResult, CheckResult, SweepPoint
 from pqverify.engine.runner import require_enough_budget, run_audit, run_replay
 from pqverify.engine.runs import Runs, RunSetup
+from pqverify.measuring.results import MeasureResult
 from pqverify.reporting import regression
 from pqverify.reporting.progress import progress_bar
 from pqverify.workers.pools import open_pool
@@ -183,7 +184,7 @@ def _with_sweep(results: list[AuditResult], stated: Guarantee) -> AuditResult:
 @with_audit_options
 @usual_float_errors
 def replay(
-    result: str | Path | AuditResult | CheckResult | Mapping[str, Any],
+    result: str | Path | AuditResult | CheckResult | MeasureResult | Mapping[str, Any],
     learner: Any,
     *,
     params: Mapping[str, Any] | None = None,
@@ -247,9 +248,15 @@ def _saved_case(
             if case := each.counterexample_of(getattr(claim, "id", None)):
                 runs = {key: value for key, value in options.items() if key in declared(RunOptions)}
                 return claim.as_guarantee(None, runs), {"counterexample": case}
-        elif saved := each if isinstance(each, Mapping) else each.saved_case:
+        elif saved := _case_in(each, Subject.of(learner).name):
             return _saved_guarantee(dict(saved["settings"]), learner, params, options), saved
     raise InputError(f"{name} holds no counterexample to replay with that")
+
+
+def _case_in(result: Any, learner: str) -> Any:
+    if isinstance(result, MeasureResult):
+        return result.saved_case(learner)
+    return result if isinstance(result, Mapping) else getattr(result, "saved_case", None)
 
 
 def _saved_guarantee(

@@ -1,5 +1,6 @@
 """`report`."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +11,23 @@ from pqverify.commands.files import is_result, read_results, require_writable, w
 from pqverify.engine.arrays import usual_float_errors
 from pqverify.engine.errors import InputError, look_up
 from pqverify.engine.results import AuditResult, CheckResult
-from pqverify.reporting.document import figures_in
+from pqverify.reporting.document import Figure, blocks_in
 from pqverify.reporting.formats import FIGURE_FOLDER, as_html, as_markdown
-from pqverify.reporting.outline import outline
+from pqverify.reporting import latex
 from pqverify.reporting.saved import Result, encoded_report
 
 EXAMPLE_LEARNER = "pqverify.learners.faulty_example:midpoint_threshold"
-_FILES = {"html": "report.html", "markdown": "report.md", "json": "report.json"}
+_FILES = {"html": "report.html", "markdown": "report.md", "json": "report.json", "latex": "report.tex"}
+_REPORT_MARKS = (b"Guarantee report", b'id="versions"', b", pqverify ")
+# What every file of ours with that suffix holds.
+_MARKS = {
+    ".html": _REPORT_MARKS,
+    ".md": _REPORT_MARKS,
+    ".tex": (latex.MARK.encode(),),
+    ".svg": (b"<svg xmlns:xlink",),
+    ".pdf": (b"/Creator (pqverify)",),
+    ".csv": (b"panel,series,x,y\n",),
+}
 
 
 @dataclass(frozen=True)
@@ -30,9 +41,9 @@ class Report:
 
 @usual_float_errors
 def report(
-    *results: str | Path | CheckResult | AuditResult,
+    *results: str | Path | Result,
     out: str | Path = "pqverify-report",
-    formats: Sequence[str] = tuple(_FILES),
+    formats: Sequence[str] = ("html", "markdown", "json"),
     seed: int = 0,
     jobs: int | None = None,
     progress: bool = False,
@@ -47,7 +58,7 @@ def report(
     out
         The folder to write into.
     formats
-        Any of "html", "markdown" and "json".
+        Any of "html", "markdown", "json" and "latex".
     seed, jobs, progress
         As for `check`, if there are no results.
 
@@ -70,7 +81,7 @@ def report(
     files = tuple(Path(out) / look_up("format", name, _FILES) for name in formats)
     _make_folder(Path(out))
     for file in files:
-        require_writable(file, is_result if file.suffix == ".json" else _is_report, paths)
+        require_writable(file, _is_ours, paths)
     exit_code = 0
     if not results:
         found = [check(mutants=True, seed=seed, jobs=jobs, progress=progress)]
@@ -80,23 +91,21 @@ def report(
     if exit_code == 130 and any(file.exists() for file in files):
         return Report(tuple(found), (), exit_code)  # The earlier report says more.
     contents = {Path(out) / name: each for name, each in _contents(found, formats).items()}
-    for figure in (file for file in contents if file.suffix == ".svg"):
-        _make_folder(figure.parent)
-        require_writable(figure, _is_figure)
+    for file in contents.keys() - files:
+        _make_folder(file.parent)
+        require_writable(file, _is_ours, paths)
     for file, content in contents.items():
         write_whole(file, content)
     return Report(tuple(found), files, exit_code)
 
 
-def _is_report(path: Path) -> bool:
+def _is_ours(path: Path) -> bool:
+    if path.suffix == ".json":
+        return is_result(path)
     content = path.read_bytes()
-    return all(mark in content for mark in (b"Guarantee report", b'id="versions"', b", pqverify "))
-
-
-def _is_figure(path: Path) -> bool:
-    """Editors and plotting libraries name their groups or start with a prologue, and we do not."""
-    content = path.read_bytes()
-    return content.startswith(b"<svg xmlns:xlink") and b"<g id=" not in content
+    # Editors and plotting libraries name the groups of an SVG, and we do not.
+    named_groups = path.suffix == ".svg" and b"<g id=" in content
+    return not named_groups and all(mark in content for mark in _MARKS[path.suffix])
 
 
 def _make_folder(folder: Path) -> None:
@@ -107,16 +116,24 @@ def _make_folder(folder: Path) -> None:
 
 
 def _contents(results: list[Result], formats: Sequence[str]) -> dict[str, bytes]:
-    contents, document = {}, outline(results)
+    contents = {_FILES["json"]: encoded_report(results)} if "json" in formats else {}
+    if set(formats) <= {"json"}:
+        return contents
+    # These load matplotlib.
+    from pqverify.reporting.outline import outline
+    from pqverify.reporting.pictures.canvas import keeping_paper_files
+
+    with keeping_paper_files() if "latex" in formats else contextlib.nullcontext({}) as figures:
+        document = outline(results)
     if "html" in formats:
         contents[_FILES["html"]] = as_html(document).encode()
     if "markdown" in formats:
-        for figure in figures_in(document):
-            contents[f"{FIGURE_FOLDER}/{figure.name}.svg"] = figure.svg.encode()
         contents[_FILES["markdown"]] = as_markdown(document).encode()
-    if "json" in formats:
-        contents[_FILES["json"]] = encoded_report(results)
-    return contents
+        drawn = (each for each in blocks_in(document) if isinstance(each, Figure))
+        figures |= {f"{each.name}.svg": each.svg.encode() for each in drawn}
+    if "latex" in formats:
+        contents |= {name: text.encode() for name, text in latex.as_latex(document).items()}
+    return contents | {f"{FIGURE_FOLDER}/{name}": each for name, each in figures.items()}
 
 
 def _example_audit(seed: int, progress: bool) -> AuditResult:

@@ -131,7 +131,8 @@ def open_state(
     if path is None:
         yield None
         return
-    own = {"learner": learner} | {
+    learners = learner if isinstance(learner, tuple) else (learner,)
+    own = {"learner" + f" {n}" * bool(n): each for n, each in enumerate(learners)} | {
         name: Path(each)
         if isinstance(each, str) and guarantee.declared[name].own == "data"
         else each

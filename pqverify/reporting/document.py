@@ -67,8 +67,11 @@ class Facts:
 
 @dataclass(frozen=True)
 class Table:
+    """One with a `name` is also written as a file of its own, for a paper."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[Line]]
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,7 @@ def anchor_for(kind: str, name: str) -> str:
     return f"{kind}-{''.join(safe)}"
 
 
-def figures_in(block: Block) -> list[Figure]:
-    if isinstance(block, Section):
-        return [figure for each in block.blocks for figure in figures_in(each)]
-    return [block] if isinstance(block, Figure) else []
+def blocks_in(block: Block) -> list[Block]:
+    """It, and all that it holds."""
+    inner = block.blocks if isinstance(block, Section) else ()
+    return [block, *(found for each in inner for found in blocks_in(each))]

@@ -1,7 +1,10 @@
 """What a report says, and in what order. Its first screen stands alone."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+from pqverify.measuring.results import MeasureResult
+from pqverify.reporting.measure_sections import measure_section, measure_summary
 
 from pqverify.engine.results import AuditResult, CheckResult, ErratumResult, Verdict
 from pqverify.reporting import audit_text
@@ -18,6 +21,16 @@ from pqverify.reporting.pictures.algorithms import illustrations
 from pqverify.reporting.saved import Result, shown_safely
 
 _ERRATA_ON_FIRST_SCREEN = 2
+
+
+class Part(NamedTuple):
+    """The part of a report for one kind of result. `section` takes one, and its number."""
+
+    title: str
+    section: Callable[[Any, int], doc.Section]
+
+
+SECTIONS = {"audit": Part("Audits", audit_section), "measure": Part("Measurements", measure_section)}
 
 
 def _counted(count: int, noun: str) -> str:
@@ -113,10 +126,15 @@ def outline(results: Sequence[Result]) -> doc.Section:
     blocks: list[doc.Block] = [
         doc.Section(title, [doc.Items(list(lines) or ["Nothing."])], tone=tone)
         for (title, tone), lines in summary.items()
+        if audits or checks.claims or checks.slips
     ]
-    if audits:
-        sections = [audit_section(audit, number) for number, audit in enumerate(audits, 1)]
-        blocks.append(doc.Section("Audits", sections, "audits"))
+    if measures := [result for result in results if isinstance(result, MeasureResult)]:
+        lines = [measure_summary(each, number) for number, each in enumerate(measures, 1)]
+        blocks.append(doc.Section("What was measured", [doc.Items(lines)], tone="unknown"))
+    for kind, (title, section) in SECTIONS.items():
+        if own := [result for result in results if result.kind == kind]:
+            sections = [section(result, number) for number, result in enumerate(own, 1)]
+            blocks.append(doc.Section(title, sections, title.lower()))
     if checks.slips:
         blocks.append(errata_section(checks))
     if figures := illustrations({id for _, id in checks.claims}):

@@ -8,13 +8,14 @@ import msgspec
 
 from pqverify.engine.errors import InputError
 from pqverify.engine.results import RESULT_FORMAT, AuditResult, CheckResult
+from pqverify.measuring.results import MeasureResult
 
-Result: TypeAlias = CheckResult | AuditResult
+Result: TypeAlias = CheckResult | AuditResult | MeasureResult
 AnyResult = TypeVar("AnyResult", bound=Result)
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _ONE_A_POINT = ("points", "labels", "train_weights", "test_weights")
-_KINDS: dict[str, type[Result]] = {"check": CheckResult, "audit": AuditResult}
+_KINDS: dict[str, type[Result]] = {"check": CheckResult, "audit": AuditResult, "measure": MeasureResult}
 
 
 def printable(value: Any) -> Any:
@@ -61,7 +62,7 @@ def _results(data: Any, name: str) -> list[Result]:
     if data.get("kind") == "report" and isinstance(data.get("results"), list):
         return [result for each in data["results"] for result in _results(each, name)]
     if str(data.get("kind")) not in _KINDS:
-        raise InputError(f"{name} is damaged: it is neither a check, an audit nor a report")
+        raise InputError(f"{name} is damaged: it is of no kind that pqverify saves")
     result = msgspec.convert(data, _KINDS[data["kind"]])
     if isinstance(result, AuditResult) and not _is_whole(result):
         raise InputError(f"{name} is damaged: its verdict and its counterexample do not fit")

@@ -3,19 +3,27 @@
 from pqverify.engine.results import AuditResult
 from pqverify.reporting.audit_text import audit_as_text
 from pqverify.reporting.check_text import check_as_text
+from collections.abc import Callable
+from typing import Any
+from pqverify.reporting.measure_sections import measure_as_text
 from pqverify.reporting.saved import Result, shown_safely
 
 
+_TEXTS: dict[str, Callable[[Any], str]] = {
+    "check": check_as_text,
+    "audit": audit_as_text,
+    "measure": measure_as_text,
+}
+
+
 def as_text(result: Result) -> str:
-    result = shown_safely(result)
-    return audit_as_text(result) if isinstance(result, AuditResult) else check_as_text(result)
+    return _TEXTS[result.kind](shown_safely(result))
 
 
 def as_notebook_html(result: Result) -> str:
-    from pqverify.reporting.audit_sections import audit_section
     from pqverify.reporting.formats import as_html
-    from pqverify.reporting.outline import outline
+    from pqverify.reporting.outline import SECTIONS, outline
 
-    result = shown_safely(result)
-    section = audit_section(result, 1) if isinstance(result, AuditResult) else outline([result])
-    return as_html(section, fragment=True)
+    if result.kind not in SECTIONS:
+        return as_html(outline([result]), fragment=True)
+    return as_html(SECTIONS[result.kind].section(shown_safely(result), 1), fragment=True)

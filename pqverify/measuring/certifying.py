@@ -1,0 +1,57 @@
+"""An upper bound on the failure rate of scenarios that the user has fixed, from all of the runs."""
+
+import itertools
+
+from scipy import special
+
+from pqverify.engine.candidates import Candidate
+from pqverify.engine.guarantee import Case, Guarantee
+from pqverify.engine.outcomes import Bound
+from pqverify.engine.runs import Runs, Task
+from pqverify.measuring.results import CurvePoint, Need
+
+_MAX_FIXED, _LOOKED_AT = 16, 400
+_LEVEL = 0.05
+
+
+def fixed_cases(guarantee: Guarantee) -> list[Case]:
+    """All the cases of the user's strategy if they are few, and otherwise none."""
+    if guarantee.strategy is None or guarantee.bound is None or guarantee.bound.within:
+        return []
+    cases = itertools.islice(guarantee.cases(guarantee.options["seed"]), _LOOKED_AT)
+    distinct = list(dict.fromkeys(cases))
+    return distinct if len(distinct) <= _MAX_FIXED else []
+
+
+def certified_rate(runs: Runs) -> Need:
+    """The number of runs is fixed beforehand, so Clopper and Pearson's bound applies.
+
+    The largest bound covers the worst case, so the cases need not share its level. A run that
+    crashed or was undecided counts as a failure for the upper bound, and as a pass for the lower.
+    """
+    guarantee, cases = runs.guarantee, fixed_cases(runs.guarantee)
+    count, faults = max(1, guarantee.options["budget"] // len(cases)), []
+    measured: list[tuple[Candidate, float]] = []
+    for position, case in enumerate(cases):
+        candidate, unsure = Candidate(case, guarantee.bound or Bound(0), guarantee), 0
+        for run in runs.repeated(Task(f"certify/{position}", case, "confirm"), count, likely=count):
+            candidate.record(run, as_evidence=True)
+            unsure += bool(run.fault or run.undecided)
+            faults += [run.fault.message] if run.fault else []
+        failures, trials = round(candidate.evidence.total) + unsure, candidate.evidence.trials
+        upper = special.betaincinv(failures + 1, trials - failures, 1 - _LEVEL) if failures < trials else 1
+        measured.append((candidate, float(upper)))
+    worst = max(measured, key=lambda each: each[0].evidence.mean)[0]
+    lower = worst.evidence.lower_bound(guarantee.options["alpha"] / len(cases)) - guarantee.allowance
+    is_violated, rate = lower > 0, worst.evidence.mean
+    return Need(
+        learner=guarantee.subject.name,
+        bound=lower if is_violated else None,
+        estimate=rate,
+        counterexample=guarantee.saved(worst.case) if is_violated else None,
+        scenario=tuple(guarantee.described(worst.case)) * is_violated,
+        settings=guarantee.settings | {"delta": lower} if is_violated else {},
+        curve=(CurvePoint(rate, "broken" if faults else "passed", count * len(cases)),),
+        upper_bound=max(upper for _, upper in measured),
+        trouble=f"the learner misbehaved: {faults[0]}" if faults else None,
+    )

@@ -1,0 +1,148 @@
+"""The tightest value of a claim's parameter that is not refuted."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from typing import Any
+
+from pqverify.engine.claims import Claim
+from pqverify.engine.errors import InputError
+from pqverify.engine.results import Evidence
+from pqverify.engine.witnesses import case_in_words
+from pqverify.measuring.results import CurvePoint, Need, Outcome
+
+MAX_CHECKS = 48
+# The search ends when the refuted and the unrefuted value differ by this share.
+_PRECISION = 0.002
+# A closed form may lie this far on the safe side of the bound, since no search is perfect.
+_CLOSED_FORM_REACH = 0.015
+_OUTWARD_STEPS = (1 / 2, 1, 3, 15, 255)
+
+Check = Callable[[Any], Evidence]
+"""Attacks the claim with this value for the parameter, on a new seed."""
+
+
+def with_constant(claim: Claim, name: str, value: Any) -> Claim:
+    """Its own proof and mutants are about the stated constant, so they are left out."""
+    assert claim.checker is not None
+    checker = claim.checker.changed(**{name: value})
+    return dataclasses.replace(claim, checker=checker, proof=None, mutants=())
+
+
+def stated_constant(claim: Claim, name: str) -> Any:
+    if claim.checker is None or claim.checker.needs_subject:
+        raise InputError(f"{claim.id} has no function that can be checked by itself")
+    claim.checker.require_parameters([name])
+    default = claim.checker.parameters[name].default
+    if isinstance(default, bool) or not (isinstance(default, numbers.Real) or hasattr(default, "evalf")):
+        raise InputError(f"give the parameter {name} of {claim.id} a number as its default")
+    return default
+
+
+def _closed_forms(low: float, high: float) -> Iterator[Any]:
+    """Simple expressions between two numbers, the simplest first."""
+    import sympy
+
+    units = [1, sympy.sqrt(2), sympy.pi, 1 / sympy.pi, sympy.E, 1 / sympy.E, sympy.log(2)]
+    units += [sympy.sqrt(3), 1 / sympy.log(2), sympy.sqrt(2 / sympy.pi), sympy.sqrt(sympy.pi / 2)]
+    forms = []
+    for position, unit in enumerate(units):
+        for denominator in range(1, 17 if unit == 1 else 5):
+            numerator = math.ceil(low * denominator / float(unit))
+            size = abs(numerator) * denominator * (1 + 2 * position) if unit != 1 else denominator
+            if numerator * float(unit) <= high * denominator and size <= 40:
+                forms.append((size, sympy.Rational(numerator, denominator) * unit))
+    yield from (form for _, form in sorted(forms, key=lambda each: each[0]))
+
+
+class ConstantSearch:
+    """Bisection between a value that is refuted and one that is not.
+
+    Only a refutation is certain, so the unrefuted end is attacked once more before it stands.
+    """
+
+    def __init__(self, claim: Claim, name: str, check: Check) -> None:
+        self._claim, self._check, self._stated = claim, check, stated_constant(claim, name)
+        self._evidence: dict[Fraction, Evidence] = {}
+        self._checks = 0
+        self._refuted: Fraction | None = None
+        self._standing: Fraction | None = None
+        self._closed_form: tuple[str, float, bool] | None = None
+
+    def _is_refuted(self, value: Fraction, exact: Any = None) -> bool:
+        self._checks += 1
+        given = float(value) if isinstance(self._stated, float) else value if exact is None else exact
+        self._evidence[value] = self._check(given)
+        return self._evidence[value].witness is not None
+
+    def run(self) -> None:
+        stated = Fraction(f"{float(self._stated):.12g}")
+        is_refuted, size = self._is_refuted(stated), abs(stated) or 1
+        # Values on both sides, ever farther out, that keep the sign of the constant.
+        others = (
+            value
+            for step in map(Fraction, _OUTWARD_STEPS)
+            for value in (stated + size * step, stated / (1 + step) if stated > 0 else stated - size * step)
+        )
+        other = next((each for each in others if self._is_refuted(each) != is_refuted), None)
+        self._refuted, self._standing = (stated, other) if is_refuted else (other, stated)
+        while other is not None and self._checks < MAX_CHECKS - 4 and self._narrow():
+            pass
+        if other is not None:
+            self._find_closed_form()
+
+    def _narrow(self) -> bool:
+        refuted, standing = self._refuted, self._standing
+        assert refuted is not None
+        assert standing is not None
+        value = Fraction(f"{float(refuted + standing) / 2:.5g}")
+        is_close = abs(refuted - standing) <= _PRECISION * max(abs(refuted), abs(standing), 1e-6)
+        if self._is_refuted(value := standing if is_close else value):
+            direction = 1 if standing > refuted else -1
+            beyond = [v for v, found in self._evidence.items() if (v - value) * direction > 0 and not found.witness]
+            self._refuted = value
+            self._standing = min(beyond, key=lambda v: abs(v - value), default=value + 8 * (value - refuted))
+            return True
+        self._standing = value
+        return not is_close
+
+    def _find_closed_form(self) -> None:
+        assert self._refuted is not None
+        assert self._standing is not None
+        bound, standing = float(self._refuted), float(self._standing)
+        far = standing + math.copysign(_CLOSED_FORM_REACH * (abs(standing) or 1e-3), standing - bound)
+        for form in [f for f in _closed_forms(*sorted((bound, far))) if float(f) != bound][:2]:
+            value = Fraction(str(form)) if form.is_Rational else Fraction(float(form))
+            if self._is_refuted(value, None if form.is_Rational else form):
+                self._refuted = value
+            else:
+                self._closed_form = (str(form), float(form), self._evidence[value].proves)
+                return
+
+    def need(self) -> Need:
+        witness = self._evidence[self._refuted].witness if self._refuted is not None else None
+        # With no refuted value to stand beside, an unrefuted one says nothing of the best.
+        standing = self._standing if witness else None
+        estimate = None if standing is None else float(standing)
+        form, estimate, proved = self._closed_form or (None, estimate, False)
+        doubts = [found.doubt for found in self._evidence.values() if not found.witness]
+        return Need(
+            learner=self._claim.id,
+            bound=None if self._refuted is None else float(self._refuted),
+            estimate=estimate,
+            counterexample=witness.counterexample if witness else None,
+            scenario=(case_in_words(witness.case), witness.finding) if witness else (),
+            curve=tuple(
+                CurvePoint(float(value), _outcome(found), found.cases)
+                for value, found in sorted(self._evidence.items())
+            ),
+            closed_form=form,
+            proved=proved,
+            trouble=doubts[0] if doubts and all(doubts) else None,
+        )
+
+
+def _outcome(found: Evidence) -> Outcome:
+    return "violated" if found.witness else "inconclusive" if found.doubt else "passed"
