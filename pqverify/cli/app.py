@@ -18,7 +18,14 @@ app = cyclopts.App(
     result_action="return_value",
 )
 app.command(claims.list_claims, name="list")
-_COMMANDS = (claims.check, audits.audit, audits.replay, audits.measure, reports.report, prediction.predict)
+_COMMANDS = (
+    claims.check,
+    audits.audit,
+    audits.replay,
+    audits.measure,
+    reports.report,
+    prediction.predict,
+)
 for command in _COMMANDS:
     app.command(command)
 

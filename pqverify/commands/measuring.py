@@ -1,12 +1,7 @@
 """`measure`."""
 
-import contextlib
-import dataclasses
-import inspect
 import itertools
-import math
-import statistics
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
@@ -15,32 +10,23 @@ from pqverify.commands.auditing import input_files, open_runs
 from pqverify.commands.files import is_result, require_writable, save_result
 from pqverify.commands.signatures import with_audit_options
 from pqverify.commands.states import open_state
-from pqverify.contracts.catalogue import guarantee_for
 from pqverify.contracts.options import AuditOptions
 from pqverify.engine.arrays import usual_float_errors
 from pqverify.engine.claims import Claim
-from pqverify.engine.errors import InputError, blaming, look_up
-from pqverify.engine.guarantee import Guarantee
+from pqverify.engine.errors import InputError
 from pqverify.engine.guard import Fault
 from pqverify.engine.judging import Effort, gather_evidence
 from pqverify.engine.loading import Subject, resolved
 from pqverify.engine.options import RunOptions, checked, declared
-from pqverify.engine.results import AuditResult, Evidence, versions
-from pqverify.engine.runner import run_audit
-from pqverify.engine.runs import Runs
+from pqverify.engine.results import Evidence, versions
 from pqverify.engine.seeds import derive_seed
-from pqverify.measuring.certifying import certified_rate, fixed_cases
 from pqverify.measuring.constants import MAX_CHECKS, ConstantSearch, with_constant
-from pqverify.measuring.needs import MAX_AUDITS, SCALES, NeedSearch
-from pqverify.measuring.results import MeasureResult, Need
+from pqverify.measuring.plans import MeasurePlan
+from pqverify.measuring.results import MeasureResult
 from pqverify.reporting.progress import progress_bar
 from pqverify.workers.pools import open_pool
 
-DEFAULT_BUDGET = 20_000
-_SHRINK_BUDGET = 150
 _CONSTANT_EFFORT = 2.0
-
-OpenRuns = Callable[[Guarantee], contextlib.AbstractContextManager[Runs]]
 
 
 @with_audit_options
@@ -112,130 +98,39 @@ def measure(
     for name in given.keys() & {"max_budget", "time_limit"}:
         raise InputError(f"`{name}` has no meaning for measure, whose only cap is `budget`")
     # Only a claim is measured with no contract, so a learner's own code never runs here.
-    if not given.keys() & {"contract", "data"} and isinstance(claim := resolved(learners[0]), Claim):
+    if not given.keys() & {"contract", "data"} and isinstance(
+        claim := resolved(learners[0]), Claim
+    ):
         if learners[1:] or theory or grid or params or state:
-            raise InputError("a claim is measured alone, with no `theory`, `grid`, `params` or `state`")
+            raise InputError(
+                "a claim is measured alone, with no `theory`, `grid`, `params` or `state`"
+            )
         require_writable(json, is_result)
         result = _best_constant(claim, find.replace("-", "_"), given, scheduler, progress)
     else:
-        plan = _Plan([Subject.of(each, params) for each in learners], find.replace("-", "_"), given, theory, grid)
-        first = plan.guarantee(plan.subjects[0], plan.points[0], plan.scale.first)
-        inputs = [*input_files(first), *filter(None, (each.file for each in plan.subjects))]
+        plan = MeasurePlan(
+            [Subject.of(each, params) for each in learners],
+            find.replace("-", "_"),
+            given,
+            theory,
+            grid,
+        )
+        inputs = [*input_files(plan.first), *filter(None, (each.file for each in plan.subjects))]
         require_writable(json, is_result, inputs)
         require_writable(state, lambda path: True, inputs)  # Opening it checks what it holds.
-        with open_state(state, learners, first, find=plan.find, grid=plan.points) as opened:
+        with open_state(state, learners, plan.first, find=plan.find, grid=plan.points) as opened:
             result = plan.run(
                 lambda each: open_runs(
-                    each, f"{each.subject.name} at {plan.find} {each.options[plan.find]:g}", jobs=jobs, progress=progress, scheduler=scheduler, state=opened
+                    each,
+                    f"{each.subject.name} at {plan.find} {each.options[plan.find]:g}",
+                    jobs=jobs,
+                    progress=progress,
+                    scheduler=scheduler,
+                    state=opened,
                 )
             )
     save_result(result, json)
     return result
-
-
-class _Plan:
-    """The audits of one `measure` of learners. Alpha is split evenly among all that there can be."""
-
-    def __init__(
-        self,
-        subjects: list[Subject],
-        find: str,
-        given: Mapping[str, Any],
-        theory: Any = None,
-        grid: Mapping[str, Sequence[float]] | None = None,
-    ) -> None:
-        self.subjects, self.find, self._theory = subjects, find, resolved(theory)
-        self.scale = look_up("value of `find`", find, SCALES)
-        grid = {name.replace("-", "_"): values for name, values in (grid or {}).items()}
-        if len(grid) > 1 or not all(map(len, grid.values())) or find in grid:
-            raise InputError("`grid` takes one option, other than the one to find, and its values")
-        for name in given.keys() & {find, *grid}:
-            raise InputError(f"`{name}` is being varied, so leave it out")
-        self.points = [{name: each} for name, values in grid.items() for each in values] or [{}]
-        self._given, runs = given, {name: given[name] for name in given.keys() & declared(RunOptions)}
-        self._run_options = checked({"budget": DEFAULT_BUDGET, **runs}, declared(RunOptions))
-        self._audits = itertools.count()
-
-    def guarantee(self, subject: Subject, point: Mapping[str, float], value: float, **more: Any) -> Guarantee:
-        return guarantee_for(subject, **{**self._given, **point, self.find: value, **more})
-
-    def _audit(
-        self, open_runs: OpenRuns, subject: Subject, point: Mapping[str, float]
-    ) -> Callable[[float, int, list[dict[str, Any]]], AuditResult]:
-        alpha = self._run_options["alpha"] / (MAX_AUDITS * len(self.subjects) * len(self.points))
-
-        def audit(value: float, budget: int, cases: list[dict[str, Any]]) -> AuditResult:
-            seed = derive_seed(self._run_options["seed"], next(self._audits)) % 2**63
-            shrinking = min(self._given.get("shrink_budget", _SHRINK_BUDGET), budget // 4)
-            limits = {"budget": budget - shrinking, "shrink_budget": shrinking}
-            guarantee = self.guarantee(subject, point, value, alpha=alpha, seed=seed, **limits)
-            for saved in cases:
-                with contextlib.suppress(InputError):  # This promise does not cover that case.
-                    guarantee.first_cases = [*guarantee.first_cases, guarantee.loaded(saved)]
-            with open_runs(guarantee) as runs:
-                return run_audit(runs)
-
-        return audit
-
-    def _theory_at(self, point: Mapping[str, float]) -> float | None:
-        if self._theory is None:
-            return None
-        known = {**self._given, **point}
-        with blaming("your theory"):
-            named = inspect.signature(self._theory).parameters.keys() & known.keys()
-            found = self._theory(**{name: known[name] for name in named})
-            return float(getattr(found, self.find, found))
-
-    def run(self, open_runs: OpenRuns) -> MeasureResult:
-        first = self.guarantee(self.subjects[0], self.points[0], self.scale.first)
-        theories, budget = list(map(self._theory_at, self.points)), self._run_options["budget"]
-        cases: list[dict[str, Any]] = []
-        # On fixed scenarios the question is how high delta can be, and every run answers that.
-        certifying = self.find == "delta" and fixed_cases(first)
-        needs: dict[tuple[int, int], Callable[[], Need]] = {}
-        interrupted = False
-        try:
-            for place, point in enumerate(self.points):
-                searches = []
-                for position, subject in enumerate(self.subjects):
-                    if certifying:
-                        share = self._run_options["alpha"] / (len(self.subjects) * len(self.points))
-                        with open_runs(self.guarantee(subject, point, 0.05, budget=budget, alpha=share)) as runs:
-                            needs[place, position] = lambda need=certified_rate(runs): need  # type: ignore[misc]
-                        continue
-                    search = NeedSearch(self.scale, self._audit(open_runs, subject, point), budget, cases)
-                    needs[place, position] = lambda search=search, name=subject.name: search.need(name)  # type: ignore[misc]
-                    searches.append(search)
-                for search in searches + searches[:-1]:
-                    search.run()
-        except KeyboardInterrupt:
-            interrupted = True
-        found = [dataclasses.replace(need(), at=self.points[place], theory=theories[place]) for (place, _), need in needs.items()]
-        left_out = {self.find, *self.points[0], "max_budget"}
-        settings = {name: each for name, each in first.settings.items() if name not in left_out}
-        stated = ", ".join(f"{name} {each}" for name, each in settings.items() if name not in declared(RunOptions) and each != getattr(first.declared.get(name), "default", None))
-        return MeasureResult(
-            seed=self._run_options["seed"],
-            settings=settings | {"budget": budget},
-            versions=versions(),
-            find=self.find,
-            promise=f"The least {self.find} at which the promise is kept, with {stated}.",
-            measurements=tuple(found),
-            exponents=dict(_exponents(found)),
-            interrupted=interrupted,
-        )
-
-
-def _exponents(needs: list[Need]) -> Iterator[tuple[str, float]]:
-    """The slope of each line on logarithmic axes."""
-    lines: dict[str, set[tuple[float, float]]] = {}
-    for need, at in ((need, at) for need in needs for at in need.at.values()):
-        for name, value in ((need.learner, need.estimate), ("the theory", need.theory)):
-            if value and value > 0 < at:
-                lines.setdefault(name, set()).add((math.log(at), math.log(value)))
-    for name, points in lines.items():
-        if len(dict(points)) > 1:
-            yield name, statistics.linear_regression(*zip(*sorted(points), strict=True)).slope
 
 
 @dataclass(frozen=True)
@@ -268,7 +163,10 @@ def _best_constant(
         found = answers[0][1]
         return Evidence("none", 0, doubt=found.message) if isinstance(found, Fault) else found
 
-    search, setup = ConstantSearch(claim, name, check), _ConstantSetup(claim, name, options["alpha"] / MAX_CHECKS)
+    search, setup = (
+        ConstantSearch(claim, name, check),
+        _ConstantSetup(claim, name, options["alpha"] / MAX_CHECKS),
+    )
     with (
         open_pool(setup, jobs=1, scheduler=scheduler, timeout=options["timeout"]) as pool,
         progress_bar("Measuring", MAX_CHECKS, shown=progress) as advance,

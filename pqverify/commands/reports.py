@@ -10,14 +10,19 @@ from pqverify.commands.checking import check
 from pqverify.commands.files import is_result, read_results, require_writable, write_whole
 from pqverify.engine.arrays import usual_float_errors
 from pqverify.engine.errors import InputError, look_up
-from pqverify.engine.results import AuditResult, CheckResult
+from pqverify.engine.results import AuditResult
+from pqverify.reporting import latex
 from pqverify.reporting.document import Figure, blocks_in
 from pqverify.reporting.formats import FIGURE_FOLDER, as_html, as_markdown
-from pqverify.reporting import latex
 from pqverify.reporting.saved import Result, encoded_report
 
 EXAMPLE_LEARNER = "pqverify.learners.faulty_example:midpoint_threshold"
-_FILES = {"html": "report.html", "markdown": "report.md", "json": "report.json", "latex": "report.tex"}
+_FILES = {
+    "html": "report.html",
+    "markdown": "report.md",
+    "json": "report.json",
+    "latex": "report.tex",
+}
 _REPORT_MARKS = (b"Guarantee report", b'id="versions"', b", pqverify ")
 # What every file of ours with that suffix holds.
 _MARKS = {
@@ -123,7 +128,8 @@ def _contents(results: list[Result], formats: Sequence[str]) -> dict[str, bytes]
     from pqverify.reporting.outline import outline
     from pqverify.reporting.pictures.canvas import keeping_paper_files
 
-    with keeping_paper_files() if "latex" in formats else contextlib.nullcontext({}) as figures:
+    with contextlib.ExitStack() as stack:
+        figures = stack.enter_context(keeping_paper_files()) if "latex" in formats else {}
         document = outline(results)
     if "html" in formats:
         contents[_FILES["html"]] = as_html(document).encode()

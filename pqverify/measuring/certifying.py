@@ -39,10 +39,16 @@ def certified_rate(runs: Runs) -> Need:
             unsure += bool(run.fault or run.undecided)
             faults += [run.fault.message] if run.fault else []
         failures, trials = round(candidate.evidence.total) + unsure, candidate.evidence.trials
-        upper = special.betaincinv(failures + 1, trials - failures, 1 - _LEVEL) if failures < trials else 1
+        upper = (
+            special.betaincinv(failures + 1, trials - failures, 1 - _LEVEL)
+            if failures < trials
+            else 1
+        )
         measured.append((candidate, float(upper)))
     worst = max(measured, key=lambda each: each[0].evidence.mean)[0]
-    lower = worst.evidence.lower_bound(guarantee.options["alpha"] / len(cases)) - guarantee.allowance
+    lower = (
+        worst.evidence.lower_bound(guarantee.options["alpha"] / len(cases)) - guarantee.allowance
+    )
     is_violated, rate = lower > 0, worst.evidence.mean
     return Need(
         learner=guarantee.subject.name,

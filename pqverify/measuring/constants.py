@@ -36,7 +36,9 @@ def stated_constant(claim: Claim, name: str) -> Any:
         raise InputError(f"{claim.id} has no function that can be checked by itself")
     claim.checker.require_parameters([name])
     default = claim.checker.parameters[name].default
-    if isinstance(default, bool) or not (isinstance(default, numbers.Real) or hasattr(default, "evalf")):
+    if isinstance(default, bool) or not (
+        isinstance(default, numbers.Real) or hasattr(default, "evalf")
+    ):
         raise InputError(f"give the parameter {name} of {claim.id} a number as its default")
     return default
 
@@ -73,18 +75,23 @@ class ConstantSearch:
 
     def _is_refuted(self, value: Fraction, exact: Any = None) -> bool:
         self._checks += 1
-        given = float(value) if isinstance(self._stated, float) else value if exact is None else exact
+        given = (
+            float(value) if isinstance(self._stated, float) else value if exact is None else exact
+        )
         self._evidence[value] = self._check(given)
         return self._evidence[value].witness is not None
 
     def run(self) -> None:
         stated = Fraction(f"{float(self._stated):.12g}")
-        is_refuted, size = self._is_refuted(stated), abs(stated) or 1
+        is_refuted, size = self._is_refuted(stated), abs(stated) or Fraction(1)
         # Values on both sides, ever farther out, that keep the sign of the constant.
         others = (
             value
             for step in map(Fraction, _OUTWARD_STEPS)
-            for value in (stated + size * step, stated / (1 + step) if stated > 0 else stated - size * step)
+            for value in (
+                stated + size * step,
+                stated / (1 + step) if stated > 0 else stated - size * step,
+            )
         )
         other = next((each for each in others if self._is_refuted(each) != is_refuted), None)
         self._refuted, self._standing = (stated, other) if is_refuted else (other, stated)
@@ -98,12 +105,18 @@ class ConstantSearch:
         assert refuted is not None
         assert standing is not None
         value = Fraction(f"{float(refuted + standing) / 2:.5g}")
-        is_close = abs(refuted - standing) <= _PRECISION * max(abs(refuted), abs(standing), 1e-6)
+        is_close = abs(refuted - standing) <= _PRECISION * max(abs(float(refuted)), 1e-6)
         if self._is_refuted(value := standing if is_close else value):
             direction = 1 if standing > refuted else -1
-            beyond = [v for v, found in self._evidence.items() if (v - value) * direction > 0 and not found.witness]
+            beyond = [
+                v
+                for v, found in self._evidence.items()
+                if (v - value) * direction > 0 and not found.witness
+            ]
             self._refuted = value
-            self._standing = min(beyond, key=lambda v: abs(v - value), default=value + 8 * (value - refuted))
+            self._standing = min(
+                beyond, key=lambda v: abs(v - value), default=value + 8 * (value - refuted)
+            )
             return True
         self._standing = value
         return not is_close
@@ -112,7 +125,9 @@ class ConstantSearch:
         assert self._refuted is not None
         assert self._standing is not None
         bound, standing = float(self._refuted), float(self._standing)
-        far = standing + math.copysign(_CLOSED_FORM_REACH * (abs(standing) or 1e-3), standing - bound)
+        far = standing + math.copysign(
+            _CLOSED_FORM_REACH * (abs(standing) or 1e-3), standing - bound
+        )
         for form in [f for f in _closed_forms(*sorted((bound, far))) if float(f) != bound][:2]:
             value = Fraction(str(form)) if form.is_Rational else Fraction(float(form))
             if self._is_refuted(value, None if form.is_Rational else form):

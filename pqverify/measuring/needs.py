@@ -5,13 +5,14 @@ the earlier ones. Values are tried from the side where the promise fails, since 
 an audit early, and a pass takes its whole budget.
 """
 
+import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from pqverify.engine.errors import InputError, LimitError
-from pqverify.engine.results import AuditResult, Measurement
+from pqverify.engine.errors import LimitError
+from pqverify.engine.results import AuditResult
 from pqverify.measuring.results import CurvePoint, Need, Outcome
 
 
@@ -48,15 +49,16 @@ Audit = Callable[[float, int, list[dict[str, Any]]], AuditResult]
 """Audits at a value, with a budget, starting from some saved cases."""
 
 
-def _worst_of(result: AuditResult) -> Measurement | None:
-    return result.finding or result.worst
-
-
 def _point(value: float, result: AuditResult) -> CurvePoint:
     outcomes: dict[int, Outcome] = {1: "violated", 3: "broken", 4: "inconclusive"}
-    worst, calls = _worst_of(result), sum(vars(result.learner_calls).values())
-    rate = worst and worst.runs and (worst.failures / worst.runs if worst.mean is None else worst.mean)
-    return CurvePoint(value, outcomes.get(result.exit_code, "passed"), calls, rate or None, worst and worst.limit)
+    outcome, calls = (
+        outcomes.get(result.exit_code, "passed"),
+        sum(vars(result.learner_calls).values()),
+    )
+    if not (worst := result.finding or result.worst) or not worst.runs:
+        return CurvePoint(value, outcome, calls)
+    rate = worst.failures / worst.runs if worst.mean is None else worst.mean
+    return CurvePoint(value, outcome, calls, rate, worst.limit)
 
 
 @dataclass
@@ -82,7 +84,9 @@ class NeedSearch:
 
     @property
     def _first_pass(self) -> float | None:
-        return next((v for v in self._values("passed", "inconclusive") if v > (self._bound or 0)), None)
+        return next(
+            (v for v in self._values("passed", "inconclusive") if v > (self._bound or 0)), None
+        )
 
     def _try(self, value: float, share: float) -> bool:
         """False if the budget or the number of audits is used up."""
@@ -99,7 +103,8 @@ class NeedSearch:
             self.cases.append(result.counterexample)
         self._known_cases[value] = len(self.cases)
         self._results[value] = result
-        self._points[value] = CurvePoint(**vars(point) | {"calls": point.calls + (earlier.calls if earlier else 0)})
+        calls = point.calls + (earlier.calls if earlier else 0)
+        self._points[value] = dataclasses.replace(point, calls=calls)
         return True
 
     def _crossing(self) -> float | None:
@@ -124,7 +129,9 @@ class NeedSearch:
             lower = scale.rounded(passing / _MAX_STRIDE ** (1 if scale.whole else 2))
             return None if lower in self._points else (lower, _FAR_SHARE)
         if bound is None:  # It crashed on every value so far, as it may with very few rows.
-            value = scale.rounded(max(self._points, default=scale.first / _MAX_STRIDE) * _MAX_STRIDE)
+            value = scale.rounded(
+                max(self._points, default=scale.first / _MAX_STRIDE) * _MAX_STRIDE
+            )
             return None if value in self._points else (value, _FAR_SHARE)
         crossing = self._crossing()
         ceiling = passing or max(bound, *self._points) * _MAX_STRIDE
@@ -138,12 +145,16 @@ class NeedSearch:
         return value, _NEAR_SHARE if value < 2 * bound else _FAR_SHARE
 
     def run(self) -> None:
-        """It may be called again, to bring in the cases that other learners have failed on since."""
+        """Called again, it brings in the cases on which other learners have failed since."""
         while True:
             while (step := self._next()) and self._try(*step):
                 pass
             bound, passing = self._bound, self._first_pass
-            for value in {self.scale.rounded(passing * factor) for factor in _BEYOND if passing and self.scale.whole}:
+            for value in {
+                self.scale.rounded(passing * factor)
+                for factor in _BEYOND
+                if passing and self.scale.whole
+            }:
                 if value not in self._points:
                     try:
                         self._try(value, _FAR_SHARE / 4)
@@ -158,7 +169,9 @@ class NeedSearch:
         if bound is not None and passing is not None and crossing and crossing > bound:
             # A pass just beyond the bound may only mean that the budget could not confirm.
             reach = next((v for v in self._values("passed") if v > 1.2 * bound), math.inf)
-            estimate = min(max(crossing, passing if self.scale.whole else bound), reach, 2 * passing)
+            estimate = min(
+                max(crossing, passing if self.scale.whole else bound), reach, 2 * passing
+            )
             estimate = math.ceil(estimate) if self.scale.whole else self.scale.rounded(estimate)
         found = self._results[bound] if bound is not None else None
         faults = [each.message for result in self._results.values() for each in result.misbehaviour]
@@ -166,8 +179,10 @@ class NeedSearch:
             learner=learner,
             bound=bound,
             estimate=estimate,
-            counterexample=found and found.counterexample,
-            scenario=(*found.finding.scenario, f"There, {found.failure}.") if found and found.finding else (),
+            counterexample=found.counterexample if found else None,
+            scenario=(*found.finding.scenario, f"There, {found.failure}.")
+            if found and found.finding
+            else (),
             settings=found.settings if found else {},
             curve=tuple(self._points[value] for value in sorted(self._points)),
             trouble=f"the learner misbehaved: {faults[0]}" if faults else None,

@@ -35,7 +35,7 @@ class Need:
     estimate
         The best guess at the true value. None if the promise failed at every value tried.
     counterexample, scenario, settings
-        The case that was confirmed at `bound`, as data and in words, and the options that replay it.
+        The case that was confirmed at `bound`, as data and in words, and the options to replay it.
     curve
         Each value tried, in increasing order.
     at

@@ -31,12 +31,14 @@ _ESCAPES = {each: f"\\{each}" for each in "#$%&_{}"} | {
 }
 # TeX can read files and redefine itself, so a formula may use only commands that typeset.
 _MATHS_COMMANDS = frozenset(
-    """alpha beta gamma delta epsilon varepsilon eta theta kappa lambda mu nu pi rho sigma tau phi psi
-    omega Gamma Delta Theta Lambda Pi Sigma Phi Omega le leq ge geq ne neq approx sim in notin subset
-    subseteq cup cap setminus to mapsto times cdot pm mp frac tfrac binom sqrt sum prod int log ln exp
-    min max sup inf lim Pr dim det cosh sinh tanh cos sin infty ldots dots cdots left right lceil rceil
-    lfloor rfloor langle rangle mid hat bar tilde top perp ell mathbb mathcal mathrm mathbf text
-    operatorname quad forall exists circ oplus wedge vee neg emptyset""".split()  # noqa: SIM905
+    """alpha beta gamma delta epsilon varepsilon eta theta kappa lambda mu nu pi
+    rho sigma tau phi psi omega Gamma Delta Theta Lambda Pi Sigma Phi Omega le
+    leq ge geq ne neq approx sim in notin subset subseteq cup cap setminus to
+    mapsto times cdot pm mp frac tfrac binom sqrt sum prod int log ln exp min
+    max sup inf lim Pr dim det cosh sinh tanh cos sin infty ldots dots cdots
+    left right lceil rceil lfloor rfloor langle rangle mid hat bar tilde top
+    perp ell mathbb mathcal mathrm mathbf text operatorname quad forall exists
+    circ oplus wedge vee neg emptyset""".split()  # noqa: SIM905
 )
 
 
@@ -44,7 +46,9 @@ def _letter(character: str) -> str:
     if character.isascii():
         return _ESCAPES.get(character, character)
     name = unicodedata.name(character, "")
-    if (greek := name.removeprefix("GREEK SMALL LETTER ").lower().replace("lamda", "lambda")) in _MATHS_COMMANDS:
+    if (
+        greek := name.removeprefix("GREEK SMALL LETTER ").lower().replace("lamda", "lambda")
+    ) in _MATHS_COMMANDS:
         return f"$\\{greek}$"
     # Every LaTeX engine knows the accented letters of Western Europe.
     known = "\u00c0" <= character <= "\u00ff" and " WITH " in name
@@ -60,14 +64,18 @@ def _formula(formula: str) -> str:
     depths = [depth := depth + (each == "{") - (each == "}") for each in bare]
     commands = re.findall(r"\\([A-Za-z]*)", bare)
     is_safe = set(commands) <= _MATHS_COMMANDS and not re.search(r"[#%&]|\^\^|[^ -~]", bare)
-    is_balanced = min(depths, default=0) >= 0 == depth and commands.count("left") == commands.count("right")
+    is_balanced = min(depths, default=0) >= 0 == depth and commands.count("left") == commands.count(
+        "right"
+    )
     return f"${formula}$" if is_safe and is_balanced else _text(f"${formula}$")
 
 
 def _span(span: doc.Span) -> str:
     match span:
         case doc.Maths(text):
-            return "".join((_formula if is_formula else _text)(each) for each, is_formula in pieces(text))
+            return "".join(
+                (_formula if is_formula else _text)(each) for each, is_formula in pieces(text)
+            )
         case doc.Mono(text):
             return f"\\texttt{{{_text(text)}}}"
         case doc.Link(text):
@@ -101,14 +109,23 @@ def _block(block: doc.Block, level: int) -> str:
             items = "".join(f"\\item {_line(line)}\n" for line in lines)
             return f"\\begin{{itemize}}\n{items}\\end{{itemize}}\n" * bool(items)
         case doc.Facts(rows):
-            return "".join(f"\\textbf{{{_text(name)}:}} {_line(line)}\n\n" for name, line in rows if line)
+            return "".join(
+                f"\\textbf{{{_text(name)}:}} {_line(line)}\n\n" for name, line in rows if line
+            )
         case doc.Table():
             return _table(block, "longtable")
         case doc.Listing(text):
-            lines = ["~" * (len(each) - len(each.lstrip()) + 1) + _text(each.strip()) for each in text.splitlines()]
+            lines = [
+                "~" * (len(each) - len(each.lstrip()) + 1) + _text(each.strip())
+                for each in text.splitlines()
+            ]
             return "{\\ttfamily\\small\\raggedright\n" + "\\\\\n".join(lines) + "\\par}\n"
         case doc.Figure(name, _, caption):
-            width = "width=\\linewidth,height=0.8\\textheight,keepaspectratio" if block.wide else "scale=1"
+            width = (
+                "width=\\linewidth,height=0.8\\textheight,keepaspectratio"
+                if block.wide
+                else "scale=1"
+            )
             picture = f"\\includegraphics[{width}]{{{FIGURE_FOLDER}/{name}.pdf}}"
             return f"\\begin{{center}}\n{picture}\n\n{_text(caption)}\n\\end{{center}}\n"
 
@@ -116,6 +133,8 @@ def _block(block: doc.Block, level: int) -> str:
 def as_latex(report: doc.Section) -> dict[str, str]:
     """`report.tex`, and each named table again as a file of its own for `\\input`."""
     files = {"report.tex": f"{MARK}{_PREAMBLE}{_block(report, 0)}\\end{{document}}\n"}
-    for table in (each for each in doc.blocks_in(report) if isinstance(each, doc.Table) and each.name):
+    for table in (
+        each for each in doc.blocks_in(report) if isinstance(each, doc.Table) and each.name
+    ):
         files[f"tables/{table.name}.tex"] = MARK + _table(table, "tabular")
     return files

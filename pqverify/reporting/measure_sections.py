@@ -1,7 +1,7 @@
 """A measurement in plain words, as a table, and drawn."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from pqverify.measuring.results import MeasureResult, Need
@@ -33,7 +33,9 @@ def finding(need: Need, result: MeasureResult) -> str:
     if _is_constant(result):
         status = "proved" if need.proved else "not refuted, and not proved"
         form = f" The value {need.closed_form} fits, and is {status}." if need.closed_form else ""
-        return f"It is refuted at {find} = {bound}. The best is about {_number(need.estimate)}.{form}"
+        return (
+            f"It is refuted at {find} = {bound}. The best is about {_number(need.estimate)}.{form}"
+        )
     words = f"It needs more than {find} = {bound}, and about {_number(need.estimate)}."
     if need.bound is None:
         words = f"No violation was found, down to {find} = {_number(need.estimate)}."
@@ -47,7 +49,9 @@ def finding(need: Need, result: MeasureResult) -> str:
 def table(result: MeasureResult, name: str = "") -> doc.Table:
     needs = result.measurements
     columns: dict[str, list[Any]] = {
-        **{option: [each.at[option] for each in needs] for option in (needs[0].at if needs else ())},
+        **{
+            option: [each.at[option] for each in needs] for option in (needs[0].at if needs else ())
+        },
         "Violated at": [each.bound for each in needs],
         "Estimate": [each.estimate for each in needs],
         "At most": [each.upper_bound for each in needs],
@@ -55,7 +59,10 @@ def table(result: MeasureResult, name: str = "") -> doc.Table:
         "Cases" if _is_constant(result) else "Calls": [each.calls for each in needs],
     }
     shown = {title: cells for title, cells in columns.items() if cells.count(None) < len(cells)}
-    rows = [[each.learner, *(_number(cells[row]) for cells in shown.values())] for row, each in enumerate(needs)]
+    rows = [
+        [each.learner, *(_number(cells[row]) for cells in shown.values())]
+        for row, each in enumerate(needs)
+    ]
     return doc.Table(["Claim" if _is_constant(result) else "Learner", *shown], rows, name)
 
 
@@ -69,9 +76,10 @@ def _exponents(result: MeasureResult) -> list[str]:
 
 def _soundness(result: MeasureResult) -> str:
     return (
-        f"Each violation is certain, except with probability {result.settings.get('alpha')} in all. "
+        f"A violation is wrong with probability at most {result.settings.get('alpha')} in all. "
         "An estimate is a guess: a worse case than the search found may exist."
-        + " It was interrupted; this is what was known by then." * result.interrupted
+        + " It was interrupted; this is what was known by then."
+        * result.interrupted
     )
 
 
@@ -79,11 +87,16 @@ def measure_as_text(result: MeasureResult) -> str:
     grid = table(result)
     rows = [list(grid.header), *([str(cell) for cell in row] for row in grid.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    parts = [f"Promise: {result.promise}", "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+    parts = [
+        f"Promise: {result.promise}",
+        "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows),
+    ]
     for need in result.measurements:
         case = [f"The case at {_number(need.bound)}:", *(f"  {each}" for each in need.scenario)]
         shown = need.scenario and not need.at
-        parts.append("\n".join([f"{_name(need)}: {finding(need, result)}", *(case if shown else ())]))
+        parts.append(
+            "\n".join([f"{_name(need)}: {finding(need, result)}", *(case if shown else ())])
+        )
     return "\n\n".join([*parts, "\n".join([*_exponents(result), _soundness(result)])])
 
 
@@ -97,16 +110,20 @@ def _curves(name: str, result: MeasureResult) -> Iterator[doc.Figure]:
         axes = drawing.figure.subplots()
         for position, need in enumerate(needs):
             points = [point for point in need.curve if point.rate]
-            values, rates = [p.value for p in points], [p.rate for p in points]
+            values, rates = [p.value for p in points], [p.rate or 0 for p in points]
             marker, colour = _MARKERS[position % len(_MARKERS)], f"C{position}"
-            axes.plot(values, rates, marker=marker, color=colour, fillstyle="none", label=_name(need))
+            axes.plot(
+                values, rates, marker=marker, color=colour, fillstyle="none", label=_name(need)
+            )
             filled = [(p.value, p.rate) for p in points if p.outcome == "violated"]
             axes.plot(*zip(*filled, strict=True), marker, color=colour) if filled else None
         limits = sorted({(p.value, p.limit) for need in needs for p in need.curve if p.limit})
         axes.plot(*zip(*limits, strict=True), "--", color=MUTED, label="the limit")
         _log_axes(axes, result.find, "worst failure rate or expected loss")
         drawing.figure.legend(loc="outside upper center")
-    yield doc.Figure(name, drawing.svg, "The worst case at each value. A filled mark is a violation.")
+    yield doc.Figure(
+        name, drawing.svg, "The worst case at each value. A filled mark is a violation."
+    )
 
 
 def _log_axes(axes: Any, across: str, up: str) -> None:
@@ -128,7 +145,12 @@ def _on_grid(name: str, result: MeasureResult) -> Iterator[doc.Figure]:
         axes = drawing.figure.subplots()
         for learner, marker in zip(learners, _MARKERS * len(learners), strict=False):
             own = [each for each in needs if each.learner == learner]
-            axes.plot([e.at[option] for e in own], [e.estimate or math.nan for e in own], marker=marker, label=learner)
+            axes.plot(
+                [e.at[option] for e in own],
+                [e.estimate or math.nan for e in own],
+                marker=marker,
+                label=learner,
+            )
         if theory := sorted({(each.at[option], each.theory) for each in needs if each.theory}):
             axes.plot(*zip(*theory, strict=True), "--", color=MUTED, label="the theory")
         _log_axes(axes, option, f"{result.find} needed")
@@ -138,7 +160,12 @@ def _on_grid(name: str, result: MeasureResult) -> Iterator[doc.Figure]:
 
 def measure_section(result: MeasureResult, number: int) -> doc.Section:
     name, needs = f"measure-{number}", result.measurements
-    blocks: list[doc.Block] = [doc.Facts([("Promise", doc.prose(result.promise) if _is_constant(result) else result.promise)]), table(result, name)]
+    blocks: list[doc.Block] = [
+        doc.Facts(
+            [("Promise", doc.prose(result.promise) if _is_constant(result) else result.promise)]
+        ),
+        table(result, name),
+    ]
     if any(each.estimate for each in needs) or not (needs and needs[0].at):
         blocks += (_on_grid if needs and needs[0].at else _curves)(name, result)
     for need in (each for each in needs if not each.at):
@@ -149,7 +176,9 @@ def measure_section(result: MeasureResult, number: int) -> doc.Section:
 
 
 def measure_summary(result: MeasureResult, number: int) -> doc.Line:
-    link = doc.Link(", ".join(dict.fromkeys(e.learner for e in result.measurements)), f"measure-{number}")
+    link = doc.Link(
+        ", ".join(dict.fromkeys(e.learner for e in result.measurements)), f"measure-{number}"
+    )
     if len(result.measurements) != 1:
         return [link, f": the {result.find} that each needs."]
     return [link, f": {finding(result.measurements[0], result)}"]

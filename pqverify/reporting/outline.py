@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
-from pqverify.measuring.results import MeasureResult
-from pqverify.reporting.measure_sections import measure_section, measure_summary
 
 from pqverify.engine.results import AuditResult, CheckResult, ErratumResult, Verdict
+from pqverify.measuring.results import MeasureResult
 from pqverify.reporting import audit_text
 from pqverify.reporting import document as doc
 from pqverify.reporting.audit_sections import audit_section, status_of
@@ -17,6 +16,7 @@ from pqverify.reporting.claim_sections import (
     link_to,
     survived,
 )
+from pqverify.reporting.measure_sections import measure_section, measure_summary
 from pqverify.reporting.pictures.algorithms import illustrations
 from pqverify.reporting.saved import Result, shown_safely
 
@@ -30,7 +30,10 @@ class Part(NamedTuple):
     section: Callable[[Any, int], doc.Section]
 
 
-SECTIONS = {"audit": Part("Audits", audit_section), "measure": Part("Measurements", measure_section)}
+SECTIONS = {
+    "audit": Part("Audits", audit_section),
+    "measure": Part("Measurements", measure_section),
+}
 
 
 def _counted(count: int, noun: str) -> str:

@@ -15,7 +15,11 @@ AnyResult = TypeVar("AnyResult", bound=Result)
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _ONE_A_POINT = ("points", "labels", "train_weights", "test_weights")
-_KINDS: dict[str, type[Result]] = {"check": CheckResult, "audit": AuditResult, "measure": MeasureResult}
+_KINDS: dict[str, type[Result]] = {
+    "check": CheckResult,
+    "audit": AuditResult,
+    "measure": MeasureResult,
+}
 
 
 def printable(value: Any) -> Any:

@@ -1,13 +1,12 @@
 """One result as text, and as HTML for a notebook."""
 
-from pqverify.engine.results import AuditResult
-from pqverify.reporting.audit_text import audit_as_text
-from pqverify.reporting.check_text import check_as_text
 from collections.abc import Callable
 from typing import Any
+
+from pqverify.reporting.audit_text import audit_as_text
+from pqverify.reporting.check_text import check_as_text
 from pqverify.reporting.measure_sections import measure_as_text
 from pqverify.reporting.saved import Result, shown_safely
-
 
 _TEXTS: dict[str, Callable[[Any], str]] = {
     "check": check_as_text,

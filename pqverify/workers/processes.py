@@ -13,8 +13,9 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from multiprocessing import connection
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -33,12 +34,26 @@ _QUEUED_SECONDS = 0.005
 _MAX_QUEUED = 12
 # A pipe takes this much without blocking, so a hung worker cannot hang the parent.
 _PIPE_BYTES = 12_000
+# Where versions 2 and 1 of Linux's control groups state a container's limit.
+_CONTAINER_LIMITS = (
+    Path("/sys/fs/cgroup/memory.max"),
+    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
+)
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "MKL_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
+
+
+def available_memory(limits: Iterable[Path] = _CONTAINER_LIMITS) -> int:
+    """The machine's memory in bytes, or a container's limit if that is less."""
+    sizes = [psutil.virtual_memory().total]
+    for limit in limits:
+        with contextlib.suppress(OSError, ValueError):  # There is no such file, or it says "max".
+            sizes.append(int(limit.read_text()))
+    return int(min(sizes))
 
 
 class _Worker:
@@ -98,7 +113,7 @@ class ProcessPool:
     def __init__(self, setup: Setup, *, jobs: int, timeout: float | None = None) -> None:
         self._setup, self._timeout = shipped(setup), timeout
         self._warm_up, self._depth = _WARM_UP_SECONDS, 1
-        self._most_bytes = psutil.virtual_memory().total // 2
+        self._most_bytes = available_memory() // 2
         self._inspected = time.monotonic()
         self._waiting: deque[tuple[Hashable, bytes]] = deque()
         self._workers: list[_Worker] = []
@@ -193,7 +208,7 @@ class ProcessPool:
             message = f"no answer within {self._timeout:g} seconds"
             self._warm_up /= 1 if worker.warm else 4
         elif cause == "memory":
-            message = "it took over half of this machine's memory"
+            message = "it took over half of the memory that there is"
         else:
             code = worker.process.returncode
             ending = signal.strsignal(-code) if code < 0 else f"exit status {code}"

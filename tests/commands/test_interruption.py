@@ -10,6 +10,7 @@ import pytest
 
 from pqverify import InputError
 from pqverify.commands.files import replacing
+from pqverify.workers.processes import available_memory
 
 
 def has_ended(process):
@@ -87,3 +88,10 @@ def test_a_result_that_cannot_be_saved_is_still_shown(cli, kit, promise):
     done = cli("audit", "mine.py:careless", *promise, "--json", "/dev/full")
     assert (done.returncode, "No space left" in done.stderr) == (2, True)
     assert "Counterexample" in done.stdout
+
+
+def test_the_memory_guard_takes_a_containers_limit(tmp_path):
+    (unlimited := tmp_path / "unlimited").write_text("max\n")
+    (limited := tmp_path / "limited").write_text(f"{2**29}\n")
+    assert available_memory([unlimited, tmp_path / "absent"]) == psutil.virtual_memory().total
+    assert available_memory([unlimited, limited]) == 2**29

@@ -36,7 +36,8 @@ _paper_files: ContextVar[dict[str, bytes]] = ContextVar("paper_files")
 @contextlib.contextmanager
 def keeping_paper_files() -> Iterator[dict[str, bytes]]:
     """Gives, by file name, a PDF of each figure drawn meanwhile, and its data as CSV."""
-    token = _paper_files.set(files := {})
+    files: dict[str, bytes] = {}
+    token = _paper_files.set(files)
     try:
         yield files
     finally:

@@ -1,0 +1,165 @@
+"""One `measure` of learners: a search for each learner, at each point of the grid."""
+
+import contextlib
+import dataclasses
+import functools
+import inspect
+import itertools
+import math
+import statistics
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from pqverify.contracts.catalogue import guarantee_for
+from pqverify.engine.errors import InputError, blaming, look_up
+from pqverify.engine.guarantee import Guarantee
+from pqverify.engine.loading import Subject, resolved
+from pqverify.engine.options import RunOptions, checked, declared
+from pqverify.engine.results import AuditResult, versions
+from pqverify.engine.runner import run_audit
+from pqverify.engine.runs import Runs
+from pqverify.engine.seeds import derive_seed
+from pqverify.measuring.certifying import certified_rate, fixed_cases
+from pqverify.measuring.needs import MAX_AUDITS, SCALES, NeedSearch
+from pqverify.measuring.results import MeasureResult, Need
+
+OpenRuns: TypeAlias = Callable[[Guarantee], contextlib.AbstractContextManager[Runs]]
+Point: TypeAlias = dict[str, float]
+
+DEFAULT_BUDGET = 20_000
+_SHRINK_BUDGET = 150
+
+
+class MeasurePlan:
+    """Alpha is split evenly among all the audits that there can be."""
+
+    def __init__(
+        self,
+        subjects: Sequence[Subject],
+        find: str,
+        given: Mapping[str, Any],
+        theory: Any = None,
+        grid: Mapping[str, Sequence[float]] | None = None,
+    ) -> None:
+        self.subjects, self.find, self._given, self._theory = (
+            subjects,
+            find,
+            given,
+            resolved(theory),
+        )
+        self._scale = look_up("value of `find`", find, SCALES)
+        grid = {name.replace("-", "_"): values for name, values in (grid or {}).items()}
+        if len(grid) > 1 or not all(map(len, grid.values())) or find in grid:
+            raise InputError("`grid` takes one option, other than the one to find, and its values")
+        for name in given.keys() & {find, *grid}:
+            raise InputError(f"`{name}` is being varied, so leave it out")
+        self.points = [{name: each} for name, values in grid.items() for each in values] or [{}]
+        runs = {name: given[name] for name in given.keys() & declared(RunOptions)}
+        self._options = checked({"budget": DEFAULT_BUDGET, **runs}, declared(RunOptions))
+        self._alpha = self._options["alpha"] / (len(subjects) * len(self.points))
+        self._audits = itertools.count()
+        self._needs: list[tuple[Point, Callable[[], Need]]] = []
+        self.first = self._guarantee(subjects[0], self.points[0], self._scale.first)
+
+    def _guarantee(self, subject: Subject, point: Point, value: float, **more: Any) -> Guarantee:
+        return guarantee_for(subject, **{**self._given, **point, self.find: value, **more})
+
+    def _audit(
+        self,
+        open_runs: OpenRuns,
+        subject: Subject,
+        point: Point,
+        value: float,
+        budget: int,
+        cases: list[dict[str, Any]],
+    ) -> AuditResult:
+        shrinking = min(self._options.get("shrink_budget", _SHRINK_BUDGET), budget // 4)
+        guarantee = self._guarantee(
+            subject,
+            point,
+            value,
+            alpha=self._alpha / MAX_AUDITS,
+            seed=derive_seed(self._options["seed"], next(self._audits)) % 2**63,
+            budget=budget - shrinking,
+            shrink_budget=shrinking,
+        )
+        for saved in cases:
+            with contextlib.suppress(InputError):  # This promise does not cover that case.
+                guarantee.first_cases = [*guarantee.first_cases, guarantee.loaded(saved)]
+        with open_runs(guarantee) as runs:
+            return run_audit(runs)
+
+    def _certify(self, open_runs: OpenRuns, point: Point) -> None:
+        """On fixed scenarios the question is how high delta can be, and every run answers that."""
+        limits = {"budget": self._options["budget"], "alpha": self._alpha}
+        for subject in self.subjects:
+            with open_runs(self._guarantee(subject, point, self._scale.first, **limits)) as runs:
+                self._needs.append(
+                    (point, functools.partial(dataclasses.replace, certified_rate(runs)))
+                )
+
+    def _search(self, open_runs: OpenRuns, point: Point, cases: list[dict[str, Any]]) -> None:
+        searches = []
+        for subject in self.subjects:
+            audit = functools.partial(self._audit, open_runs, subject, point)
+            searches.append(
+                search := NeedSearch(self._scale, audit, self._options["budget"], cases)
+            )
+            self._needs.append((point, functools.partial(search.need, subject.name)))
+        # The earlier learners then meet the cases on which the later ones failed.
+        for search in searches + searches[:-1]:
+            search.run()
+
+    def _theory_at(self, point: Point) -> float | None:
+        if self._theory is None:
+            return None
+        known = {**self._given, **point}
+        with blaming("your theory"):
+            named = inspect.signature(self._theory).parameters.keys() & known.keys()
+            found = self._theory(**{name: known[name] for name in named})
+            return float(getattr(found, self.find, found))
+
+    def run(self, open_runs: OpenRuns) -> MeasureResult:
+        theories, interrupted = list(map(self._theory_at, self.points)), False
+        cases: list[dict[str, Any]] = []
+        try:
+            for point in self.points:
+                if self.find == "delta" and fixed_cases(self.first):
+                    self._certify(open_runs, point)
+                else:
+                    self._search(open_runs, point, cases)
+        except KeyboardInterrupt:
+            interrupted = True
+        needs = [
+            dataclasses.replace(need(), at=point, theory=theories[self.points.index(point)])
+            for point, need in self._needs
+        ]
+        varied = {self.find, *self.points[0], "max_budget"}
+        settings = {name: each for name, each in self.first.settings.items() if name not in varied}
+        stated = [
+            f"{name} {each}"
+            for name, each in settings.items()
+            if name not in declared(RunOptions) and (name in self._given or name == "params")
+        ]
+        return MeasureResult(
+            seed=self._options["seed"],
+            settings=settings | {"budget": self._options["budget"]},
+            versions=versions(),
+            find=self.find,
+            promise=f"The least {self.find} that keeps the promise, with {', '.join(stated)}.",
+            measurements=tuple(needs),
+            exponents=dict(_exponents(needs)),
+            interrupted=interrupted,
+        )
+
+
+def _exponents(needs: list[Need]) -> Iterator[tuple[str, float]]:
+    """The slope of each line on logarithmic axes."""
+    lines: dict[str, dict[float, float]] = {}
+    for need, at in [(each, at) for each in needs for at in each.at.values() if at > 0]:
+        for name, value in ((need.learner, need.estimate), ("the theory", need.theory)):
+            if value and value > 0:
+                lines.setdefault(name, {})[math.log(at)] = math.log(value)
+    for name, line in lines.items():
+        if len(line) > 1:
+            yield name, statistics.linear_regression(list(line), list(line.values())).slope

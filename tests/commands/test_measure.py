@@ -1,0 +1,142 @@
+import dataclasses
+import json
+import math
+import shutil
+import subprocess
+from fractions import Fraction
+from pathlib import Path
+
+import pytest
+from hypothesis import strategies as st
+from scipy import stats
+
+import pqverify
+from benchmarks.measure import khintchine, least_positive, measured
+from pqverify import InputError, claim, trial
+from pqverify.commands.files import read_results
+from pqverify.measuring.results import CurvePoint, MeasureResult, Need
+from pqverify.scenarios.classes import THRESHOLDS
+from tests.learner_kit import everything, signs
+
+PAC = {"contract": "pac", "concepts": "thresholds"}
+
+
+@claim("rate", statement="It fails at most delta of the time.", given={"n": st.integers(0, 9)})
+def rate(subject, n, rng, train_size, delta):
+    return trial(rng.random() < subject(train_size) * (n + 1) / 10, delta)
+
+
+def test_a_bound_is_near_wilks_limit_and_never_past_it():
+    need = measured(
+        least_positive, "train_size", PAC | {"epsilon": 0.3, "delta": 0.05, "budget": 2500}
+    )
+    truth = math.ceil(math.log(0.05) / math.log(0.7))
+    assert truth / 2 <= need.bound < truth
+    assert need.bound < need.estimate <= 2 * truth
+    assert need.calls <= 2500
+
+
+def test_more_rows_are_not_assumed_to_help():
+    def relapsing(size):
+        return float(size < 10 or 25 < size < 50)
+
+    assert measured(relapsing, "train_size", {"contract": rate, "delta": 0.05}).bound in (48, 49)
+
+
+def test_delta_is_bounded_from_below_by_the_worst_case():
+    need = measured(lambda size: 0.4, "delta", {"contract": rate, "train_size": 1, "budget": 6000})
+    assert 0.2 < need.bound < 0.4
+    assert need.counterexample["arguments"]["n"] >= 5
+
+
+def test_learners_are_compared_on_a_grid_beside_the_theory_and_it_resumes(tmp_path, cli):
+    learners = [lambda size: float(size < 10), lambda size: 1.0]
+    learners[0].__name__, learners[1].__name__ = "soon", "never"
+    options = {"contract": rate, "budget": 700, "find": "train_size", "state": tmp_path / "state"}
+    options |= {"grid": {"delta": [0.01, 0.04]}, "theory": lambda delta: delta**-0.5}
+    result = pqverify.measure(learners[0], **options, json=tmp_path / "m.json")
+    assert [(each.bound, each.theory) for each in result.measurements] == [(9, 10), (9, 5)]
+    assert result.exponents["the theory"] == pytest.approx(-0.5)
+    assert read_results(tmp_path / "m.json") == [result]
+    assert pqverify.replay(result, learners[0], contract=rate).exit_code == 1
+    assert pqverify.measure(learners[0], **options) == result
+    assert measured(learners[1], "delta", {"contract": rate, "train_size": 1}).estimate is None
+
+
+def test_fixed_scenarios_get_clopper_and_pearsons_bound():
+    def right(X, y, rng):
+        return lambda Z: signs(everything(Z) & (Z[:, 0] >= 1))
+
+    fixed = st.just(pqverify.make_scenario([[0], [1]], THRESHOLDS(t=1), [1, 1]))
+    options = PAC | {"epsilon": 0.1, "train_size": 5, "scenarios": fixed, "budget": 600}
+    need = measured(right, "delta", options)
+    assert (need.bound, need.upper_bound) == (None, pytest.approx(stats.beta.ppf(0.95, 1, 600)))
+    need = measured(least_positive, "delta", options | {"train_size": 2})
+    assert 0.15 < need.bound < 1 / 4 < need.upper_bound < 0.35
+
+
+def test_the_best_constant_has_a_tight_case_and_a_closed_form():
+    best = pqverify.measure(khintchine, find="c").measurements[0]
+    assert 0 < best.bound - 1 / math.sqrt(2) < 0.005
+    assert best.closed_form == "sqrt(2)/2"
+    first, second = json.loads(best.scenario[0].removeprefix("a = "))
+    assert Fraction(9, 10) < Fraction(first, second) < Fraction(10, 9)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"find": "rows"}, "the choices are train_size"),
+        ({"find": "epsilon"}, "`epsilon` is being varied"),
+        ({"find": "train_size", "grid": {"dim": [1], "margin": [1]}}, "one option"),
+        ({"find": "train_size", "time_limit": 9}, "only cap is `budget`"),
+        ({"find": "train_size", "theory": lambda: 1 / 0}, "your theory raised"),
+    ],
+)
+def test_what_cannot_be_measured_is_refused(options, cause):
+    with pytest.raises(InputError, match=cause):
+        pqverify.measure(least_positive, **PAC, epsilon=0.1, delta=0.05, **options)
+
+
+HOSTILE = (
+    r"=a_b & 100% #1 \input{/etc/passwd} $\input{x}$ {~^ <é> [λ] 漢 $x^2 \le \frac{1}{4}$ $}{$"
+)
+
+
+@pytest.fixture
+def paper(tmp_path):
+    curve = (CurvePoint(4, "violated", 9, 0.5, 0.05), CurvePoint(30, "passed", 99, 0.01, 0.05))
+    need = Need(learner=HOSTILE, bound=4, estimate=30, scenario=(HOSTILE, "  [x]"), curve=curve)
+    learners = MeasureResult(
+        seed=0, settings={}, find="rows", promise=HOSTILE, measurements=(need,)
+    )
+    constant = dataclasses.replace(learners, settings={"claim": "c"})
+    results = (learners, constant, pqverify.check("reverse-markov"))
+    for _ in range(2):  # The second time, it must know each file for its own.
+        pqverify.report(*results, out=tmp_path, formats=["latex"])
+    return tmp_path
+
+
+def test_a_paper_gets_tables_figures_and_their_data(paper):
+    assert r"\input" not in (paper / "report.tex").read_text()
+    assert r"$x^2 \le \frac{1}{4}$" in (paper / "report.tex").read_text()
+    assert r"\begin{tabular}" in (paper / "tables/measure-1.tex").read_text()
+    assert (paper / "figures/measure-1.pdf").read_bytes().startswith(b"%PDF")
+    assert f"1,'{HOSTILE},4.0,0.5" in (paper / "figures/measure-1.csv").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="TeX is not installed")
+def test_it_compiles_in_a_plain_article(paper):
+    body = r"\input{tables/measure-1}\includegraphics{figures/measure-1}"
+    head = r"\documentclass{article}\usepackage{graphicx}\begin{document}"
+    Path(paper / "mine.tex").write_text(head + body + r"\end{document}")
+    for name in ("report", "mine"):
+        command = [
+            "pdflatex",
+            "-no-shell-escape",
+            "-halt-on-error",
+            "-interaction=nonstopmode",
+            name,
+        ]
+        done = subprocess.run(command, cwd=paper, capture_output=True)
+        assert done.returncode == 0, done.stdout[-2000:]
