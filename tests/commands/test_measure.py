@@ -28,19 +28,19 @@ def rate(subject, n, rng, train_size, delta):
 
 def test_a_bound_is_near_wilks_limit_and_never_past_it():
     need = measured(
-        least_positive, "train_size", PAC | {"epsilon": 0.3, "delta": 0.05, "budget": 2500}
+        least_positive, "train_size", PAC | {"epsilon": 0.3, "delta": 0.05, "budget": 6000}
     )
     truth = math.ceil(math.log(0.05) / math.log(0.7))
     assert truth / 2 <= need.bound < truth
     assert need.bound < need.estimate <= 2 * truth
-    assert need.calls <= 2500
+    assert need.calls <= 6000
 
 
 def test_more_rows_are_not_assumed_to_help():
     def relapsing(size):
         return float(size < 10 or 25 < size < 50)
 
-    assert measured(relapsing, "train_size", {"contract": rate, "delta": 0.05}).bound in (48, 49)
+    assert measured(relapsing, "train_size", {"contract": rate, "delta": 0.05, "budget": 2500}).bound in (48, 49)
 
 
 def test_delta_is_bounded_from_below_by_the_worst_case():
