@@ -24,7 +24,9 @@ class Displayed:
 
 RESULT_FORMAT = 2
 
-SlipKind: TypeAlias = Literal["false-statement", "proof-gap", "typo", "unstated-assumption"]
+SlipKind: TypeAlias = Literal[
+    "false-statement", "proof-gap", "edge-case", "typo", "unstated-assumption"
+]
 
 
 class Verdict(StrEnum):

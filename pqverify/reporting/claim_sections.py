@@ -28,6 +28,7 @@ _LEGEND = (
 _SLIPS: dict[SlipKind, tuple[str, str]] = {
     "false-statement": ("False as printed", "Each has a witness, and a repair that is checked."),
     "proof-gap": ("Gaps in proofs", "A step fails, though the result may stand."),
+    "edge-case": ("Edge cases", "They fail only on a tie or a degenerate input."),
     "unstated-assumption": ("Unstated assumptions", "The result is right once these are added."),
     "typo": ("Typos", "The context shows what was meant."),
 }

@@ -20,7 +20,7 @@ from pqverify.reporting.measure_sections import measure_section, measure_summary
 from pqverify.reporting.pictures.algorithms import illustrations
 from pqverify.reporting.saved import Result, shown_safely
 
-_ERRATA_ON_FIRST_SCREEN = 2
+_ERRATA_ON_FIRST_SCREEN = 4
 
 
 class Part(NamedTuple):
@@ -68,13 +68,15 @@ def _refuted(checks: Checks, audits: list[AuditResult]) -> Iterator[doc.Line]:
     for claim in checks.with_verdict(Verdict.REFUTED):
         yield [link_to(claim), f" is false: {claim.witness.finding}." if claim.witness else ""]
     errata = [s for s in checks.slips.values() if isinstance(s, ErratumResult) and s.refuted]
-    errata.sort(key=lambda erratum: (not erratum.gist, erratum.kind != "false-statement"))
-    for erratum in errata[:_ERRATA_ON_FIRST_SCREEN]:
+    substantive = [each for each in errata if each.kind in ("false-statement", "proof-gap")]
+    substantive.sort(key=lambda erratum: (not erratum.gist, erratum.kind != "false-statement"))
+    for erratum in (shown := substantive[:_ERRATA_ON_FIRST_SCREEN]):
         gist = erratum.gist or f"As printed, {erratum.witness and erratum.witness.finding}."
         link = doc.Link(erratum.source or erratum.id, doc.anchor_for("erratum", erratum.id))
         yield [link, ". ", doc.Maths(gist)]
-    if more := len(errata[_ERRATA_ON_FIRST_SCREEN:]):
-        yield [doc.Link(f"{more} more as printed", "errata"), ", each with a witness and a repair."]
+    if more := len(errata) - len(shown):
+        others = doc.Link(f"{more} {'more' if shown else 'refuted'} as printed", "errata")
+        yield [others, ", each with a witness and a repair."]
     yield from _audits(audits, "violated", "broken")
 
 
