@@ -40,7 +40,7 @@ def is_symbolic(value: object) -> bool:
     return hasattr(value, "free_symbols")
 
 
-def _is_exact(value: Any) -> bool:
+def is_exact(value: Any) -> bool:
     if is_symbolic(value):
         return not any(atom.is_Float for atom in value.atoms())
     return isinstance(value, numbers.Rational)
@@ -71,10 +71,13 @@ def slacks(comparison: Comparison) -> tuple[Fraction | float, float]:
     return gap, float(gap / ((abs(observed) + abs(bound)) or 1))
 
 
-def decide(comparison: Comparison) -> bool | None:
-    """Whether it holds; None if a side is inexact or the sign of the slack cannot be settled."""
+def decide(comparison: Comparison, *, simplify: bool = True) -> bool | None:
+    """Whether it holds; None if a side is inexact or the sign of the slack cannot be settled.
+
+    Without `simplify`, sympy is not asked for the one rewriting that can be slow.
+    """
     sides = (comparison.observed, comparison.bound)
-    if not all(map(_is_exact, sides)):
+    if not all(map(is_exact, sides)):
         return None
     if not any(map(is_symbolic, sides)):
         return comparison.allows(comparison.slack)
@@ -87,7 +90,7 @@ def decide(comparison: Comparison) -> bool | None:
     difference = sympy.sympify(sides[0] - sides[1] if identity else comparison.slack)
     if difference.has(sympy.nan, sympy.zoo):
         return None
-    for rewrite in (sympy.sympify, sympy.factor, sympy.expand, sympy.simplify):
+    for rewrite in (sympy.sympify, sympy.factor, sympy.expand, *[sympy.simplify] * simplify):
         form = rewrite(difference)
         nonnegative = form.is_positive if comparison.strict else form.is_nonnegative
         answer: bool | None = form.is_zero if identity else nonnegative

@@ -15,6 +15,7 @@ from pqverify.engine.results import (
     ErratumResult,
     Evidence,
     MutantResult,
+    ProofResult,
     Verdict,
     Witness,
 )
@@ -82,7 +83,7 @@ def _with_proof(evidence: Evidence, cases: list[Arguments], proof: Proof, body: 
     from pqverify.engine.proofs import check_proof  # It loads sympy, which most claims never need.
 
     with stopwatch:
-        checked = check_proof(proof, getattr(body, "__code__", None))
+        checked = check_proof(proof.steps, getattr(body, "__code__", None))
     if checked.false_step:
         doubt = f"a step of its proof is false: {checked.false_step}"
         return dataclasses.replace(evidence, doubt=doubt)
@@ -90,10 +91,15 @@ def _with_proof(evidence: Evidence, cases: list[Arguments], proof: Proof, body: 
     if proof.whole and (outside := next((c for c in cases if not checked.covers(c)), None)):
         gap = f"its symbols do not cover the case {plain(outside)}"
     if gap:
-        method = f"sympy could not close {proof.covers}; {evidence.method}"
+        method = f"the prover could not close {proof.covers}; {evidence.method}"
         return dataclasses.replace(evidence, method=method, note=f"its proof did not close: {gap}")
-    method = f"sympy closed {proof.covers}; {evidence.method}"
-    return dataclasses.replace(evidence, method=method, proves=evidence.proves or proof.whole)
+    methods = " and ".join(dict.fromkeys(step.method for step in checked.steps))
+    return dataclasses.replace(
+        evidence,
+        method=f"{methods} closed {proof.covers}; {evidence.method}",
+        proves=evidence.proves or proof.whole,
+        proof=ProofResult(proof.covers, proof.whole, checked.steps),
+    )
 
 
 def gather_evidence(target: Claim | Erratum, mutant: int | None, effort: Effort) -> Evidence:
@@ -147,6 +153,7 @@ def judge_claim(
         tightest=None if evidence.witness else evidence.tightest,
         witness=evidence.witness,
         reason=None if evidence.witness else evidence.doubt or evidence.note,
+        proof=evidence.proof,
         mutants=tuple(
             MutantResult(mutant.name, **_findings(found))
             for mutant, found in zip(claim.mutants, mutants, strict=False)

@@ -35,7 +35,8 @@ def premise(condition: object) -> None:
     if isinstance(condition, Comparison):
         condition = _RELATIONS[condition.relation](condition.observed, condition.bound)
     if getattr(condition, "free_symbols", None):
-        symbolic_premises.get([]).append(condition)
+        is_number = hasattr(condition, "as_numer_denom")  # A number is true unless it is 0.
+        symbolic_premises.get([]).append(~_equality(condition, 0) if is_number else condition)
     elif not condition:
         raise PremiseNotMet
 

@@ -82,7 +82,8 @@ def test_only_a_closed_whole_proof_or_an_enumeration_proves():
 
     assert verdict(at_most(2 * x, x**2 + 1)) == "proved"
     assert verdict(at_most(2 * x, x**2 + 1), whole=False) == "held"
-    assert verdict(at_most(x, sympy.exp(x))) == "held"
+    assert verdict(at_most(x, sympy.exp(x))) == "proved"
+    assert verdict(at_most(0, sympy.gamma(x**2 + 1) - sympy.Rational(1, 2))) == "held"
     assert verdict(at_most(x, x**2)) == "inconclusive"
     digits = Domain("the digits", lambda: [{"n": n} for n in range(10)])
     assert checked(lambda n: at_most(n, 9), digits)[0].verdict == "proved"

@@ -1,0 +1,159 @@
+"""Running the steps of a proof on symbols, and noting all that they assume.
+
+Python and sympy can both lose part of a statement without a word. `n == 5` on a symbol is simply
+False, so one branch is never looked at, and `x / x` becomes 1, so a pole disappears. The steps
+therefore run under a tracer, which notes whatever would make the proof cover less than it says.
+"""
+
+import dis
+import itertools
+import sys
+import sysconfig
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+
+from pqverify.engine.outcomes import Comparison, PremiseNotMet, comparisons_of, symbolic_premises
+
+_ALGEBRA = (str(Path(sympy.__file__).parent), str(Path(__file__).parent))
+_STANDARD_LIBRARY, _INSTALLED = sysconfig.get_path("stdlib"), "-packages"
+_DIVISIONS = {"__truediv__", "__floordiv__", "__mod__"}
+_REFLECTED_DIVISIONS = {"__rtruediv__", "__rfloordiv__", "__rmod__"}
+# Built-in functions that take a symbol for true, or that tell it from the number it stands for.
+_INSPECTING = {"all", "any", "bool", "filter", "format", "getattr", "hasattr", "isinstance", "repr"}
+_INSPECTING |= {"str", "type"}
+_COMPARING = ("COMPARE_OP", "CONTAINS_OP", "IS_OP")
+
+
+def holds_symbol(value: Any) -> bool:
+    if type(value) is dict:
+        return any(isinstance(each, sympy.Expr) and holds_symbol(each) for each in value.values())
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object):
+        return any(map(holds_symbol, np.ravel(value) if isinstance(value, np.ndarray) else value))
+    return isinstance(value, sympy.Expr) and bool(value.free_symbols)
+
+
+def _is_standard(frame: FrameType) -> bool:
+    file = frame.f_code.co_filename
+    return file.startswith((_STANDARD_LIBRARY, "<frozen")) and _INSTALLED not in file
+
+
+def _is_authors(frame: FrameType) -> bool:
+    file = frame.f_code.co_filename
+    return not (_is_standard(frame) or file.startswith(_ALGEBRA) or "mpmath" in file)
+
+
+def _may_branch_on_symbol(frame: FrameType) -> bool:
+    """Whether the line about to run tests the truth, or the type, of what may be a symbol."""
+    names = {**frame.f_globals, **frame.f_locals}
+    code = [each for each in dis.get_instructions(frame.f_code) if each.opname != "TO_BOOL"]
+    line = [each for each in code if each.positions and each.positions.lineno == frame.f_lineno]
+    if not any(map(holds_symbol, frame.f_locals.values())):
+        return False
+    for before, each in itertools.pairwise([None, *line]):
+        assert each is not None
+        if each.opname == "LOAD_GLOBAL" and each.argval in _INSPECTING:
+            return True
+        if each.opname == "MATCH_CLASS":
+            return True
+        tests = each.opname == "UNARY_NOT" or ("_IF_" in each.opname and "NONE" not in each.opname)
+        if tests and not (before and before.opname in _COMPARING):
+            loaded = before and before.opname.startswith("LOAD_") and before.argval in names
+            if not (before and loaded) or holds_symbol(names[before.argval]):
+                return True
+    return False
+
+
+class Call(NamedTuple):
+    """A call of the claim's own function, and the premises that the proof had stated by then."""
+
+    arguments: dict[str, Any]
+    premises: tuple[Any, ...]
+
+
+@dataclass
+class Trace:
+    """What the steps did. `gap` is the first reason why they prove less than they seem to.
+
+    `body` is the code of the claim's own function. `computed` has each expression that was built,
+    and `divisors` each that was divided by, with the premises that were in force at the time.
+    """
+
+    body: CodeType | None
+    gap: str | None = None
+    steps: list[Comparison] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    computed: list[tuple[Any, tuple[Any, ...]]] = field(default_factory=list)
+    divisors: list[tuple[Any, tuple[Any, ...]]] = field(default_factory=list)
+    _premises: list[Any] = field(default_factory=list)
+    _starts: dict[FrameType, int] = field(default_factory=dict)
+    _returned: list[tuple[Comparison, tuple[Any, ...]]] = field(default_factory=list)
+
+    def run(self, steps: Callable[[], Any]) -> None:
+        earlier, collecting = sys.gettrace(), symbolic_premises.set(self._premises)
+        sys.settrace(self._on_call)
+        try:
+            self.steps = comparisons_of(steps())
+        except PremiseNotMet:
+            self.gap = self.gap or "a premise set the steps aside"
+        finally:
+            sys.settrace(earlier)
+            symbolic_premises.reset(collecting)
+
+    def premises_of(self, step: Comparison) -> tuple[Any, ...]:
+        """Those in force when a function first returned it."""
+        return next((found for each, found in self._returned if each is step), (*self._premises,))
+
+    def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if frame.f_code is self.body:
+            self.calls.append(Call(dict(frame.f_locals), tuple(self._premises)))
+        if _is_authors(frame):
+            self._starts[frame] = len(self._premises)
+            return self._in_authors_code
+        caller = frame.f_back
+        while caller and (
+            caller.f_code.co_filename.endswith("decorators.py") or _is_standard(caller)
+        ):
+            caller = caller.f_back
+        if caller is None or not _is_authors(caller):
+            return None
+        name, operands = frame.f_code.co_name, list(frame.f_locals.values())[:2]
+        if any(map(holds_symbol, operands)):
+            # Building a dictionary for `subs` hashes symbols too, and is no look-up.
+            building = "MAP" in dis.opname[caller.f_code.co_code[caller.f_lasti]]
+            if name in ("__eq__", "__ne__") or (name == "__hash__" and not building):
+                self._note(caller, "compares a symbol with ==, !=, `in` or a look-up")
+            if any(isinstance(each, float) for each in operands):
+                self._note(caller, "computes with a float")
+        is_division = name in _DIVISIONS | _REFLECTED_DIVISIONS and len(operands) == 2
+        if is_division and holds_symbol(divisor := operands[name in _DIVISIONS]):
+            self.divisors.append((divisor, tuple(self._premises)))
+        frame.f_trace_lines = False
+        return self._in_sympy
+
+    def _in_sympy(self, frame: FrameType, event: str, returned: Any) -> Any:
+        if event == "return" and isinstance(returned, sympy.Expr):
+            self.computed.append((returned, tuple(self._premises)))
+        return self._in_sympy
+
+    def _in_authors_code(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if event == "line" and _may_branch_on_symbol(frame):
+            self._note(frame, "may branch on a symbol")
+        if event == "exception" and issubclass(argument[0], TypeError | AttributeError):
+            self._note(frame, "catches an error that a symbol caused")
+        if event == "return":
+            # The premises of a function that returns comparisons are for those alone.
+            returned = argument if isinstance(argument, list | tuple) else [argument]
+            if steps := [each for each in returned if isinstance(each, Comparison)]:
+                self._returned += [(step, tuple(self._premises)) for step in steps]
+                del self._premises[self._starts[frame] :]
+        return self._in_authors_code
+
+    def _note(self, frame: FrameType, problem: str) -> None:
+        place = f"{Path(frame.f_code.co_filename).name}, line {frame.f_lineno},"
+        self.gap = self.gap or f"{place} {problem}"
