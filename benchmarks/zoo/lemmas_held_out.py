@@ -135,7 +135,11 @@ def shapiro(x, least=Fraction(5, 2)):
 @twins(
     "median",
     "A median is within one standard deviation of the mean.",
-    {"sample": st.lists(st.integers(-20, 20), min_size=1, max_size=11).filter(lambda s: len(s) % 2)},
+    {
+        "sample": st.lists(st.integers(-20, 20), min_size=1, max_size=11).filter(
+            lambda s: len(s) % 2
+        )
+    },
     {"share": Fraction("0.75")},
     {"sample": [0] * 6 + [1] * 5},
 )

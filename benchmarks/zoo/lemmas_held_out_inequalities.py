@@ -26,9 +26,14 @@ def twins(wrong, witness, **given):
     def declare(body):
         name = body.__name__.replace("_", "-")
         symbols = [(real if given[each] is REALS else positive)(each)[0] for each in given]
-        for kind, function in [("true", body), ("false", functools.partial(body, c=Rational(wrong)))]:
+        for kind, function in [
+            ("true", body),
+            ("false", functools.partial(body, c=Rational(wrong))),
+        ]:
             proof = Proof("all values", functools.partial(function, *symbols))
-            CLAIMS.append(claim(f"{kind}-{name}", statement=name, given=given, proof=proof)(function))
+            CLAIMS.append(
+                claim(f"{kind}-{name}", statement=name, given=given, proof=proof)(function)
+            )
         WITNESSES[f"false-{name}"] = dict(zip(given, map(Rational, witness.split()), strict=True))
         return body
 

@@ -146,9 +146,11 @@ class _Translation:
             raise Unsupported
         if exponent < 0:
             return 1 / self._power(base, -exponent)
-        if exponent.p > 1 or exponent.q == 1:
-            root = self.term(sympy.Pow(base, sympy.Rational(1, exponent.q), evaluate=False))
-            return z3.Product([self.term(base) if exponent.q == 1 else root] * exponent.p)
+        if exponent.q == 1:
+            return z3.Product([self.term(base)] * exponent.p)
+        if exponent.p > 1:
+            root = sympy.Pow(base, sympy.Rational(1, exponent.q), evaluate=False)
+            return z3.Product([self.term(root)] * exponent.p)
         root, inner = self._variable(exact=True), self.term(base)
         is_root = z3.And(root >= 0, z3.Product([root] * exponent.q) == inner)
         self.facts.append(z3.Implies(inner >= 0, is_root))

@@ -10,6 +10,7 @@ variable are trusted.
 """
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -78,7 +79,9 @@ def _turning_points(f: Expression, x: Any) -> Iterator[Expression]:
     """The zeros of those factors of f' that are easy to solve."""
     top = sympy.fraction(sympy.factor(sympy.together(f.diff(x))))[0]
     for factor in sympy.Mul.make_args(top):
-        inner = [p for p in sympy.ordered(factor.atoms(sympy.exp, sympy.log, sympy.Pow)) if p.has(x)]
+        inner = [
+            p for p in sympy.ordered(factor.atoms(sympy.exp, sympy.log, sympy.Pow)) if p.has(x)
+        ]
         if factor.is_polynomial(x):
             is_easy = factor.has(x) and sympy.degree(factor, x) <= 2
         else:
@@ -218,7 +221,7 @@ class _Prover:
             return None
         for points in self._splits(f, whole):
             ends = [whole.low, *points, whole.high]
-            pieces = [whole._replace(low=a, high=b) for a, b in zip(ends, ends[1:], strict=False)]
+            pieces = [whole._replace(low=a, high=b) for a, b in itertools.pairwise(ends)]
             inside = _joined(self._on(f, piece, strict, depth) for piece in pieces)
             between = (self._at(f, whole, point, True, depth) for point in points if strict)
             if inside is not None and (at_points := _joined(between)) is not None:
@@ -326,7 +329,9 @@ def prove_by_derivatives(
     region = tuple(each.xreplace(reals) for each in (*declared, *stated))
     f, prover = with_exp_and_erf(gap.xreplace(reals)), _Prover(solver, list(reals.values()))
     # sympy gives up on an expression in these ways.
-    with contextlib.suppress(NotImplementedError, TypeError, sympy.PolynomialError, sympy.PoleError):
+    with contextlib.suppress(
+        NotImplementedError, TypeError, sympy.PolynomialError, sympy.PoleError
+    ):
         if prover.is_defined(f, region):
             return prover.prove(f, strict, region, _MAX_DERIVATIVES)
     return None

@@ -41,7 +41,7 @@ class Mutant:
 class Proof:
     """Comparisons between sympy expressions that together give `covers`.
 
-    Only a `whole` proof earns the verdict `proved`.
+    `steps` may state premises. Only a `whole` proof earns the verdict `proved`.
     """
 
     covers: str
@@ -201,7 +201,7 @@ def claim(
     mutants
         False variants, which this very search must refute.
     proof
-        Steps for sympy to close. Hypothesis attacks the claim all the same.
+        Steps for the prover to close. Hypothesis attacks the claim all the same.
     caveat
         What the check does not establish.
     examples

@@ -93,7 +93,9 @@ def _closed(
         return "sympy", ()
     is_identity = step.relation == "=="
     gap = sympy.sympify(step.observed - step.bound if is_identity else step.slack)
-    for point in Samples(symbols_of([gap, *premises])).lowest(-abs(gap) if is_identity else gap, premises):
+    for point in Samples(symbols_of([gap, *premises])).lowest(
+        -abs(gap) if is_identity else gap, premises
+    ):
         _refute(step, premises, point)
     relation = "==" if is_identity else ">" if step.strict else ">="
     answer = solver.solve([*premises, solver.denial(gap, relation)], _share_for(gap))
@@ -121,7 +123,9 @@ def _requirements(trace: Trace) -> Iterator[tuple[Expression, str, tuple[Conditi
         yield from ((part, quality, premises) for part, quality in requirements(expression))
 
 
-def _is_shown(part: Expression, quality: str, premises: Sequence[Condition], solver: Solver) -> bool:
+def _is_shown(
+    part: Expression, quality: str, premises: Sequence[Condition], solver: Solver
+) -> bool:
     def sympy_shows(*rewrites: Any) -> bool:
         return any(getattr(rewrite(part), f"is_{quality}") for rewrite in rewrites)
 
@@ -158,7 +162,8 @@ def check_proof(
         try:
             found = _closed(step, premises, solver)
         except _FalseStep as false:
-            return CheckedProof(f"{_statement(step)} is false", *false.args, calls)
+            where, point = false.args
+            return CheckedProof(f"{_statement(step)} is false", where, point, calls)
         if found is None:
             gap = gap or f"{_statement(step)} is open"
         else:
