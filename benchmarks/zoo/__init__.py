@@ -1,6 +1,7 @@
 """Learners with known ground truth, and the plain-Hypothesis auditor to compare with.
 
 ``manifest.json`` gives each learner's module, its claim and, if it has one, its fault.
+``rare.json`` does the same for the faults that are rare or slight.
 The "new" set was written without sight of the auditor.
 
 The arguments for the correct learners hold for every distribution, at the sample
@@ -19,9 +20,9 @@ from pqverify.contracts.options import AuditOptions
 from pqverify.engine.options import declared
 
 
-def read_manifest() -> list[dict[str, Any]]:
+def read_manifest(name: str = "manifest") -> list[dict[str, Any]]:
     """Every learner's entry: its claim, and the truth about it."""
-    return json.loads(Path(__file__).with_name("manifest.json").read_text())
+    return json.loads(Path(__file__).with_name(f"{name}.json").read_text())
 
 
 def load_learner(entry: dict[str, Any]) -> Callable[..., Any]:

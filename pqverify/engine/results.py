@@ -192,7 +192,8 @@ class Measurement:
     """Fresh runs on one fixed case. Each bound fails with probability at most `level`.
 
     The bounds, and the `limit` that was promised, are on the failure rate or, if there is a `mean`
-    loss, on its expectation.
+    loss, on its expectation. If unlucky samples were made common, `weighted` is the rate or the
+    mean once each run is weighted back, and there is no upper bound.
     """
 
     scenario: tuple[str, ...]
@@ -203,9 +204,16 @@ class Measurement:
     upper_bound: float | None = None
     mean: float | None = None
     limit: float | None = None
+    weighted: float | None = None
 
     @property
     def count(self) -> str:
+        if self.weighted is not None:
+            failed = f"it failed {self.failures} of" if self.mean is None else "it had"
+            return (
+                f"{failed} {self.runs} fresh runs on unlucky samples, which weighted back gives a "
+                f"{'rate' if self.mean is None else 'mean loss'} of {self.weighted:.3g}"
+            )
         if self.mean is None:
             return f"it failed {self.failures} of {self.runs} fresh runs"
         return f"its mean loss in {self.runs} fresh runs was {self.mean:.4g}"
