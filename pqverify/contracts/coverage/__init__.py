@@ -1,0 +1,1 @@
+"""What libraries promise: prediction sets and intervals, selective risk, and shift tests."""
