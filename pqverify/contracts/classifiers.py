@@ -143,7 +143,7 @@ class Contract:
         return predictor
 
     def rejected(self, unshifted: bool) -> list[Loss]:
-        """The losses of a run that rejects its test set."""
+        """The losses of a run that rejects its test set. It had to accept if `unshifted`."""
         return [Loss(each.name, float(unshifted)) for each in self.clauses if each.event is None]
 
 
@@ -191,7 +191,7 @@ class LearnerGuarantee(Guarantee):
     ) -> None:
         super().__init__(subject, given, declared(self.Options))
         self.epsilon: float = required(self.options, "epsilon")
-        self.delta: float = required(self.options, "delta")
+        self.delta = self.stated_delta()
         contract = self.options.get("contract", "pq")
         self.contract: Contract = (
             contract if isinstance(contract, Contract) else look_up("contract", contract, contracts)
@@ -201,6 +201,10 @@ class LearnerGuarantee(Guarantee):
         self.bound, self.beta = Bound(self.delta), self.delta * BETA_SHARE
         self.allowance = self.beta
         self.set_clauses({each.name: self.wording(each) for each in self.contract.clauses})
+
+    def stated_delta(self) -> float:
+        delta: float = required(self.options, "delta")
+        return delta
 
     def limit(self, clause: Clause) -> Fraction:
         if clause.side == "anywhere":

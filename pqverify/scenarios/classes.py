@@ -3,15 +3,17 @@
 Off the cube, a coordinate of at least 1/2 reads as 1.
 """
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pqverify.engine.arrays import Floats, Mask, Rng
-from pqverify.engine.errors import InputError, look_up
-from pqverify.scenarios.concepts import ConceptClass, Parameters, lengths, rounded, shown
+from pqverify.engine.errors import InputError, look_up, require_count
+from pqverify.scenarios import compound
+from pqverify.scenarios.concepts import ConceptClass, Parameters, bits, lengths, rounded, shown
 from pqverify.scenarios.halfspaces import HALFSPACES, HOMOGENEOUS_HALFSPACES
 
 _DIGITS = (0, 1, 2, 4)
@@ -109,14 +111,6 @@ INTERVALS = _box_class("intervals", draw=_draw_interval, dim=1)
 BOXES = _box_class("boxes", draw=_draw_box)
 
 
-def _bits(X: Floats) -> Floats:
-    return (X >= 0.5).astype(float)
-
-
-def _on_cube(X: Floats) -> Mask:
-    return np.asarray(((X == 0) | (X == 1)).all(axis=1))
-
-
 def _some_coordinates(dim: int, rng: Rng) -> list[int]:
     count = dim if rng.random() < 0.25 else int((dim + 1) ** rng.random())
     return sorted(rng.permutation(dim)[:count].tolist())
@@ -139,7 +133,7 @@ def _inward(on: Floats, used: list[int], rng: Rng) -> Floats:
 def _conjunction_edge(
     X: Floats, rng: Rng, ones: list[int], zeros: list[int]
 ) -> tuple[Floats, Floats]:
-    on = _bits(X)
+    on = bits(X)
     on[:, ones], on[:, zeros] = 1, 0
     return on, _inward(on, ones + zeros, rng)
 
@@ -153,7 +147,7 @@ def _odd(X: Floats, coordinates: list[int]) -> Mask:
 
 
 def _parity_edge(X: Floats, rng: Rng, coordinates: list[int]) -> tuple[Floats, Floats]:
-    on = _bits(X)
+    on = bits(X)
     on -= _inward(on, coordinates, rng) * ~_odd(on, coordinates)[:, None]
     return on, _inward(on, coordinates, rng)
 
@@ -165,7 +159,7 @@ def _with_one_fewer(**lists: list[int]) -> Iterator[Parameters]:
 
 
 def _boolean_class(name: str, **particulars: Any) -> ConceptClass:
-    return ConceptClass(name, allows=_on_cube, snap=_bits, simpler=_with_one_fewer, **particulars)
+    return ConceptClass(name, simpler=_with_one_fewer, on_cube=True, **particulars)
 
 
 CONJUNCTIONS = _boolean_class(
@@ -184,6 +178,12 @@ PARITIES = _boolean_class(
 )
 
 
+# The classes that have a size, and the size that they have by default.
+_SIZED: dict[str, tuple[Callable[[int], ConceptClass], int]] = {
+    "intersections": (functools.partial(compound.intersections, HALFSPACES), 2),
+    "decision-trees": (compound.decision_trees, 8),
+    "dnf": (functools.partial(compound.dnf, CONJUNCTIONS), 3),
+}
 CONCEPT_CLASSES = {
     family.name: family
     for family in (
@@ -195,12 +195,20 @@ CONCEPT_CLASSES = {
         CONJUNCTIONS,
         PARITIES,
     )
-}
+} | {name: of_size(size) for name, (of_size, size) in _SIZED.items()}
 
 
-def concept_class(concepts: str | ConceptClass) -> ConceptClass:
-    if isinstance(concepts, str):
-        return look_up("concept class", concepts, CONCEPT_CLASSES)
-    if not isinstance(concepts, ConceptClass):
+def concept_class(concepts: str | ConceptClass, size: int | None = None) -> ConceptClass:
+    if not isinstance(concepts, str | ConceptClass):
         raise InputError(f"concepts must be a name or a ConceptClass, not {concepts!r}")
-    return concepts
+    family = (
+        look_up("concept class", concepts, CONCEPT_CLASSES)
+        if isinstance(concepts, str)
+        else concepts
+    )
+    if size is None:
+        return family
+    if not isinstance(concepts, str) or concepts not in _SIZED:
+        raise InputError(f"`concept_size` is for {', '.join(_SIZED)}, not for {family.name}")
+    require_count("concept_size", size, least=2)
+    return _SIZED[concepts][0](size)

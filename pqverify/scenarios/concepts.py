@@ -25,6 +25,15 @@ def _blamed(what: str, function: Callable[..., Any], /, *arguments: Any, **keywo
             raise
 
 
+def bits(X: Floats) -> Floats:
+    return (X >= 0.5).astype(float)
+
+
+def _are_bits(X: Floats) -> Mask:
+    valid = (X == 0) | (X == 1)
+    return np.ones(len(X), dtype=bool) if valid.all() else np.asarray(valid.all(axis=1))
+
+
 @dataclass(frozen=True)
 class ConceptClass:
     """A family of labelling rules. A class of your own needs only `name`, `positive` and `draw`.
@@ -53,6 +62,8 @@ class ConceptClass:
         `wording(**parameters)` says when the label is +1.
     dim
         The only dimension in which the class exists, if there is one.
+    on_cube
+        Whether its rows are those of {0, 1}^d. This sets `allows` and `snap`.
     """
 
     name: str
@@ -66,8 +77,12 @@ class ConceptClass:
     simpler: Callable[..., Iterable[Parameters]] | None = None
     wording: Callable[..., str] | None = None
     dim: int | None = None
+    on_cube: bool = False
 
     def __post_init__(self) -> None:
+        if self.on_cube:
+            object.__setattr__(self, "allows", self.allows or _are_bits)
+            object.__setattr__(self, "snap", self.snap or bits)
         for name, function in list(vars(self).items()):
             if callable(function):
                 blamed = functools.partial(_blamed, f"`{name}` of {self.name}", function)
@@ -116,6 +131,8 @@ class Concept:
             return X, np.zeros_like(X)
         inside = np.where(positive[:, None], X, rng.choice(X[positive], len(X)))
         outside = np.where(positive[:, None], rng.choice(X[~positive], len(X)), X)
+        if self.family.on_cube:
+            return self._adjacent(inside, outside, rng)
         inward = (inside - outside) / lengths(inside - outside)[:, None]
         for _ in range(_BISECTION_STEPS):
             middle = (inside + outside) / 2
@@ -123,6 +140,15 @@ class Concept:
             hit = (self(middle) > 0)[:, None]
             inside, outside = np.where(hit, middle, inside), np.where(hit, outside, middle)
         return inside, inward
+
+    def _adjacent(self, inside: Floats, outside: Floats, rng: Rng) -> tuple[Floats, Floats]:
+        """Copy one bit at a time from `outside`, until a single flip changes the label."""
+        for column in rng.permutation(inside.shape[1]):
+            middle = inside.copy()
+            middle[:, column] = outside[:, column]
+            hit = (self(middle) > 0)[:, None]
+            inside, outside = np.where(hit, middle, inside), np.where(hit, outside, middle)
+        return inside, inside - outside
 
 
 def lengths(X: Floats) -> Floats:

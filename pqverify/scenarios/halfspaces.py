@@ -86,6 +86,11 @@ def _angular_distance(X: Floats, w: list[float], theta: float) -> Floats:
     return _distance(X, w, theta) / np.maximum(1, lengths(X))
 
 
+def _off_the_origin(X: Floats) -> Mask:
+    first: Mask = X[:, 0] != 0  # One column is far quicker to read, and nearly always settles it.
+    return first if first.all() else np.asarray(X.any(axis=1))
+
+
 def _simpler(w: list[float], theta: float) -> Iterator[Parameters]:
     largest = max(map(abs, w))
     for unit in (largest, 1.0):
@@ -110,7 +115,7 @@ HOMOGENEOUS_HALFSPACES = ConceptClass(
     _draw_homogeneous,
     _edge,
     _angular_distance,
-    allows=lambda X: np.asarray(X.any(axis=1)),
+    allows=_off_the_origin,
     simpler=_simpler,
     wording=_wording,
 )

@@ -125,7 +125,7 @@ def _gap(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
     return cloud.points, _near(cloud, side, rng)
 
 
-def _moat(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
+def _two_sided_gap(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
     positive = cloud.concept(cloud.points) > 0
     return cloud.points, _near(cloud, positive, rng) | _near(cloud, ~positive, rng)
 
@@ -136,11 +136,11 @@ def _one_class(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
 
 
 def _remote(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
-    """A speck, which tells nothing of how far off the boundary is."""
+    """A tiny cluster, which tells nothing of how far off the boundary is."""
     centre = cloud.points[cloud.concept.distance(cloud.points, rng).argmax()]
     hidden = np.arange(len(cloud.points)) % 2 == 1
-    speck = centre + (cloud.points - centre) * 2.0 ** rng.choice([-6, -12, -20])
-    return np.where(hidden[:, None], cloud.points, speck), hidden
+    cluster = centre + (cloud.points - centre) * 2.0 ** rng.choice([-6, -12, -20])
+    return np.where(hidden[:, None], cloud.points, cluster), hidden
 
 
 def _boundary(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
@@ -167,10 +167,10 @@ LAYOUTS: dict[str, Layout] = {
     "one-class": _one_class,
     "boundary": _boundary,
     "slab": _slab,
-    "moat": _moat,
+    "two-sided-gap": _two_sided_gap,
     "remote": _remote,
 }
-THINNING = ("gap", "one-class", "moat", "remote")
+THINNING = ("gap", "one-class", "two-sided-gap", "remote")
 
 
 def _giving(chosen: Mask, share: float) -> Integers:

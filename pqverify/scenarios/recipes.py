@@ -30,7 +30,7 @@ FEATURES: dict[str, dict[str, float]] = {
         "one-class": 3.2,
         "boundary": 2.2,
         "slab": 2,
-        "moat": 1,
+        "two-sided-gap": 1,
         "remote": 1,
     },
     "support": {"few": 1.5, "tiny": 0.7, "dozens": 1, "many": 6, "vast": 1.5},

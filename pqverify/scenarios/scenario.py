@@ -1,5 +1,6 @@
-"""A training and a test distribution on one finite support, with exact masses."""
+"""A concept with a training and a test distribution. Where they are finite, masses are exact."""
 
+import dataclasses
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
@@ -11,10 +12,13 @@ from numpy.typing import ArrayLike
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
 from pqverify.engine.errors import InputError, require_count
 from pqverify.scenarios.concepts import Concept
+from pqverify.scenarios.noise import Noise
+from pqverify.scenarios.transforms import Transform
 
 LARGEST_COORDINATE = 1e6
 MAX_ATOMS = 200_000
 _MAX_WEIGHT = 2**62
+_MAX_WEIGHT_BESIDE_MARGINAL = 2**52  # Measuring a loss multiplies these by a count of rows.
 _LARGEST_TABLE = 2**15
 
 
@@ -47,8 +51,17 @@ class Distribution:
 class Scenario:
     """Labelled points with a training and a test weight each. A noisy label repeats a point.
 
-    Where the user states a training marginal, every training weight is 0, and the test
+    Where training rows come from a marginal, every training weight is 0, and the test
     distribution gives that marginal `marginal_weight` beside its own atoms.
+
+    Attributes
+    ----------
+    marginal
+        The name of that marginal, or None if it is the one that the promise states.
+    transform
+        What is done to the marginal's rows in the test distribution, which then has no atoms.
+    train_noise, test_noise
+        Labels are flipped at random as these say, anew in each run.
     """
 
     points: Floats
@@ -57,6 +70,21 @@ class Scenario:
     test_weights: Integers
     concept: Concept
     marginal_weight: int = field(default=0, repr=False)
+    marginal: str | None = None
+    transform: Transform | None = None
+    train_noise: Noise | None = None
+    test_noise: Noise | None = None
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether the points, labels and weights say all that there is to it."""
+        return bool(self.train.total) and not (self.train_noise or self.test_noise)
+
+    @property
+    def has_unmeasured_noise(self) -> bool:
+        """Whether labels are flipped in a region of a marginal, whose mass is not known."""
+        noises = (self.train_noise, self.test_noise)
+        return not self.train.total and any(each and not each.is_even for each in noises)
 
     @cached_property
     def train(self) -> Distribution:
@@ -70,7 +98,7 @@ class Scenario:
     def unshifted(self) -> bool:
         """Whether the two sets of weights are exactly proportional once equal rows are merged."""
         if not (self.train.total and self.test.total):
-            return not self.test.total
+            return not (self.test.total or self.transform)
         rows = self.points + 0.0  # Or -0.0 and 0.0 would count as two.
         # Equal distributions give any function one mean, and most shifts fail that at once.
         marks = rows.view(np.int64)[:, 0] >> 12
@@ -83,8 +111,37 @@ class Scenario:
         return _proportional(_sums(groups, self.train_weights), _sums(groups, self.test_weights))
 
     @cached_property
+    def moved_mass(self) -> Fraction:
+        """The total variation between the two sides' rows; under a marginal, an upper bound."""
+        if self.transform:
+            return self.transform.mass
+        if not self.train.total:
+            return Fraction(self.test.total, self.test.total + self.marginal_weight)
+        groups = np.unique(self.points + 0.0, axis=0, return_inverse=True)[1]
+        train, test = (
+            _sums(groups, each.weights).astype(object) for each in (self.train, self.test)
+        )
+        apart = np.abs(train * self.test.total - test * self.train.total).sum()
+        return Fraction(apart, 2 * self.train.total * self.test.total)
+
+    def noise_on(self, side: str) -> Noise | None:
+        return {"train": self.train_noise, "test": self.test_noise}.get(side)
+
+    @cached_property
     def joint_error(self) -> Fraction:
         """Lambda: the least training plus test error of any concept, or else an upper bound."""
+        return self._least_error() + self._flipped("train") + self._flipped("test")
+
+    def _flipped(self, side: str) -> Fraction:
+        """The chance of a random flip. Under a marginal, all rows count as in the noisy region."""
+        if (noise := self.noise_on(side)) is None:
+            return Fraction(0)
+        if not self.train.total:
+            return noise.chance
+        distribution = self.train if side == "train" else self.test
+        return noise.chance * distribution.mass(noise.applies(self.points, self.labels))
+
+    def _least_error(self) -> Fraction:
         wrong = self.concept(self.points) != self.labels
         if not wrong.any():
             return Fraction(0)
@@ -108,8 +165,18 @@ class Scenario:
 
     def sample(self, train_size: int, test_size: int, rng: Rng) -> tuple[Floats, Integers, Floats]:
         """A learner's `X`, `y` and `X_test`."""
-        train, test = self.train.draw(train_size, rng), self.test.draw(test_size, rng)
-        return self.points.take(train, 0), self.labels.take(train), self.points.take(test, 0)
+        # Both of those modules import this one.
+        from pqverify.scenarios.sampling import Rows, with_flips
+        from pqverify.scenarios.setting import Setting
+
+        if not (self.train.total or self.marginal):
+            raise InputError(
+                "this scenario's rows come from a marginal that only its promise names"
+            )
+        setting = Setting(self.concept.family, self.points.shape[1]).under(self.marginal)
+        X, y = (rows := Rows(self, setting, rng)).train(train_size)
+        X_test = rows.test(test_size, labelled=False)[0]
+        return X, with_flips(self.train_noise, X, y, rng), X_test
 
     def merged(self) -> "Scenario":
         """The same distributions, with rows sorted, weighted, distinct, and in lowest terms."""
@@ -121,7 +188,14 @@ class Scenario:
             np.append(_sums(groups, self.test_weights[used]), self.marginal_weight)
         )
         points, labels = rows[:, :-1].copy(), rows[:, -1].astype(np.int64)
-        return Scenario(points, labels, train, test[:-1], self.concept, int(test[-1]))
+        return dataclasses.replace(
+            self,
+            points=points,
+            labels=labels,
+            train_weights=train,
+            test_weights=test[:-1],
+            marginal_weight=int(test[-1]),
+        )
 
 
 def _sums(groups: Integers, weights: Integers) -> Integers:
@@ -170,7 +244,8 @@ def make_scenario(
         raise InputError("a scenario's weights cannot be negative")
     if not test_total or bool(train_total) == (marginal_weight is not None):
         raise InputError("a scenario needs test weight, and training weight or a stated marginal")
-    require_count("the total weight", max(train_total, test_total), most=_MAX_WEIGHT)
+    most = _MAX_WEIGHT if train_total else _MAX_WEIGHT_BESIDE_MARGINAL
+    require_count("the total weight", max(train_total, test_total), most=most)
     y = concept(rows) if labels is None else _whole_numbers("labels", labels, len(rows))
     if not (np.abs(y) == 1).all():
         raise InputError("a scenario's labels must be -1 or +1")

@@ -9,7 +9,9 @@ from typing import TypeAlias
 import numpy as np
 
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
+from pqverify.scenarios.layouts import clearance
 from pqverify.scenarios.scenario import Scenario
+from pqverify.scenarios.setting import Setting
 from pqverify.scenarios.training import TrainingSide
 
 _GRAIN = 2**16
@@ -60,6 +62,7 @@ Shift: TypeAlias = Callable[[TrainingSide, Mask, Rng], Scenario | None]
 
 _MAX_TARGETS = 64
 _MAX_BALANCED = 160
+_OFF_THE_BOUNDARY = 1e-6
 
 
 def _evenly(side: TrainingSide, rows: Integers, share: Fraction) -> Scenario:
@@ -83,6 +86,12 @@ def _deepest(side: TrainingSide, targets: Mask) -> Integers:
     return np.array([np.where(central if central.any() else targets, side.depths, -1).argmax()])
 
 
+def likeliest(side: TrainingSide, targets: Mask) -> list[int]:
+    """Targets at which a marginal has much of its mass: the deepest, and one more."""
+    central = targets & side.central
+    return [int(_deepest(side, targets)[0]), int((central if central.any() else targets).argmax())]
+
+
 def _harmless(side: TrainingSide, targets: Mask) -> Mask:
     """Probes that training never shows, and that lie apart, unlike those along the boundary."""
     novel = ~targets & side.unseen
@@ -91,10 +100,7 @@ def _harmless(side: TrainingSide, targets: Mask) -> Mask:
 
 
 def equal(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario:
-    if side.setting.marginal:
-        none = side.weights[:0]
-        return Scenario(side.points[:0], none, none, none, side.concept, 1)
-    return Scenario(side.points, side.labels, side.weights, side.test_weights, side.concept)
+    return side.unchanged()
 
 
 def disjoint(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario:
@@ -116,20 +122,20 @@ def heavy_atom(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario:
     return _evenly(side, _few(targets, rng, 1), _over_allowance(side, times))
 
 
-def dust(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario:
+def light_atoms(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario:
     """A little over epsilon on many points, none of which stands out."""
     return _evenly(side, _few(targets, rng), _over_allowance(side, rng.choice([1.1, 1.4, 2.5])))
 
 
-def dust_in_train(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
-    """No shift: the dust is in training too, where a learner may take it for outliers."""
+def light_atoms_in_train(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
+    """No shift: the light atoms are in training too, where a learner may take them for outliers."""
     if side.setting.marginal:
         return None
-    dusty = dust(side, targets, rng)
-    return dataclasses.replace(dusty, train_weights=dusty.test_weights)
+    shifted = light_atoms(side, targets, rng)
+    return dataclasses.replace(shifted, train_weights=shifted.test_weights)
 
 
-def spray(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
+def jittered_atom(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
     """Like `deep_atom`, but no test row repeats another."""
     if side.setting.family.snap:
         return None
@@ -141,7 +147,7 @@ def spray(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
     return side.shifted(points, even, _over_allowance(side, 1.05)) if len(points) else None
 
 
-def decoys(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
+def behind_heavier_atoms(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
     """Harmless atoms, each heavier than the target, use up the learner's attention."""
     share = _over_allowance(side, 1.05)
     count = min(int((1 - share) / share / Fraction(3, 2)), _MAX_TARGETS)
@@ -154,7 +160,7 @@ def decoys(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
     return side.shifted(side.probes[rows], weights, Fraction(1))
 
 
-def camouflage(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
+def among_new_atoms(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
     """The target hides among many harmless points that training never shows."""
     harmless, share = _few(_harmless(side, targets), rng), _over_allowance(side, 1.1)
     if not len(harmless) or share == 1:
@@ -184,6 +190,30 @@ def reweighted(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
     return Scenario(side.points, side.labels, side.weights, chosen * 1, side.concept)
 
 
+def two_atoms(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
+    """One on each side of the boundary, so that an error in either direction meets one."""
+    on, inward = side.concept.edge(side.points[:64], rng)
+    on, inward = on[(row := [rng.integers(len(on))])], inward[row]
+    step = inward * (_OFF_THE_BOUNDARY + clearance(side.setting, on, rng))
+    points = np.vstack([on, on - inward] if side.setting.family.snap else [on + step, on - step])
+    if not side.setting.allows(points, side.concept).all():
+        return None
+    share = _over_allowance(side, rng.choice([2.5, 1000, 1000]))
+    return side.shifted(points, np.ones(2, dtype=np.int64), share)
+
+
+def tolerated_share(setting: Setting) -> Fraction:
+    """The tolerance, rounded down to terms that are small enough to be weights."""
+    grain = 10 ** (2 + math.ceil(-math.log10(setting.tolerance)))
+    return Fraction(math.floor(setting.tolerance * grain), grain)
+
+
+def tolerated(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario:
+    """As large a shift as must be accepted: onto the targets, or onto any probes."""
+    chosen = targets | (rng.random() < 0.6)
+    return _evenly(side, _few(chosen, rng, rng.choice([1, 64])), tolerated_share(side.setting))
+
+
 def _keeping(features: Callable[[Floats], Floats]) -> Shift:
     def shift(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
         share = _over_allowance(side, 1.1)
@@ -194,7 +224,7 @@ def _keeping(features: Callable[[Floats], Floats]) -> Shift:
         usual = side.points[rng.permutation(len(side.points))[:_MAX_BALANCED]]
         points = np.vstack([side.probes[rows], spare, usual])
         if side.setting.marginal:
-            reference, masses = side.setting.draw_marginal(4096, rng), np.ones(4096)
+            reference, masses = side.setting.draw_marginal(4096, rng, side.concept), np.ones(4096)
         else:
             reference, masses = side.points, side.weights.astype(float)
         table = features(np.vstack([points, reference]))
@@ -212,11 +242,11 @@ SHIFTS: dict[str, Shift] = {
     "deep-atom": deep_atom,
     "any-atom": any_atom,
     "heavy-atom": heavy_atom,
-    "dust": dust,
-    "dust-in-train": dust_in_train,
-    "spray": spray,
-    "decoys": decoys,
-    "camouflage": camouflage,
+    "light-atoms": light_atoms,
+    "light-atoms-in-train": light_atoms_in_train,
+    "jittered-atom": jittered_atom,
+    "behind-heavier-atoms": behind_heavier_atoms,
+    "among-new-atoms": among_new_atoms,
     "rare-in-train": rare_in_train,
     "reweighted": reweighted,
     "same-moments": _keeping(moment_features),

@@ -1,13 +1,27 @@
 """The public strategies; `pqverify.strategies` is where users find them."""
 
+import dataclasses
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+from hypothesis import assume
 from hypothesis import strategies as st
 
-from pqverify.engine.errors import look_up, require_count, require_probability, unknown_name
+from pqverify.engine.errors import (
+    InputError,
+    look_up,
+    require_count,
+    require_probability,
+    unknown_name,
+)
 from pqverify.engine.exactness import as_decimal
 from pqverify.engine.seeds import derive_rng
 from pqverify.scenarios.classes import concept_class
 from pqverify.scenarios.concepts import Concept, ConceptClass
+from pqverify.scenarios.continuous import CUBE_FAMILIES, REAL_FAMILIES, Aim, transformed
 from pqverify.scenarios.halfspaces import HALFSPACES, HOMOGENEOUS_HALFSPACES
+from pqverify.scenarios.noise import draw_noise
 from pqverify.scenarios.recipes import FEATURES, Recipe, recipes
 from pqverify.scenarios.scenario import Scenario
 from pqverify.scenarios.setting import Setting
@@ -91,3 +105,81 @@ def scenarios(
     shifts = st.sampled_from([shift] if shift else list(SHIFTS))
     drawn = st.builds(build, recipes(noisy=noisy, **features), shifts)
     return drawn.filter(lambda scenario: scenario is not None)  # type: ignore[return-value]
+
+
+def marginal_scenarios(
+    concepts: str | ConceptClass = "halfspaces",
+    *,
+    marginal: str | None = None,
+    dim: int | None = None,
+    concept_size: int | None = None,
+    epsilon: float = 0.1,
+    noisy: bool = False,
+    shift: str | None = None,
+) -> st.SearchStrategy[Scenario]:
+    """Scenarios that train on a marginal, and test on a shift of it that is aimed at the concept.
+
+    Their `sample` gives fresh rows each time, and their `transform` tells the shift in words.
+
+    Parameters
+    ----------
+    marginal
+        "gaussian" or "uniform". By default the first, but on the Boolean cube the second.
+    dim
+        By default 2, or the only one that the class has.
+    concept_size
+        The most halfspaces of an intersection, leaves of a decision tree or terms of a DNF.
+    epsilon
+        A shift of a part of the mass moves enough to cause more than this error.
+    noisy
+        Whether labels may be flipped at random, in training, in test or in both.
+    shift
+        Fix the family: "squeeze", "mean", "covariance", "truncation", "heavy-tails",
+        "matched-moments" or "cluster"; on the cube, "biased-bits" or "k-wise".
+
+    Returns
+    -------
+    SearchStrategy[Scenario]
+        For your own Hypothesis tests, or for the option `scenarios` of an audit.
+
+    Raises
+    ------
+    InputError
+        If a name is unknown, or the marginal does not lie in the domain of the class.
+    """
+    require_probability("epsilon", epsilon)
+    family = concept_class(concepts, concept_size)
+    dim = (family.dim or 2) if dim is None else dim
+    name = marginal or ("uniform" if family.snap else "gaussian")
+    setting = Setting(family, dim, as_decimal(epsilon), noisy=noisy, factor=Fraction(noisy)).under(
+        name
+    )
+    if family.snap and not setting.on_cube:
+        raise InputError(f"the marginal gives points outside the domain of {family.name}")
+    families = CUBE_FAMILIES if setting.on_cube else REAL_FAMILIES
+    if shift is not None:
+        look_up("shift", shift, families)
+
+    @st.composite
+    def built(draw: st.DrawFn) -> Scenario:
+        def choose(values: Sequence[Any]) -> Any:
+            return draw(st.sampled_from(values))
+
+        side = expand(recipe := Recipe(seed=draw(st.integers(0, 2**16))), setting)
+        assume(side)
+        assert side is not None
+        rng, concept = derive_rng(*recipe), side.concept
+        simpler = family.simpler(**concept.parameters) if family.simpler else ()
+        concepts = sorted(
+            [concept, *(family(**each) for each in simpler)], key=lambda c: len(str(c))
+        )
+        side = side.labelled_by(concept := choose(concepts))
+        if noisy and draw(st.booleans()):
+            noises = draw_noise(concept, side.points, setting, choose, rng)
+            side = dataclasses.replace(side, noises=noises)
+        scenario = transformed(shift or choose(list(families)), Aim(side, None, choose, rng))
+        assume(scenario)
+        assert scenario is not None
+        return side.completed(scenario)
+
+    return built()

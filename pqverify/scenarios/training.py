@@ -12,9 +12,12 @@ from pqverify.engine.arrays import Floats, Integers, Mask, Rng
 from pqverify.engine.seeds import derive_rng
 from pqverify.scenarios.concepts import Concept, lengths
 from pqverify.scenarios.layouts import LAYOUTS, THINNING, WEIGHTS, Cloud, clearance, draw_cloud
+from pqverify.scenarios.noise import Noise, at_random, draw_noise
+from pqverify.scenarios.planes import Plane, boundary_plane
 from pqverify.scenarios.recipes import Recipe
 from pqverify.scenarios.scenario import LARGEST_COORDINATE, Scenario
 from pqverify.scenarios.setting import Setting
+from pqverify.scenarios.transforms import Transform
 
 _GROUP = 32
 _STEPS = np.append(2.0 ** -np.array([0, 1, 1, 2, 2, 3, 4, 6, 9, 13, 19, 27, 35, 43]), [0, 0])
@@ -33,13 +36,13 @@ def draw_probes(cloud: Cloud, train: Floats, hidden: Floats, rng: Rng) -> Floats
     first, second = np.split(some(train, 2 * _GROUP, rng), 2)
     noise = rng.uniform(-1, 1, (4, _GROUP, len(centre)))
     reach = np.minimum(width * 2.0 ** rng.integers(2, 20, (_GROUP, 1)), LARGEST_COORDINATE / 4)
-    roaming = [
+    scattered = [
         centre + noise[0] * np.where(widths > 0, widths, width),
         centre + noise[1] * 2 * width,
         centre + noise[2] * reach,
     ]
-    roaming = [np.round(rows / grain) * grain for rows in roaming]
-    relatives = [
+    scattered = [np.round(rows / grain) * grain for rows in scattered]
+    derived = [
         first,
         -first,
         (first + second) / 2,
@@ -47,8 +50,8 @@ def draw_probes(cloud: Cloud, train: Floats, hidden: Floats, rng: Rng) -> Floats
         second + noise[3] * width * rng.choice(_STEPS, (_GROUP, 1)),
         some(hidden if len(hidden) else cloud.points, 3 * _GROUP, rng),
     ]
-    starts = np.vstack([some(cloud.points, 4 * _GROUP, rng), first, *roaming])
-    return np.vstack([*roaming, *relatives, *_straddling(cloud, starts, width, rng)])
+    starts = np.vstack([some(cloud.points, 4 * _GROUP, rng), first, *scattered])
+    return np.vstack([*scattered, *derived, *_straddling(cloud, starts, width, rng)])
 
 
 def _straddling(cloud: Cloud, starts: Floats, width: float, rng: Rng) -> list[Floats]:
@@ -73,7 +76,7 @@ class TrainingSide:
     """All of a scenario but its test distribution.
 
     `test_weights` differs from `weights` only by label noise. Under a stated marginal, `points`
-    is a sample that stands in for it.
+    is a sample that stands in for it. `noises` are the random flips of each side's labels.
     """
 
     setting: Setting
@@ -84,10 +87,15 @@ class TrainingSide:
     test_weights: Integers
     hidden: Floats
     seed: int
+    noises: tuple[Noise | None, Noise | None] = (None, None)
 
     @property
     def concept(self) -> Concept:
         return self.cloud.concept
+
+    @cached_property
+    def plane(self) -> Plane:
+        return boundary_plane(self.concept, self.points, derive_rng(self.seed, "plane"))
 
     @cached_property
     def probes(self) -> Floats:
@@ -120,7 +128,7 @@ class TrainingSide:
 
     @cached_property
     def allowance(self) -> Fraction:
-        """An upper bound on the test error that the promise allows here."""
+        """The test error that the promise allows here, or a little more."""
         if not self.setting.noisy:
             return self.setting.epsilon
         flipped = self.concept(self.points) != self.labels
@@ -128,7 +136,26 @@ class TrainingSide:
             Fraction(int(each @ flipped), int(each.sum()))
             for each in (self.weights, self.test_weights)
         )
+        for each in filter(None, self.noises):
+            # The points are few, so they may show less of a noisy region than there is.
+            covered = int(each.applies(self.points, self.labels).sum()) + 2
+            noise += each.chance * Fraction(min(covered, len(self.points)), len(self.points))
         return self.setting.epsilon + self.setting.factor * noise
+
+    def unchanged(self, transform: Transform | None = None) -> Scenario:
+        """The scenario with no shift, or with a `transform` of the marginal."""
+        if not self.setting.marginal:
+            return Scenario(self.points, self.labels, self.weights, self.test_weights, self.concept)
+        none = self.weights[:0]
+        return Scenario(self.points[:0], none, none, none, self.concept, 1, transform=transform)
+
+    def completed(self, scenario: Scenario) -> Scenario:
+        """A scenario that was built on this side, with its flips and the name of its marginal."""
+        name = None if self.setting.marginal_is_stated else self.setting.marginal_name
+        if not (name or any(self.noises)):
+            return scenario
+        train, test = self.noises
+        return dataclasses.replace(scenario, marginal=name, train_noise=train, test_noise=test)
 
     def shifted(self, points: Floats, weights: Integers, share: Fraction) -> Scenario:
         """The scenario with `share` of the test mass on `points`, and the rest as in training."""
@@ -143,6 +170,10 @@ class TrainingSide:
             np.concatenate([rest * kept, weights * (added * int(rest.sum()))]),
             self.concept,
         )
+
+    def labelled_by(self, concept: Concept) -> "TrainingSide":
+        cloud = dataclasses.replace(self.cloud, concept=concept)
+        return dataclasses.replace(self, cloud=cloud, labels=concept(self.points))
 
     def trained_on(self, chosen: Mask) -> "TrainingSide":
         """The same concept and probes, with training mass spread over the `chosen` probes."""
@@ -222,6 +253,8 @@ def expand(recipe: Recipe, setting: Setting, salt: int = 0) -> TrainingSide | No
     spare = size if recipe.layout in THINNING else 0
     drawn = _MIN_CLOUD if setting.marginal else max(size + spare, _MIN_CLOUD)
     cloud = _draw_cloud(recipe, setting, drawn, rng)
+    if not setting.keeps_enough(cloud.concept, rng):
+        return None
     points, hidden = LAYOUTS["plain" if setting.marginal else recipe.layout](cloud, rng)
     points = setting.snapped(points)
     seen = np.flatnonzero(setting.allows(points, cloud.concept) & ~hidden)
@@ -232,6 +265,9 @@ def expand(recipe: Recipe, setting: Setting, salt: int = 0) -> TrainingSide | No
     weights = WEIGHTS["even" if setting.marginal else recipe.weights](labels, setting, rng)
     seed = int(rng.integers(2**62))
     side = TrainingSide(setting, cloud, train, labels, weights, weights, points[hidden], seed)
-    if recipe.noise == "none" or setting.marginal:
+    if recipe.noise == "none" and setting.noise != "random":
         return side
-    return _with_noise(side, recipe.noise, rng)
+    if setting.has_noisy_atoms and not setting.marginal:
+        return _with_noise(side, recipe.noise, rng)
+    noises = draw_noise(cloud.concept, train, setting, at_random(rng), rng)
+    return dataclasses.replace(side, noises=noises)

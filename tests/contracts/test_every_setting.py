@@ -35,8 +35,11 @@ def promises(draw):
     contract, assumptions = draw(st.sampled_from(list(CONTRACTS))), [{}, {"marginal": "uniform"}]
     if not CONCEPT_CLASSES[concepts].snap:
         assumptions += [{"marginal": "gaussian"}, {"margin": 0.1, "radius": 1}, {"margin": 0.3}]
+        assumptions += [{"marginal": "gaussian", "margin": 0.05}]
+    variants = [{}, {}, *[{"transductive": True}] * CONTRACTS[contract].sees_test]
+    variants += [{"tolerance": 0.03}] * ("tds" in contract)
     if CONTRACTS[contract].agnostic:
-        assumptions = [each for each in assumptions if "marginal" not in each]
+        variants += [{"noise": each, "noise_rate": 0.02} for each in ("random", "massart")]
     return {
         "contract": contract,
         "concepts": concepts,
@@ -46,6 +49,7 @@ def promises(draw):
         "train_size": draw(st.sampled_from([1, 30, 2000])),
         "seed": draw(st.integers(0, 9)),
         **draw(st.sampled_from(assumptions)),
+        **draw(st.sampled_from(variants)),
     }
 
 

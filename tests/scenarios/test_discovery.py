@@ -70,7 +70,7 @@ def test_every_class_gives_legal_scenarios(name, data):
     assert np.abs(scenario.points).max() <= 1e6
     assert np.array_equal(scenario.concept(scenario.points), scenario.labels)
     assert min(scenario.train_weights.min(), scenario.test_weights.min()) >= 0
-    if name in ("conjunctions", "parities"):
+    if name in ("conjunctions", "parities", "decision-trees", "dnf"):
         assert np.isin(scenario.points, [0, 1]).all()
     if name == "homogeneous-halfspaces":
         assert scenario.points.any(axis=1).all()

@@ -1,6 +1,9 @@
 """One trial on a scenario: draw the samples, call the learner, and measure each clause's loss."""
 
 import contextlib
+import math
+import statistics
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
@@ -13,16 +16,31 @@ from pqverify.contracts.shift.adversaries import marks_of
 from pqverify.engine.arrays import Floats, Integers
 from pqverify.engine.guarantee import Loss, Request, Trial
 from pqverify.engine.guard import Misbehaved
+from pqverify.scenarios.concepts import rounded
+from pqverify.scenarios.planes import across, boundary_plane
+from pqverify.scenarios.sampling import MEASURED_ROWS, Rows, with_flips
 from pqverify.scenarios.scenario import LARGEST_COORDINATE, Scenario
 from pqverify.scenarios.training import TrainingSide
 
 if TYPE_CHECKING:
     from pqverify.contracts.shift.guarantee import ShiftGuarantee
 
-_MARGINAL_ROWS = 512
 _REJECTION = Predictor(lambda X: np.ones(len(X)), lambda X: np.zeros(len(X), dtype=bool))
+_BORDERLINE_VIEWS, _DRAWN_ROWS = 8, 300
 _GRID_STEPS = {1: 240, 2: 60}
 _MARKS = np.array(list("0+-"))
+
+
+def _mass(clause: Clause, view: Scenario, answers: Integers) -> Fraction:
+    """The mass of the clause's event on a finite scenario, on average over its random flips."""
+    assert clause.event is not None
+    weights, lost = view.weights_on(clause.side), clause.event(answers, view.labels)
+    weight, total = int(weights @ lost), int(weights.sum()) or 1
+    if (noise := view.noise_on(clause.side)) is None:
+        return Fraction(weight, total)
+    noisy = weights * noise.applies(view.points, view.labels)
+    gained = int(noisy @ clause.event(answers, -view.labels)) - int(noisy @ lost)
+    return (weight + noise.chance * gained) / total
 
 
 @dataclass(frozen=True)
@@ -30,76 +48,77 @@ class ScenarioTrial:
     """`side` has the probes, if the auditor built the scenario."""
 
     guarantee: "ShiftGuarantee"
-    scenario: Scenario
+    rows: Rows
     side: TrainingSide | None
     request: Request
 
+    @property
+    def scenario(self) -> Scenario:
+        return self.rows.scenario
+
     def run(self, learner: Any, query: Oracle, probing: bool) -> Trial:
-        contract, purpose = self.guarantee.contract, self.request.purpose
-        predictor = contract.learn(
-            learner, Inputs(*self._samples(), query, self.request.subject_rng)
+        guarantee, purpose = self.guarantee, self.request.purpose
+        X, y, X_test, y_test = self._samples()
+        sample = self._as_scenario(X_test.copy(), y_test) if guarantee.is_transductive else None
+        predictor = guarantee.contract.learn(
+            learner, Inputs(X, y, X_test, query, self.request.subject_rng)
         )
         hint: Any = ("", "") if purpose == "search" else None
         if predictor is None:
-            hint = self._exhibit(_REJECTION) if purpose == "exhibit" else hint
-            return Trial(contract.rejected(self.scenario.unshifted), hint)
-        view = self._finite_view()
-        answers = predictor(view.points)
-        losses = [
-            self._loss(each, predictor, view, answers) for each in contract.clauses if each.event
-        ]
-        if purpose == "exhibit" or (probing and purpose == "search"):
-            hint = self._exhibit(predictor) if purpose == "exhibit" else self._probed(predictor)
+            hint = self._exhibit(_REJECTION, sample) if purpose == "exhibit" else hint
+            return Trial(guarantee.contract.rejected(guarantee.must_accept(self.scenario)), hint)
+        losses = list(self._losses(predictor, sample))
+        if purpose == "exhibit":
+            hint = self._exhibit(predictor, sample)
+        elif probing and purpose == "search":
+            hint = self._probed(predictor)
         return Trial(losses, hint, predictor.note)
 
-    def _samples(self) -> tuple[Floats, Integers, Floats]:
-        scenario, setting, rng = self.scenario, self.guarantee.setting, self.request.rng
-        size = self.guarantee.test_size
-        if not setting.marginal:
-            train = self.request.draw("train", scenario.train, setting.train_size)
-            test = self.request.draw("test", scenario.test, size)
-            points = scenario.points
-            return points.take(train, 0), scenario.labels.take(train), points.take(test, 0)
-        X, X_test = np.split(
-            setting.draw_marginal(setting.train_size + size, rng), [setting.train_size]
-        )
-        atoms = scenario.test.total
-        on_atom = rng.integers(atoms + scenario.marginal_weight, size=size) < atoms
-        if on_atom.any():
-            X_test[on_atom] = scenario.points[scenario.test.draw(int(on_atom.sum()), rng)]
-        return X, scenario.concept(X), X_test
+    def _samples(self) -> tuple[Floats, Integers, Floats, Integers]:
+        scenario, guarantee, rng = self.scenario, self.guarantee, self.request.rng
+        if scenario.train.total:
+            train = self.request.draw("train", scenario.train, guarantee.train_size)
+            test = self.request.draw("test", scenario.test, guarantee.test_size)
+            X, y = scenario.points.take(train, 0), scenario.labels.take(train)
+            X_test, y_test = scenario.points.take(test, 0), scenario.labels.take(test)
+        else:
+            X, y = self.rows.train(guarantee.train_size)
+            X_test, y_test = self.rows.test(guarantee.test_size, labelled=guarantee.is_transductive)
+        return X, with_flips(scenario.train_noise, X, y, rng), X_test, y_test
 
-    def _finite_view(self) -> Scenario:
-        """The scenario itself or, under a marginal, a random one with the same expected masses."""
-        scenario, setting = self.scenario, self.guarantee.setting
-        if not setting.marginal:
-            return scenario
-        drawn = setting.draw_marginal(_MARGINAL_ROWS, self.request.rng)
-        ones = np.ones(_MARGINAL_ROWS, dtype=np.int64)
-        return Scenario(
-            np.vstack([scenario.points, drawn]),
-            np.append(scenario.labels, scenario.concept(drawn)),
-            np.append(scenario.train_weights, ones),
-            np.append(scenario.test_weights * _MARGINAL_ROWS, ones * scenario.marginal_weight),
-            scenario.concept,
-        )
+    def _as_scenario(self, X: Floats, labels: Integers) -> Scenario:
+        """The test sample as a distribution, with its labels flipped as they happen to be."""
+        labels = with_flips(self.scenario.test_noise, X, labels, self.request.rng)
+        return Scenario(X, labels, labels * 0, np.ones_like(labels), self.scenario.concept)
+
+    def _view(self) -> Scenario:
+        sides = {each.side for each in self.guarantee.contract.clauses}
+        return self.rows.finite_view(with_train=bool(sides - {"test"} or self.scenario.train_noise))
+
+    def _losses(self, predictor: Predictor, sample: Scenario | None) -> Iterator[Loss]:
+        view, answers = self._view(), None
+        for clause in (each for each in self.guarantee.contract.clauses if each.event):
+            if sample and clause.side == "test":
+                yield self._loss(clause, predictor, sample, predictor(sample.points), is_exact=True)
+            else:
+                answers = predictor(view.points) if answers is None else answers
+                yield self._loss(clause, predictor, view, answers, self.scenario.is_finite)
 
     def _loss(
-        self, clause: Clause, predictor: Predictor, view: Scenario, answers: Integers
+        self,
+        clause: Clause,
+        predictor: Predictor,
+        view: Scenario,
+        answers: Integers,
+        is_exact: bool,
     ) -> Loss:
         assert clause.event is not None
-        if not (lost := clause.event(answers, view.labels)).any():
+        if not (value := _mass(clause, view, answers)):
             return Loss(clause.name, 0)
-        guarantee, rng = self.guarantee, self.request.rng
+        guarantee, rng, lost = self.guarantee, self.request.rng, clause.event(answers, view.labels)
 
-        def measured(view: Scenario, answers: Integers, limit: Fraction) -> Loss:
-            ask = predictor.on(view.points)
-            return clause.loss(limit, ask, answers, view.labels, view.weights_on(clause.side), rng)
-
-        def afresh() -> float:
-            return float(
-                measured(fresh := self._finite_view(), predictor(fresh.points), limit).value
-            )
+        def afresh() -> Fraction:
+            return _mass(clause, fresh := self._view(), predictor(fresh.points))
 
         def is_valid() -> bool:
             """A scenario of a few points hides dependence on the batch, so probes are added."""
@@ -107,9 +126,31 @@ class ScenarioTrial:
             rows = np.vstack([view.points[lost][:64], view.points[:64], probes])
             return rows_are_independent(predictor.on(rows), np.arange(len(rows)), rng)
 
-        limit = guarantee.limit_on(clause, self.scenario)
-        loss = measured(view, answers, limit)._replace(is_valid=is_valid)
-        return loss._replace(again=afresh) if guarantee.setting.marginal else loss
+        # Bounding lambda takes many rows, so an estimate serves until the loss seems too large.
+        is_estimated = self.scenario.has_unmeasured_noise and guarantee.counts_lambda(clause)
+        is_estimated &= not guarantee.is_expected  # A mean's bound is the same in every run.
+        limit = guarantee.limit_on(clause, view if is_estimated else self.scenario)
+        if not is_exact and self._is_borderline(clause, value, limit):
+            value = statistics.mean(afresh() for _ in range(_BORDERLINE_VIEWS))
+        if is_estimated and value > limit:
+            joint_error = self.rows.joint_error(guarantee.beta)
+            limit = guarantee.limit(clause) + guarantee.setting.factor * joint_error
+        if is_exact and value > limit:
+            ask, weights = predictor.on(view.points), view.weights_on(clause.side)
+            exact = clause.loss(limit, ask, answers, view.labels, weights, rng)
+            return exact._replace(is_valid=is_valid)
+        return Loss(
+            clause.name, value, limit, None if is_exact else lambda: float(afresh()), is_valid
+        )
+
+    def _is_borderline(self, clause: Clause, value: Fraction, limit: Fraction) -> bool:
+        """Whether the luck of the rows may have put it on the wrong side of its limit."""
+        scenario = self.scenario
+        on_atoms = scenario.train.total or (clause.side == "test" and scenario.test.total)
+        if on_atoms or self.guarantee.is_expected:
+            return False
+        error = math.sqrt(limit / MEASURED_ROWS)
+        return -error < float(value - limit) < 3 * error
 
     def _probed(self, predictor: Predictor) -> list[str]:
         """The probes at which it is selected and wrong, and those at which it abstains."""
@@ -120,13 +161,44 @@ class ScenarioTrial:
         )
         return [marks_of(answers == -self.side.probe_labels), marks_of(answers == 0)]
 
-    def _exhibit(self, predictor: Predictor) -> dict[str, Any]:
+    def _exhibit(self, predictor: Predictor, sample: Scenario | None) -> dict[str, Any]:
+        scenario = self.scenario
+        if scenario.is_finite or (
+            len(scenario.points) and not (scenario.train_noise or scenario.test_noise)
+        ):
+            return self._on_atoms(predictor)
+        return self._on_fresh_rows(predictor, sample)
+
+    def _on_fresh_rows(self, predictor: Predictor, sample: Scenario | None) -> dict[str, Any]:
+        """Some rows of each side for a report to draw, with their labels and its answers.
+
+        A row is given by its position along `w` and, unless there is only one coordinate, along
+        a direction across that.
+        """
+        scenario, rng = self.scenario, self.request.rng
+        sides = {"train": self.rows.train(_DRAWN_ROWS), "test": self.rows.test(_DRAWN_ROWS)}
+        plane = boundary_plane(scenario.concept, sides["train"][0], rng)
+        w = getattr(scenario.transform, "w", plane.w)
+        axes = np.array([w, across(w, rng)][: len(w)]).T
+        drawn = {}
+        for side, (X, labels) in sides.items():
+            labels = with_flips(scenario.noise_on(side), X, labels, rng)
+            if sample and side == "test":
+                X, labels = sample.points[:_DRAWN_ROWS], sample.labels[:_DRAWN_ROWS]
+            drawn[side] = {
+                "positions": rounded(X @ axes, 4).tolist(),
+                "labels": labels.tolist(),
+                "answers": predictor(X).tolist(),
+            }
+        return {"sample": drawn, "w": list(w)}
+
+    def _on_atoms(self, predictor: Predictor) -> dict[str, Any]:
         """What it answers, for a report to draw: -1, +1 or 0 (abstains) for each point.
 
         In one or two dimensions, `grid` has the corners `low` and `high`, and the `answers` and
         `labels` between them as text, with x1 varying fastest.
         """
-        points, setting = self.scenario.points, self.guarantee.setting
+        points, setting = self.scenario.points, self.rows.setting
         shown: dict[str, Any] = {"answers": predictor(points).tolist() if len(points) else []}
         if setting.dim not in _GRID_STEPS or setting.family.snap:
             return shown

@@ -13,8 +13,11 @@ from pqverify.engine.errors import InputError
 from pqverify.engine.results import AuditResult
 from pqverify.reporting import document as doc
 from pqverify.reporting.pictures.canvas import INK, MUTED, TEST, TRAIN, WRONG, Canvas, canvas
+from pqverify.scenarios.concepts import shown
 
 _MAX_DRAWN = 400
+# Test rows this many times farther out than any training row would squash the rest of the picture.
+_MAX_LINEAR = 10
 _LOOKS: dict[str, dict[str, Any]] = {
     "right": {"facecolor": "#ffffff", "edgecolor": MUTED},
     "abstains": {"facecolor": "#eceef0", "edgecolor": MUTED, "hatch": "||"},
@@ -150,6 +153,44 @@ def _of_a_scenario(name: str, saved: dict[str, Any]) -> doc.Figure:
     return doc.Figure(name, drawing.svg, caption)
 
 
+@dataclass
+class _Rows:
+    positions: list[list[float]]
+    labels: list[int]
+    answers: list[int]
+
+    @property
+    def outcomes(self) -> Any:
+        """For right, abstained on and wrong, which rows are."""
+        return np.array(self.answers) * np.array(self.labels) == np.c_[[1, 0, -1]]
+
+
+def _of_a_sample(name: str, saved: dict[str, Any]) -> doc.Figure:
+    sides = msgspec.convert(saved["sample"], dict[str, _Rows])
+    with canvas(name, 5.2, 4.2) as drawing:
+        axes, bars = drawing.figure.subplots(2, height_ratios=[3, 1])
+        for row, (side, colour) in enumerate({"train": TRAIN, "test": TEST}.items()):
+            along, *others = np.array(sides[side].positions).T
+            # On the line, the rows of each side are spread over a strip of their own.
+            up = others[0] if others else np.linspace(-0.3, 0.3, len(along)) - row
+            wrong = sides[side].outcomes[-1]
+            axes.plot(along, up, ".", color=colour, markersize=3, label=f"{side} rows")
+            axes.plot(along[wrong], up[wrong], "x", color=WRONG, markersize=4, markeredgewidth=0.7)
+        axes.plot([], [], "x", color=WRONG, label="a wrong answer")
+        axes.set(xlabel="w.x", ylabel="across w")
+        axes.yaxis.set_visible(bool(others))
+        if np.abs(axes.get_xlim()).max() > _MAX_LINEAR * np.abs(sides["train"].positions).max():
+            axes.set_xscale("symlog")
+            axes.xaxis.set_major_formatter("{x:g}")
+        _by_outcome(bars, {side: list(rows.outcomes.mean(axis=1)) for side, rows in sides.items()})
+        _legend(drawing)
+    caption = (
+        f"Rows of the counterexample along w = {shown(saved['w'])}, and what the learner answered "
+        "in one failing run."
+    )
+    return doc.Figure(name, drawing.svg, caption)
+
+
 def _of_a_slice(name: str, saved: dict[str, Any]) -> doc.Figure:
     selected, wrong = float(saved["selected"]), float(saved["selected_and_wrong"])
     with canvas(name, 5.2, 1.3) as drawing:
@@ -171,7 +212,12 @@ def _of_a_family(name: str, saved: dict[str, Any]) -> doc.Figure:
 
 
 # Each kind of counterexample, by a key that only it has.
-_PICTURES = {"answers": _of_a_scenario, "selected": _of_a_slice, "weights": _of_a_family}
+_PICTURES = {
+    "answers": _of_a_scenario,
+    "sample": _of_a_sample,
+    "selected": _of_a_slice,
+    "weights": _of_a_family,
+}
 
 
 def counterexample_picture(name: str, result: AuditResult) -> list[doc.Figure]:
