@@ -11,6 +11,7 @@ from pqverify.engine.arrays import Floats
 from pqverify.engine.errors import InputError
 from pqverify.engine.guarantee import Case, Guarantee, Run
 from pqverify.engine.outcomes import Bound
+from pqverify.engine.proposals import Tilted
 from pqverify.engine.sequential import Scores, Tally
 
 # The odds of failing, as a multiple of the odds allowed, that a candidate may have; and how likely
@@ -34,7 +35,7 @@ class Candidate:
         self.level: float | None = None
         self.share: float | None = None
         self.clauses: Counter[str] = Counter()
-        self.calls, self.trials_a_run = 0, 1
+        self.calls, self.failures, self.trials_a_run = 0, 0, 1
 
     def scores_of(self, run: Run) -> Scores:
         """A run that crashed or hung counts as passed. Dropping it would bias the test."""
@@ -50,7 +51,13 @@ class Candidate:
         if as_evidence:
             self.calls += 1
             self.evidence.add(scores)
-            self.doubts.add(((1.0, 1),) if run.undecided else scores)
+            self.failures += sum(count for score, count in scores if score)
+            self.doubts.add(((run.ratio or 1.0, 1),) if run.undecided else scores)
+
+    @property
+    def is_tilted(self) -> bool:
+        """Its scores then leave out all failures outside its proposal, and bound nothing above."""
+        return isinstance(self.case, Tilted)
 
     @property
     def confirmed(self) -> bool:

@@ -21,10 +21,12 @@ from pqverify.engine.drawing import (
 )
 from pqverify.engine.errors import InputError, require_positive, require_probability
 from pqverify.engine.exactness import settle, slacks
+from pqverify.engine.finite import distributions_in, sampling_through
 from pqverify.engine.guarantee import Guarantee, Loss, Request, Trial, TrialFunction
 from pqverify.engine.loading import Subject
 from pqverify.engine.options import BUDGET_EXTENSION, Option, RunOptions, declared
 from pqverify.engine.outcomes import Bound, PremiseNotMet, Trials, comparisons_of
+from pqverify.engine.proposals import Tilted, listed
 from pqverify.engine.sequential import candidate_share, trials_to_confirm
 from pqverify.engine.shrinking import Shrinker
 from pqverify.engine.witnesses import case_in_words, plain, read_choice, saved_arguments
@@ -91,7 +93,8 @@ class ClaimGuarantee(Guarantee):
 
         def outcome_of(arguments: Mapping[str, Any], request: Request) -> Any:
             try:
-                return body(**arguments, **{"rng": request.rng} if takes_rng else {})
+                with sampling_through(request):
+                    return body(**arguments, **{"rng": request.rng} if takes_rng else {})
             except (PremiseNotMet, UnsatisfiedAssumption):
                 return PremiseNotMet
 
@@ -101,7 +104,8 @@ class ClaimGuarantee(Guarantee):
             if not isinstance(outcome, Trials):
                 return self._compared(outcome, body, case.value)
             scores = list(outcome.scores)
-            for _ in range(math.ceil(least / len(scores)) - 1):
+            is_tilted = request.draws and request.draws.is_tilted  # Only the first call would be.
+            for _ in range(0 if is_tilted else math.ceil(least / len(scores)) - 1):
                 if (more := guard.call(outcome_of, case.value, request)) is not PremiseNotMet:
                     if getattr(more, "bound", None) != outcome.bound:
                         raise InputError("the bound of a trial must depend on its case alone")
@@ -153,6 +157,12 @@ class ClaimGuarantee(Guarantee):
     def described(self, case: Drawn[Any]) -> list[str]:
         return [case_in_words(plain(case.value))]
 
+    def atoms_in_words(self, case: Drawn[Any], sample: str, atoms: tuple[int, ...]) -> str:
+        given = distributions_in(case.value)
+        if len(given) != 1 or max(atoms) >= len(values := given[0].values):
+            return super().atoms_in_words(case, sample, atoms)
+        return f"the value {listed(f'{values[atom]:g}' for atom in atoms)}"
+
     def failure(self, clause: str, case: Drawn[Any]) -> str:
         return "the promise fails" if clause in self.clauses else f"{clause} is over its limit"
 
@@ -171,5 +181,6 @@ class ClaimGuarantee(Guarantee):
 
         if reason := too_few_cases(sum(map(bool, bounds.values())), len(bounds)):
             return reason
-        reason = too_few_cases(sum(map(is_testable, bounds.values())), len(bounds))
+        testable = (isinstance(case, Tilted) or is_testable(bounds[case]) for case in bounds)
+        reason = too_few_cases(sum(testable), len(bounds))
         return reason and f"{reason} with a limit high enough for {trials:,} trials to test"

@@ -1,11 +1,12 @@
 """What the runner knows of a probabilistic promise: cases to search, and a trial of one case."""
 
 import abc
+import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from pqverify.engine.arrays import Integers, Rng
 from pqverify.engine.errors import InputError, look_up, unknown_name
@@ -13,25 +14,29 @@ from pqverify.engine.guard import Fault
 from pqverify.engine.loading import Subject, resolved
 from pqverify.engine.options import Option, checked
 from pqverify.engine.outcomes import Bound, Trials
+from pqverify.engine.proposals import (
+    Draws,
+    Finite,
+    Sample,
+    Tilted,
+    events_as_data,
+    events_from_data,
+    events_in_words,
+    listed,
+    untilted,
+)
 from pqverify.engine.sequential import Scores
 from pqverify.engine.witnesses import plain, without_local_paths
 
 if TYPE_CHECKING:
     from pqverify.engine.shrinking import Shrinker
+    from pqverify.engine.tilted_search import TiltedSearch
 
 Case: TypeAlias = Any
 """One fixed experiment. It is hashable, and small, since it travels with every run."""
 
 Purpose: TypeAlias = Literal["search", "confirm", "exhibit"]
 """Only a `confirm` run is evidence, so only its failures must be beyond doubt."""
-
-
-class Finite(Protocol):
-    """A distribution with a whole weight on each of its atoms."""
-
-    weights: Integers
-
-    def draw(self, size: int, rng: Rng) -> Integers: ...
 
 
 @dataclass(frozen=True)
@@ -46,9 +51,15 @@ class Request:
     subject_rng: Rng
     purpose: Purpose
     share: float | None = None
+    draws: Draws | None = None
 
     def draw(self, sample: str, distribution: Finite, size: int) -> Integers:
-        """The atoms of `size` independent draws, for the sample of that name: "train" or "test"."""
+        """The atoms of `size` independent draws, for the sample of that name: "train" or "test".
+
+        They may be tilted. The runner weights the run back, so a trial need not know.
+        """
+        if self.draws:
+            return self.draws.draw(sample, distribution, size)
         return distribution.draw(size, self.rng)
 
 
@@ -88,7 +99,9 @@ class Run(NamedTuple):
 
     `clause` is the one that it broke, and `nearness` its largest loss as a share of the limit. It
     is `undecided` if a loss was over its limit, but not beyond doubt. With no `scores`, the case
-    did not apply and nothing was called.
+    did not apply and nothing was called. If its samples were tilted, its score is already
+    multiplied by their likelihood `ratio`. `atoms` is the size of the largest support that it drew
+    from, and `samples` says what it drew, for a `Tilted` case with no events.
     """
 
     scores: Scores = ((0.0, 1),)
@@ -100,6 +113,9 @@ class Run(NamedTuple):
     hint: Any = None
     note: str | None = None
     fault: Fault | None = None
+    ratio: float | None = None
+    atoms: int = 0
+    samples: dict[str, Sample] | None = None
 
 
 TrialFunction: TypeAlias = Callable[[Case, Request], Trial | None]
@@ -206,9 +222,26 @@ class Guarantee(abc.ABC):
     def described(self, case: Case) -> list[str]:
         """The case in plain words, a line each."""
 
+    def dumped(self, case: Case) -> dict[str, Any]:
+        """Like `saved`, but it also takes a `Tilted` case, and keeps its proposal."""
+        events = case.events if isinstance(case, Tilted) else ()
+        return self.saved(untilted(case)) | ({"proposal": events_as_data(events)} if events else {})
+
+    def in_words(self, case: Case) -> tuple[str, ...]:
+        """Like `described`, but it also takes a `Tilted` case."""
+        lines = self.described(untilted(case))
+        if isinstance(case, Tilted) and case.events:
+            atoms_in_words = functools.partial(self.atoms_in_words, case.case)
+            lines = [*lines, *events_in_words(case.events, atoms_in_words)]
+        return tuple(lines)
+
     def loaded(self, saved: dict[str, Any]) -> Hashable:
+        """What `dumped` saved. It is `Tilted` if it has a proposal."""
         try:
-            return self.restored(saved)
+            case = self.restored({key: saved[key] for key in saved if key != "proposal"})
+            return (
+                Tilted(case, events_from_data(saved["proposal"])) if "proposal" in saved else case
+            )
         except (LookupError, TypeError, ValueError, OverflowError) as error:
             raise InputError(f"the saved counterexample cannot be used: {error}") from error
 
@@ -219,6 +252,19 @@ class Guarantee(abc.ABC):
     def neighbours(self, case: Case, seed: int, count: int) -> Iterable[Hashable]:
         """Cases a little unlike this one, which came near to breaking the promise."""
         return ()
+
+    @property
+    def tilted_share(self) -> float:
+        """The share of the calls for `search_tilted`, unless the allowed rate is tiny."""
+        return 0.1
+
+    def search_tilted(self, search: "TiltedSearch") -> None:
+        """Look for rare and slight failures, if trials draw through `Request.draw`."""
+        search.examine_plain_cases()
+
+    def atoms_in_words(self, case: Case, sample: str, atoms: tuple[int, ...]) -> str:
+        """Some atoms of the distribution that a `restored` case draws that sample from."""
+        return f"atom {listed(map(str, atoms))} (counted from 0)"
 
     def adversary(self, case: Case) -> str:
         """The name under which the case counts as tried."""
@@ -241,5 +287,8 @@ class Guarantee(abc.ABC):
         return []
 
     def doubt(self, bounds: Mapping[Case, Bound | None]) -> str | None:
-        """Why a pass would mean nothing, given each case's bound, or None if it was skipped."""
+        """Why a pass would mean nothing, given each case's bound, or None if it was skipped.
+
+        A case is `Tilted` if its samples could be tilted, so that a tiny bound could be tested.
+        """
         return None

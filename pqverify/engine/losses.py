@@ -12,7 +12,7 @@ BETA_SHARE = 1 / 50
 
 _MAX_REPEATS, _STEADY_REPEATS = 12_000, 30
 _STAKES, _FIRST_WEALTH = (1.0, 0.4, 0.1), (0.6, 0.2, 0.2)
-_HOPELESS = 0.01
+_HOPELESS, _MAX_BETA = 0.01, 0.05
 
 
 def exceeds(measure: Callable[[], float], limit: float, beta: float) -> bool:
@@ -45,9 +45,22 @@ def _is_broken(loss: Loss, purpose: Purpose, beta: float) -> bool | None:
     return purpose != "confirm" or exceeds(loss.again, float(sure), beta)
 
 
-def judge(trial: Trial | None, guarantee: Guarantee, purpose: Purpose) -> Run:
+def judge(
+    trial: Trial | None, guarantee: Guarantee, purpose: Purpose, ratio: float | None = None
+) -> Run:
+    """`ratio` is the likelihood ratio of its samples, if they were tilted."""
     if trial is None:
         return Run(scores=())
+    if ratio is None:
+        return _judged(trial, guarantee, purpose, guarantee.beta)
+    # A wrong verdict adds only `ratio` to the score, so it may be that much likelier.
+    run = _judged(trial, guarantee, purpose, min(guarantee.beta / ratio, _MAX_BETA))
+    # Trials that share one tilted run are not independent, so they count as one.
+    mean = math.fsum(score * n for score, n in run.scores) / sum(n for _, n in run.scores)
+    return run._replace(scores=((ratio * mean, 1),), ratio=ratio)
+
+
+def _judged(trial: Trial, guarantee: Guarantee, purpose: Purpose, beta: float) -> Run:
     if trial.losses is None:
         return Run(note=trial.note)
     run = Run(bound=trial.bound or guarantee.bound, hint=trial.hint, note=trial.note)
@@ -65,7 +78,7 @@ def judge(trial: Trial | None, guarantee: Guarantee, purpose: Purpose) -> Run:
     for loss in (each for each in outcome if each.value and each.clause in guarantee.audited):
         nearness = max(nearness, float(loss.value / loss.limit) if loss.limit else 1.0)
         if not broken:
-            verdict = _is_broken(loss, purpose, guarantee.beta)
+            verdict = _is_broken(loss, purpose, beta)
             broken, undecided = loss.clause if verdict else None, undecided or verdict is None
     return run._replace(
         scores=((float(bool(broken)), 1),),

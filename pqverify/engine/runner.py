@@ -1,15 +1,19 @@
 """The one runner: a whole audit of a guarantee, or a replay of one of its cases."""
 
 import contextlib
+import itertools
 import math
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from pqverify.engine.candidates import Candidate
 from pqverify.engine.errors import InputError
-from pqverify.engine.guarantee import Case, Guarantee
+from pqverify.engine.guarantee import Case, Guarantee, Run
 from pqverify.engine.options import DEFAULT_BUDGET
+from pqverify.engine.outcomes import Bound
+from pqverify.engine.proposals import Tilted, untilted
 from pqverify.engine.results import (
     AuditResult,
     AuditVerdict,
@@ -21,6 +25,7 @@ from pqverify.engine.results import (
 )
 from pqverify.engine.runs import InlinePool, OutOfTime, Runs, RunSetup, Task
 from pqverify.engine.search import Faults, Search
+from pqverify.engine.seeds import derive_rng
 from pqverify.engine.sequential import (
     DOUBT_LEVEL,
     Tally,
@@ -29,6 +34,8 @@ from pqverify.engine.sequential import (
     trials_to_confirm,
 )
 from pqverify.engine.shrinking import Shrinker
+from pqverify.engine.tilted_search import RARE
+from pqverify.engine.tilting import refitted
 
 # Confirmation stops at a bound barely over the limit. This many runs give one worth reading.
 _RUNS_SHOWN = 24
@@ -58,7 +65,7 @@ def require_enough_budget(guarantee: Guarantee) -> int:
 
 
 def _measurement(guarantee: Guarantee, candidate: Candidate) -> Measurement:
-    """A lower bound if it is confirmed, and otherwise an upper one."""
+    """A lower bound if it is confirmed or tilted, and otherwise an upper one."""
     evidence, bound = candidate.evidence, candidate.bound
     if candidate.level and candidate.confirmed:
         lower = evidence.lower_bound(candidate.level) - guarantee.allowance
@@ -67,24 +74,29 @@ def _measurement(guarantee: Guarantee, candidate: Candidate) -> Measurement:
             "lower_bound": bound.loss_of(lower),
         }
     else:  # Any of the candidates might have been shown, so each has only its share of the level.
-        upper = candidate.doubts.upper_bound(
-            _UPPER_BOUND_LEVEL * min(1, 2 * (candidate.share or 1))
-        )
-        bounds = {"level": _UPPER_BOUND_LEVEL, "upper_bound": bound.loss_of(upper)}
+        level = _UPPER_BOUND_LEVEL * min(1, 2 * (candidate.share or 1))
+        bounds = {"level": _UPPER_BOUND_LEVEL}
+        if candidate.is_tilted:
+            lower = max(0, evidence.lower_bound(level) - guarantee.allowance)
+            bounds["lower_bound"] = bound.loss_of(lower)
+        else:
+            bounds["upper_bound"] = bound.loss_of(candidate.doubts.upper_bound(level))
     return Measurement(
-        scenario=tuple(guarantee.described(candidate.case)),
+        scenario=guarantee.in_words(candidate.case),
         runs=evidence.trials,
-        failures=0 if bound.within else round(evidence.total),
+        failures=0 if bound.within else candidate.failures,
         mean=bound.loss_of(evidence.mean) if bound.within else None,
         limit=bound.limit,
+        weighted=bound.loss_of(evidence.mean) if candidate.is_tilted else None,
         **bounds,
     )
 
 
 def _doubt_about(candidate: Candidate, guarantee: Guarantee, calls: int) -> str:
     if (doubts := candidate.doubts).total > 2 * candidate.evidence.total:
+        count = sum(runs for score, runs in doubts.counts.items() if score)
         return (
-            f"in {doubts.total:.0f} of {doubts.trials} fresh runs its loss was over the limit, but "
+            f"in {count} of {doubts.trials} fresh runs its loss was over the limit, but "
             "by too little to rule out chance or rounding"
         )
     needed = 2 * (calls + candidate.calls_to_confirm)
@@ -100,8 +112,8 @@ def _result(runs: Runs, confirmed: Candidate | None, faults: Faults, **more: Any
         Misbehaviour(
             **fault._asdict(),
             runs=faults.counts[kind],
-            scenario=tuple(guarantee.described(case)),
-            input=guarantee.saved(case),
+            scenario=guarantee.in_words(case),
+            input=guarantee.dumped(case),
         )
         for kind, (case, fault) in faults.examples.items()
     )
@@ -111,8 +123,8 @@ def _result(runs: Runs, confirmed: Candidate | None, faults: Faults, **more: Any
             AuditVerdict.VIOLATED,
             confirmed.clauses.most_common()[0][0],
         )
-        more["failure"] = guarantee.failure(more["clause"], confirmed.case)
-        more["counterexample"] = guarantee.saved(confirmed.case)
+        more["failure"] = guarantee.failure(more["clause"], untilted(confirmed.case))
+        more["counterexample"] = guarantee.dumped(confirmed.case)
         more["finding"] = _measurement(guarantee, confirmed)
     return AuditResult(
         seed=guarantee.options["seed"],
@@ -189,25 +201,27 @@ class _Audit:
     def _confirm_shrunk(self, original: Candidate) -> None:
         """On the case as it will be saved, so that a replay meets exactly what was confirmed."""
         guarantee, shrunk = self._guarantee, None
-        case = guarantee.loaded(guarantee.saved(self._shrinker.smallest))
+        case = guarantee.loaded(guarantee.dumped(self._shrinker.smallest))
         most = min(self._shrinker.left - 1, 6 * original.calls + 10 * _RUNS_SHOWN)
+        shown = min(most, max(_RUNS_SHOWN, 2 * original.calls * original.is_tilted))
         task = Task("shrunk", case, "confirm", original.share)
-        for run in self._shrinker.counted(task, most, likely=_RUNS_SHOWN):
+        for run in self._shrinker.counted(task, most, likely=shown):
             # A case may have a bound of its own, which its first sound run shows.
             if bound := run.bound or guarantee.bound or (shrunk and shrunk.bound):
                 shrunk = shrunk or Candidate(case, bound, guarantee)
                 shrunk.level = self._options["alpha"] * guarantee.alpha_share / 2
                 shrunk.record(run, as_evidence=True)
-                if shrunk.confirmed and shrunk.evidence.trials >= min(_RUNS_SHOWN, most):
+                if shrunk.confirmed and shrunk.evidence.trials >= shown:
                     self._shrunk = shrunk
                     return
 
     def _find_exhibit(self, confirmed: Candidate) -> None:
-        case = self._guarantee.loaded(self._guarantee.saved(confirmed.case))
+        case = self._guarantee.loaded(self._guarantee.dumped(confirmed.case))
         for run in self._shrinker.counted(Task("exhibit", case, "exhibit"), _EXHIBIT_TRIES):
             if run.clause:
                 self._exhibit = run.hint
-                confirmed.case = self._guarantee.with_exhibit(case, run.hint)
+                shown = self._guarantee.with_exhibit(untilted(case), run.hint)
+                confirmed.case = Tilted(shown, case.events) if isinstance(case, Tilted) else shown
                 return
 
     def _unchecked(self) -> tuple[str, ...]:
@@ -218,7 +232,25 @@ class _Audit:
             for name, failure in guarantee.clauses.items()
             if name not in guarantee.audited
         ]
-        return (*clauses, *sorted(self._search.notes), *guarantee.unchecked(losses))
+        notes = [*sorted(self._search.notes), *self._out_of_reach()]
+        return (*clauses, *notes, *guarantee.unchecked(losses))
+
+    def _out_of_reach(self) -> list[str]:
+        search, bound = self._search, self._guarantee.bound
+        if search.confirmed:
+            return []
+        if search.tilted and search.tilted.examined:
+            return [
+                "Rare bad luck in the learner's own coins, or in a pattern of rows other than how "
+                "many fall on some atoms. Unlucky counts were made common on "
+                f"{search.tilted.examined} cases."
+            ]
+        if bound and 0 < bound.allowed < RARE:
+            return [
+                f"Failures nearly as rare as {bound.limit:g}. No sample was tilted, so only a far "
+                "higher rate could have been found."
+            ]
+        return []
 
     def _without_violation(self) -> dict[str, Any]:
         search, guarantee = self._search, self._guarantee
@@ -245,7 +277,7 @@ class _Audit:
             return f"time ran out after {calls} of its {budget:,} calls"
         if self._ending == "budget" and not calls and self._guarantee.bound:
             raise InputError("no case that the auditor can build meets the assumptions")
-        return self._guarantee.doubt(search.bounds)
+        return self._guarantee.doubt(search.bounds_as_tested())
 
 
 def run_audit(runs: Runs) -> AuditResult:
@@ -264,65 +296,98 @@ def audit_in_process(
     return result
 
 
+class _Replay:
+    def __init__(self, runs: Runs, case: Case) -> None:
+        self._runs, self._guarantee, self._options = runs, runs.guarantee, runs.guarantee.options
+        self._case, self._faults, self._calls = case, Faults(), Counter[str]()
+        self._candidates: list[Candidate] = []
+
+    def run(self, fault_seed: str | None) -> AuditResult:
+        try:
+            first = self._searched(Task("first", self._case, "search", seed=fault_seed))
+            if (bound := first.bound or self._guarantee.bound) is None:
+                skipped = None if first.fault else "the saved case no longer meets the premises"
+                return self._result("faults", inconclusive=skipped)
+            # A saved proposal, a new one and plain runs each get a third of alpha.
+            share = 1 / 3 if isinstance(self._case, Tilted) else 1
+            for case in self._cases(first):
+                if (ending := self._test(case, bound, share)) in ("violation", "faults"):
+                    break
+        except KeyboardInterrupt:
+            return self._result("interrupted")
+        last = self._candidates[-1]
+        if last.confirmed:
+            return self._result(ending, last, scenarios=1)
+        worst = None if last.is_tilted else _measurement(self._guarantee, last)
+        return self._result(ending, scenarios=1, inconclusive=self._doubt(ending), worst=worst)
+
+    def _cases(self, first: Run) -> Iterator[Case]:
+        """Plain runs come last, since they alone can show that the promise is kept."""
+        case, names = self._case, itertools.count()
+
+        def run(cases: Sequence[Tilted]) -> list[Run]:
+            return [self._searched(Task(f"search/{next(names)}", c, "search")) for c in cases]
+
+        if isinstance(case, Tilted):
+            # A proposal tilts nothing at another sample size, and every ratio is then 1.
+            if not math.isclose(first.ratio or 0, 1, rel_tol=1e-6):
+                yield case
+            rng = derive_rng(self._options["seed"], "replay")
+            fit = refitted(run, case.case, self._guarantee.allowance, rng, case.events)
+            if fit.calls < math.inf:
+                yield fit.case
+        yield untilted(case)
+
+    def _searched(self, task: Task) -> Run:
+        self._faults.record(task.case, run := self._runs.result(task))
+        self._calls["search"] += 1
+        return run
+
+    def _test(self, case: Case, bound: Bound, share: float) -> Ending:
+        """For a tilted case, "cleared" speaks only of the samples that its proposal draws."""
+        options, top = self._options, case.max_ratio if isinstance(case, Tilted) else 1
+        candidate, margin = Candidate(case, bound, self._guarantee), Tally(1 - bound.allowed / top)
+        candidate.level = options["alpha"] * self._guarantee.alpha_share * share
+        name = "replay" + f"/tilted{len(self._candidates)}" * candidate.is_tilted
+        self._candidates.append(candidate)
+        if candidate.is_tilted and top <= bound.allowed:
+            return "cleared"
+        for run in self._runs.repeated(Task(name, case, "confirm"), options["max_budget"]):
+            candidate.record(run, as_evidence=True)
+            self._faults.record(case, run)
+            self._calls["confirm"] += 1
+            scores = mirrored((min(1, score / top), count) for score, count in run.scores)
+            margin.add(() if run.fault else ((0.0, 1),) if run.undecided else scores)
+            if candidate.confirmed:
+                return "violation"
+            if self._faults.too_many:
+                return "faults"
+            if margin.refutes(DOUBT_LEVEL):
+                return "cleared"
+            spare = options["max_budget"] - candidate.calls
+            nearest = min(candidate.calls_to_confirm, margin.trials_to_refute(DOUBT_LEVEL))
+            if candidate.calls >= options["budget"] and nearest > 2 * spare:
+                break
+        return "budget"
+
+    def _doubt(self, ending: Ending) -> str | None:
+        for each in self._candidates:
+            if each.doubts.mean > each.bound.allowed * (1 + _ROUNDING):
+                return _doubt_about(each, self._guarantee, each.calls)
+        if ending == "budget" and min(each.calls, each.doubts.trials) < DEFAULT_BUDGET:
+            return f"{each.doubts.trials} runs are too few to show that it is fixed"
+        return None
+
+    def _result(
+        self, ending: Ending, confirmed: Candidate | None = None, **more: Any
+    ) -> AuditResult:
+        more |= {"learner_calls": LearnerCalls(**self._calls), "ending": ending, "replayed": True}
+        return _result(self._runs, confirmed, self._faults, **more)
+
+
 def run_replay(runs: Runs, case: Case, fault_seed: str | None) -> AuditResult:
     """Run one case on fresh seeds, until it is confirmed or shown to be within its bound.
 
     A saved fault is first tried with its own seed, since fresh ones might never meet it.
     """
-    guarantee, faults, options = runs.guarantee, Faults(), runs.guarantee.options
-    ending: Ending = "budget"
-    try:
-        first = runs.result(Task("first", case, "search", seed=fault_seed))
-        faults.record(case, first)
-        bound = first.bound or guarantee.bound
-        if bound is None:
-            skipped = None if first.fault else "the saved case no longer meets the premises"
-            calls = LearnerCalls(search=1)
-            return _result(
-                runs,
-                None,
-                faults,
-                learner_calls=calls,
-                ending="faults",
-                replayed=True,
-                inconclusive=skipped,
-            )
-        candidate, margin = Candidate(case, bound, guarantee), Tally(1 - bound.allowed)
-        candidate.level = options["alpha"] * guarantee.alpha_share
-        for run in runs.repeated(Task("replay", case, "confirm"), options["max_budget"]):
-            candidate.record(run, as_evidence=True)
-            faults.record(case, run)
-            margin.add(() if run.fault else ((0.0, 1),) if run.undecided else mirrored(run.scores))
-            if candidate.confirmed or faults.too_many or margin.refutes(DOUBT_LEVEL):
-                ending = (
-                    "violation"
-                    if candidate.confirmed
-                    else "faults"
-                    if faults.too_many
-                    else "cleared"
-                )
-                break
-            spare = options["max_budget"] - candidate.calls
-            nearest = min(candidate.calls_to_confirm, margin.trials_to_refute(DOUBT_LEVEL))
-            if candidate.calls >= options["budget"] and nearest > 2 * spare:
-                break
-    except KeyboardInterrupt:
-        return _result(
-            runs, None, faults, learner_calls=LearnerCalls(), ending="interrupted", replayed=True
-        )
-    doubt = None
-    if not candidate.confirmed and candidate.doubts.mean > bound.allowed * (1 + _ROUNDING):
-        doubt = _doubt_about(candidate, guarantee, candidate.calls)
-    elif ending == "budget" and min(candidate.calls, candidate.doubts.trials) < DEFAULT_BUDGET:
-        doubt = f"{candidate.doubts.trials} runs are too few to show that it is fixed"
-    return _result(
-        runs,
-        candidate if candidate.confirmed else None,
-        faults,
-        learner_calls=LearnerCalls(search=1, confirm=candidate.calls),
-        ending=ending,
-        replayed=True,
-        scenarios=1,
-        inconclusive=doubt,
-        worst=None if candidate.confirmed else _measurement(guarantee, candidate),
-    )
+    return _Replay(runs, case).run(fault_seed)

@@ -14,6 +14,7 @@ from pqverify.engine import guard
 from pqverify.engine.guarantee import Case, Guarantee, Purpose, Request, Run
 from pqverify.engine.guard import Fault
 from pqverify.engine.losses import judge
+from pqverify.engine.proposals import Draws, Tilted, untilted
 from pqverify.engine.seeds import derive_seed, reseed
 from pqverify.engine.witnesses import without_local_paths
 
@@ -96,11 +97,17 @@ class RunSetup:
             random.seed(seed >> 64)
             for stream, rng in enumerate(generators):
                 reseed(rng, seed, stream)
+            events = task.case.events if isinstance(task.case, Tilted) else None
+            draws = Draws(events or (), generators[0])
+            request = Request(*generators, task.purpose, task.share, draws)
             try:
-                measured = trial(task.case, Request(*generators, task.purpose, task.share))
-                return judge(measured, guarantee, task.purpose)
+                measured = trial(untilted(task.case), request)
+                run = judge(measured, guarantee, task.purpose, draws.close())
             except guard.Misbehaved as error:
                 return Run(fault=guarantee.redacted(error.fault))
+            if events == () and task.purpose == "search":
+                return run._replace(samples=draws.samples())
+            return run._replace(atoms=draws.atoms)
 
         return work
 

@@ -4,6 +4,7 @@ Candidates are admitted to confirmation in turn, and the k-th is tested at alpha
 made after its admission. The test is anytime-valid, so it may be paused and resumed freely.
 """
 
+import contextlib
 import itertools
 import math
 from collections import Counter
@@ -11,13 +12,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from pqverify.engine.candidates import Candidate, Prospect, Ranking
+from pqverify.engine.drawing import StopSearch
 from pqverify.engine.guarantee import Case, Run
 from pqverify.engine.guard import Fault
 from pqverify.engine.outcomes import Bound
+from pqverify.engine.proposals import Tilted, untilted
 from pqverify.engine.runs import Runs, Task
 from pqverify.engine.search_queue import SearchQueue
 from pqverify.engine.seeds import derive_seed
 from pqverify.engine.sequential import DOUBT_LEVEL, Tally, candidate_share
+from pqverify.engine.tilted_search import RARE, TiltedSearch
 
 # The constants below trade calls on gross faults against calls on slight ones, and were set by
 # `benchmarks.auditor`. Each admission makes later confirmations dearer, so after the first few a
@@ -35,6 +39,9 @@ _FIRST_CASE_RUNS = 4
 _CONTENDERS = 16
 _FORESIGHT_LAG = 12
 _MAX_SKIPPED = 500
+# Gross faults are found in the first few calls, so tilting waits for this many.
+_HEAD_START, _RARE_HEAD_START = 128, 16
+_MAX_TILTED_ATOMS = 512
 
 # What one fault costs in runs: a hang takes the whole time limit, and a crash a new process.
 _FAULT_COSTS = {"timeout": 100, "memory": 60, "crash": 24}
@@ -59,7 +66,11 @@ class Faults:
             self._unbroken_cost = -math.inf if run.scores else self._unbroken_cost
             return
         self.counts[run.fault.kind] += 1
-        self.examples.setdefault(run.fault.kind, (case, run.fault))
+        case = case if isinstance(case, Tilted) and case.events else untilted(case)
+        # An input that needs no bad luck is the better example.
+        known = self.examples.setdefault(run.fault.kind, (case, run.fault))[0]
+        if isinstance(known, Tilted) and not isinstance(case, Tilted):
+            self.examples[run.fault.kind] = (case, run.fault)
         self._lost += _FAULT_COSTS.get(run.fault.kind, 0)
         self._unbroken_cost += max(_MIN_FAULT_COST, cost_of(run))
 
@@ -72,19 +83,22 @@ class Search:
     """`explore`, `compare` and `measure_worst` are its phases. Each ends once one is `confirmed`.
 
     `pooled` holds the evidence of all the candidates together, each score over its own bound.
+    `tiltable` has the cases that tilting could examine, each with how near it came to failing.
     """
 
     def __init__(self, runs: Runs, min_budget: int) -> None:
         self._runs, self._guarantee, self._min_budget = runs, runs.guarantee, min_budget
         self._options = self._guarantee.options
         own_cases = self._guarantee.cases(self._options["seed"])
-        first_cases = [*self._guarantee.first_cases] * _FIRST_CASE_RUNS
+        first_cases = [*map(untilted, self._guarantee.first_cases)] * _FIRST_CASE_RUNS
         self._queue = SearchQueue(itertools.chain(first_cases, own_cases))
         self._ranking, self._names = Ranking(), itertools.count()
         self._favourite: Prospect | None = None
         self._sprinter: Candidate | None = None
-        self._admitted = self._explored = 0
-        self._credit = 0.0
+        self._admitted = self._explored = self._skipped = 0
+        self._least_allowed = math.inf
+        self._drew: set[Case] = set()
+        self._credit, self._is_comparing = 0.0, True
         self._runs_by_case: Counter[Case] = Counter()
         self._undecided: Counter[Case] = Counter()
         self.calls: Counter[str] = Counter()
@@ -97,13 +111,42 @@ class Search:
         self.nearest: tuple[float, Case] | None = None
         self.confirmed: Candidate | None = None
         self.worst: Candidate | None = None
+        self.tiltable: dict[Case, float] = {}
+        self.tilted: TiltedSearch | None = None
 
     @property
-    def _left(self) -> int:
+    def left(self) -> int:
         return int(self._options["budget"] - self.calls.total())
 
     @property
-    def _settled(self) -> bool:
+    def spare(self) -> int:
+        return int(self._options["max_budget"] - self.calls.total())
+
+    @property
+    def last_calls(self) -> int:
+        """Those that are kept for measuring the worst case."""
+        budget: int = self._options["budget"]
+        return min(budget // 20, budget - self._min_budget)
+
+    @property
+    def is_sprinting(self) -> bool:
+        return self._sprinter is not None
+
+    @property
+    def _reserve(self) -> int:
+        """A twentieth of the budget, or a third if some candidates are worth comparing."""
+        budget: int = self._options["budget"]
+        third = min(budget // 3, budget - self._min_budget)
+        if self.left <= third and not any(each.excess > 1 for each in self._leaders()):
+            self._is_comparing = False
+        return third if self._is_comparing else self.last_calls
+
+    @property
+    def may_explore(self) -> bool:
+        return not self.is_settled and self.left > self._reserve * (not self._sprinter)
+
+    @property
+    def is_settled(self) -> bool:
         return self.confirmed is not None or self.faults.too_many
 
     @property
@@ -116,71 +159,91 @@ class Search:
         alpha: float = self._options["alpha"] * self._guarantee.alpha_share
         return alpha * candidate_share(self._admitted + 1)
 
+    def bounds_as_tested(self) -> dict[Case, Bound | None]:
+        """Each case's bound. Those among which tilting chose are marked as `Tilted`."""
+        drew = self._drew if self.tilted and self.tilted.examined else ()
+        return {Tilted(case) if case in drew else case: each for case, each in self.bounds.items()}
+
     def _leaders(self) -> list[Candidate]:
         """Those that seem over their bound, or have not been run again, the worst first."""
-        leaders = (each for each in self.candidates.values() if each.excess >= 0)
+        leaders = (c for c in self.candidates.values() if c.excess >= 0 and not c.is_tilted)
         return sorted(leaders, key=lambda each: -each.excess)
 
     def explore(self) -> None:
-        """Leaves a twentieth of the budget, or a third if some candidates are worth comparing."""
-        budget = self._options["budget"]
-        self._explore_until(min(budget // 3, budget - self._min_budget))
-        if not any(each.excess > 1 for each in self.candidates.values()):
-            self._explore_until(min(budget // 20, budget - self._min_budget))
+        """Try plain cases and, once one of them has drawn a finite sample, tilted ones in turn."""
+        carried = [each for each in self._guarantee.first_cases if isinstance(each, Tilted)]
+        while (
+            not (carried and self._least_allowed < math.inf)
+            and not self._is_time_to_tilt
+            and self.step()
+        ):
+            pass
+        if self.may_explore and self._least_allowed < math.inf:
+            self.tilted = TiltedSearch(self, self._runs, self._least_allowed)
+            with contextlib.suppress(StopSearch):
+                for case in carried:
+                    self.tilted.examine_given(case)
+                self._guarantee.search_tilted(self.tilted)
+        while self.step():
+            pass
+        if self.tilted:
+            self.tilted.finish()
 
-    def _explore_until(self, reserve: int) -> None:
-        skipped = 0
-        while not self._settled and self._left > reserve * (not self._sprinter):
-            if skipped > _MAX_SKIPPED or (task := self._queue.pop()) is None:
-                return
-            run = self._runs.result(task, lambda: self._likely_next(self._left - reserve - 1))
-            skipped = 0 if run.scores else skipped + 1
-            self._take(task, run)
+    @property
+    def _is_time_to_tilt(self) -> bool:
+        head_start = _RARE_HEAD_START if self._least_allowed < RARE else _HEAD_START
+        return self._least_allowed < math.inf and self.calls.total() >= head_start
+
+    def step(self) -> bool:
+        """Make the next run of the plain search, unless that is over."""
+        if not self.may_explore or self._skipped > _MAX_SKIPPED or not (task := self._queue.pop()):
+            return False
+        run = self._runs.result(task, lambda: self._likely_next(self.left - self._reserve - 1))
+        self._skipped = 0 if run.scores else self._skipped + 1
+        self._take(task, run)
+        return True
 
     def compare(self) -> None:
         """Successive halving: run the leading candidates alike, and keep the worse half."""
         leaders, calls = (
             self._leaders()[:_CONTENDERS],
-            (self._left - self._options["budget"] // 20) // 2,
+            (self.left - self._options["budget"] // 20) // 2,
         )
         rounds = math.ceil(math.log2(len(leaders) or 1))
         while len(leaders) > 1 and (each_gets := calls // rounds // len(leaders)) >= 1:
             for candidate in leaders:
-                self._repeat(candidate, each_gets)
+                self.repeat(candidate, each_gets)
             leaders = sorted(leaders, key=lambda each: -each.excess)[: (len(leaders) + 1) // 2]
             self.worst = leaders[0]
 
     def measure_worst(self) -> None:
         """Spend the last calls on the worst case, and go past the budget while it is winning."""
-        if self._settled or self.nearest is None:
+        if self.is_settled or self.nearest is None:
             return
         if self._undecided:
-            unsure = self._admit(self._candidate(self._undecided.most_common(1)[0][0]))
-            self._repeat(
-                unsure, self._left // 2, lambda: unsure.doubts.mean > 0.5 or not unsure.calls
+            unsure = self.admit(self.candidate(self._undecided.most_common(1)[0][0]))
+            self.repeat(
+                unsure, self.left // 2, lambda: unsure.doubts.mean > 0.5 or not unsure.calls
             )
         leaders = self._leaders()
         worst = self.worst if self.worst in leaders else next(iter(leaders), None)
-        planned = self._left if worst else min(self._left, self._options["budget"] // 20 + 1)
-        self.worst = worst = self._admit(worst or self._candidate(self.nearest[1]))
-        self._repeat(worst, planned)
-
-        def spare() -> int:
-            return int(self._options["max_budget"] - self.calls.total())
+        planned = self.left if worst else min(self.left, self._options["budget"] // 20 + 1)
+        self.worst = worst = self.admit(worst or self.candidate(self.nearest[1]))
+        self.repeat(worst, planned)
 
         def is_winning(each: Candidate) -> bool:
-            return each.calls_to_confirm <= 2 * spare() or self.pooled.refutes(DOUBT_LEVEL)
+            return each.calls_to_confirm <= 2 * self.spare or self.pooled.refutes(DOUBT_LEVEL)
 
         for each in [worst, *(c for c in self.candidates.values() if c.evidence.refutes(0.01))]:
-            self._repeat(each, spare(), lambda each=each: is_winning(each))  # type: ignore[misc]
+            self.repeat(each, self.spare, lambda each=each: is_winning(each))  # type: ignore[misc]
 
-    def _repeat(
+    def repeat(
         self, candidate: Candidate, most: int, wanted: Callable[[], bool] | None = None
     ) -> None:
         task = self._rerun(candidate)
         runs = self._runs.repeated(task, most, likely=1 if wanted else most)
-        while not self._settled and (not wanted or wanted()) and (run := next(runs, None)):
-            self._count(task, run)
+        while not self.is_settled and (not wanted or wanted()) and (run := next(runs, None)):
+            self.count(task, run)
 
     def _likely_next(self, count: int) -> Iterator[Task]:
         """While refined cases hardly wait, they are started as soon as they can be foreseen."""
@@ -198,45 +261,60 @@ class Search:
         for position, (wait, case) in enumerate(refined):
             yield wait, Task(f"{task.name}.{position}", case, "search")
 
-    def _candidate(self, case: Case) -> Candidate:
+    def candidate(self, case: Case, bound: Bound | None = None) -> Candidate:
         if case not in self.candidates:
-            bound = self.bounds[case]
+            bound = bound or self.bounds[case]
             assert bound is not None
             self.candidates[case] = Candidate(case, bound, self._guarantee)
         return self.candidates[case]
 
-    def _count(self, task: Task, run: Run) -> None:
-        self.bounds[task.case] = self.bounds.get(task.case) or run.bound
+    def count(self, task: Task, run: Run) -> None:
+        is_tilted = isinstance(task.case, Tilted)
+        if not is_tilted:
+            self._count_plain(task.case, run)
         if not run.scores:
             return
-        self.calls[task.purpose] += 1
-        self.tried[self._guarantee.adversary(task.case)] += 1
-        self._runs_by_case[task.case] += 1
+        self.calls["confirm" if task.purpose == "confirm" else "search"] += 1
+        self.tried["unlucky samples" if is_tilted else self._guarantee.adversary(task.case)] += 1
         self.faults.record(task.case, run)
         if run.note:
             self.notes.add(run.note)
-        if run.undecided:
-            self._undecided[task.case] += 1
-        for clause, loss in (run.losses or {}).items():
-            self.losses[clause] = max(loss, self.losses.get(clause, loss))
-        if run.bound and (self.nearest is None or run.nearness > self.nearest[0]):
-            self.nearest = (run.nearness, task.case)
         if candidate := self.candidates.get(task.case):
             candidate.record(run, as_evidence=task.purpose == "confirm")
             self.confirmed = candidate if candidate.confirmed else None
             if task.purpose == "confirm" and candidate.allowed:
                 self.pooled.add((score / candidate.allowed, n) for score, n in run.scores)
 
+    def _count_plain(self, case: Case, run: Run) -> None:
+        self.bounds[case] = self.bounds.get(case) or run.bound
+        if not run.scores:
+            return
+        self._runs_by_case[case] += 1
+        if run.undecided:
+            self._undecided[case] += 1
+        for clause, loss in (run.losses or {}).items():
+            self.losses[clause] = max(loss, self.losses.get(clause, loss))
+        if not (bound := run.bound):
+            return
+        if self.nearest is None or run.nearness > self.nearest[0]:
+            self.nearest = (run.nearness, case)
+        # Rare samples add little to a mean, unless its limit is tiny.
+        if run.atoms and 0 < bound.allowed < (RARE if bound.within else 1):
+            self._least_allowed = min(self._least_allowed, bound.allowed)
+            if run.atoms <= _MAX_TILTED_ATOMS and (run.clause or self._runs_by_case[case] == 1):
+                self._drew.add(case)
+                self.tiltable[case] = min(run.nearness, 1) + bool(run.clause)
+
     def _take(self, task: Task, run: Run) -> None:
         record = self.nearest[0] if self.nearest else 0
-        self._count(task, run)
+        self.count(task, run)
         if not run.scores:
             return
         if is_new := bool(run.clause and task.case not in self.candidates):
-            self._candidate(task.case).scores_of(run)
+            self.candidate(task.case).scores_of(run)
         if candidate := self.candidates.get(task.case):
             self._ranking.update(candidate)
-            self._favourite = self._ranking.best(self._next_level, self._left)
+            self._favourite = self._ranking.best(self._next_level, self.left)
         elif run.nearness > _NEAR_MISS and self._runs_by_case[task.case] < _NEAR_MISS_RUNS:
             self._queue.add(task._replace(name=f"{task.name}.again"), _NEAR_MISS_WAIT + self._lag)
         if is_new or self._runs_by_case[task.case] == 1:
@@ -246,7 +324,7 @@ class Search:
             self._climb_from(task)
         explored = task.name.startswith("search")
         self._explored += explored
-        if self._favourite and not self._settled:
+        if self._favourite and not self.is_settled:
             self._back(self._favourite, explored)
 
     def _climb_from(self, task: Task) -> None:
@@ -278,7 +356,7 @@ class Search:
         likely = candidate.excess > 0 and prospect.likely
         if candidate.level is None and (self._admitted < _FREE_ADMISSIONS or likely):
             self._queue.urgent.clear()  # Those were planned as mere search.
-            self._admit(candidate)
+            self.admit(candidate)
         return self._rerun(candidate)
 
     def _rerun(self, candidate: Candidate) -> Task:
@@ -287,7 +365,7 @@ class Search:
             name, candidate.case, "confirm" if candidate.level else "search", candidate.share
         )
 
-    def _admit(self, candidate: Candidate) -> Candidate:
+    def admit(self, candidate: Candidate) -> Candidate:
         if candidate.level is None:
             candidate.level, candidate.share = self._next_level, candidate_share(self._admitted + 1)
             self._admitted += 1

@@ -52,10 +52,12 @@ def _mixed(log_gains: Floats) -> float:
 def _refuted_below(counts: Mapping[float, int], level: float) -> float:
     """Wealth falls as the bound rises, so the bounds that are refuted are an interval from 0."""
 
-    def stands(step: int) -> bool:
-        return _mixed(_log_gains(counts, step / _BOUND_STEPS)) < -math.log(level)
+    unit = max(counts) / _BOUND_STEPS
 
-    return bisect.bisect_left(range(1, _BOUND_STEPS), True, key=stands) / _BOUND_STEPS
+    def stands(step: int) -> bool:
+        return _mixed(_log_gains(counts, step * unit)) < -math.log(level)
+
+    return bisect.bisect_left(range(1, _BOUND_STEPS), True, key=stands) * unit
 
 
 class Tally:

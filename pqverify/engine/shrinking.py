@@ -3,17 +3,22 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from pqverify.engine.candidates import Candidate
 from pqverify.engine.drawing import StopSearch
 from pqverify.engine.guarantee import Case, Run
+from pqverify.engine.proposals import Tilted
 from pqverify.engine.runs import Runs, Task
 from pqverify.engine.search import Faults, cost_of
+from pqverify.engine.seeds import derive_rng
+from pqverify.engine.tilting import refitted
 
 # The log odds at which a simpler case is taken to fail as often as the original, or far less often.
 _ACCEPT, _REJECT = 4.5, -1.9
+# A simpler tilted case may take this many times the original's calls to confirm, or this many.
+_SLOWER, _FEW_CALLS = 1.3, 24
 
 
 class Shrinker:
@@ -68,6 +73,10 @@ class Shrinker:
 
     def shrink_violation(self, original: Candidate, cap: int) -> None:
         """Leaves in `smallest` a case that seems to fail about as often as the original."""
+        self.clause = original.clauses.most_common(1)[0][0]
+        if original.is_tilted:
+            self._shrink_tilted(original, cap)
+            return
         mean, allowed = original.evidence.mean, original.allowed
         excess = (max(0.9 * mean, (allowed + mean) / 2) - allowed) / (1 - allowed)
 
@@ -85,12 +94,35 @@ class Shrinker:
             odds = itertools.accumulate(log_odds(self._searched(case, self._cap)))
             return next((each for each in odds if not _REJECT < each < _ACCEPT), 0) > 0
 
-        self.clause, self._still_fails = original.clauses.most_common(1)[0][0], still_fails
+        self._still_fails = still_fails
         self._shrink(original.case, cap)
+
+    def _shrink_tilted(self, original: Candidate, cap: int) -> None:
+        """Each simpler case needs a proposal of its own, since its atoms are others."""
+        guarantee, rng, simplest = self._runs.guarantee, derive_rng("shrink"), [original.case]
+
+        def run(cases: Sequence[Tilted]) -> list[Run]:
+            runs = [each for case in cases for each in self._searched(case, 1)]
+            if len(runs) < len(cases):
+                raise StopSearch
+            return runs
+
+        def still_fails(case: Case) -> bool:
+            saved = guarantee.loaded(guarantee.saved(case))
+            fit = refitted(run, saved, guarantee.allowance, rng, simplest[-1].events)
+            if is_quick := fit.calls <= max(_SLOWER * original.calls, _FEW_CALLS):
+                simplest.append(fit.case)
+            return is_quick
+
+        self._still_fails = still_fails
+        self._shrink(original.case.case, cap)
+        self.smallest = simplest[-1]
 
     def shrink_fault(self, kind: str, cap: int) -> None:
         """Replaces the example of this kind of fault with a smaller one, and the seed for it."""
         examples, guarantee = self._faults.examples, self._runs.guarantee
+        if isinstance(examples[kind][0], Tilted):  # Its proposal is for these very atoms.
+            return
 
         def still_fails(case: Case) -> bool:
             for seed in (examples[kind][1].seed, None):

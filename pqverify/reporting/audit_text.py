@@ -35,10 +35,11 @@ def measured(measurement: Measurement) -> str:
     context = decimal.Context(4, decimal.ROUND_CEILING if lower is None else decimal.ROUND_FLOOR)
     bound = float(context.create_decimal(repr(lower if upper is None else upper)))
     subject = "its failure rate" if measurement.mean is None else "its expected loss"
+    promised = f" At most {measurement.limit:g} was promised." if measurement.limit else ""
     return (
         f"{measurement.count.capitalize()}, so {subject} is "
         f"{'at most' if lower is None else 'at least'} {bound:g} "
-        f"(at level {measurement.level:.2g})."
+        f"(at level {measurement.level:.2g}).{promised * (measurement.weighted is not None)}"
     )
 
 

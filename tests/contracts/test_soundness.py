@@ -44,7 +44,7 @@ def test_a_learner_that_fails_at_exactly_delta_is_seldom_accused(audit_here, cra
 
 
 def test_reusing_search_runs_as_evidence_would_break_the_level(audit_here, monkeypatch):
-    admit = Search._admit
+    admit = Search.admit
 
     def admit_with_its_past(search, candidate):
         if candidate.level is None:
@@ -52,7 +52,7 @@ def test_reusing_search_runs_as_evidence_would_break_the_level(audit_here, monke
         search.confirmed = candidate if admit(search, candidate).confirmed else None
         return candidate
 
-    monkeypatch.setattr(Search, "_admit", admit_with_its_past)
+    monkeypatch.setattr(Search, "admit", admit_with_its_past)
     assert accusations(audit_here, failing_at_delta(0)) > ALPHA * AUDITS
 
 

@@ -36,6 +36,7 @@ from pqverify.engine.errors import InputError, look_up, require_count
 from pqverify.engine.guarantee import Request, Run, Trial, TrialFunction
 from pqverify.engine.loading import Subject
 from pqverify.engine.options import required
+from pqverify.engine.proposals import listed
 from pqverify.engine.seeds import derive_seed
 from pqverify.engine.shrinking import Shrinker
 
@@ -146,6 +147,9 @@ class FamilyGuarantee(LearnerGuarantee):
 
     def described(self, case: FamilyCase) -> list[str]:
         return case_in_words(case, self._family(case), self._supervised)
+
+    def atoms_in_words(self, case: FamilyCase, sample: str, atoms: tuple[int, ...]) -> str:
+        return f"point {listed(map(str, atoms))}"
 
     def _family(self, case: FamilyCase) -> Family:
         family = case.drawn or self._fixed
