@@ -51,7 +51,7 @@ class TiltedShiftGuarantee(ShiftGuarantee):
 
     @property
     def _builds_scenarios(self) -> bool:
-        return self.strategy is None and not self.setting.marginal
+        return self.strategy is None and not (self.setting.marginal or self.is_expected)
 
     @property
     def tilted_share(self) -> float:
