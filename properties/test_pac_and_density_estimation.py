@@ -2,6 +2,16 @@
 
 from pqverify.testing import claim_tests
 
+# Section 2: the toolkit against the definitions
+test_definitions = claim_tests(
+    "class-distances",
+    "growth-and-dimension",
+    "least-cover",
+    "best-fit",
+    "lazy-samples",
+    "reduction-budgets",
+)
+
 # Section 3: intermediate estimators give PAC learners, but not conversely
 test_intermediate_estimation = claim_tests(
     "ide-gives-net",
@@ -10,6 +20,7 @@ test_intermediate_estimation = claim_tests(
     "cube-distances-decode",
     "ide-gives-confident",
     "noisy-majority-optimal",
+    "confident-success-routes",
     "cube-ide-lower-bound",
     "cube-union-learns",
     "cube-union-sample-size",
@@ -38,6 +49,7 @@ test_uniform_estimation = claim_tests(
     "ue-gives-covering-map",
     "de-implies-ue",
     "ue-implies-de",
+    "ue-implies-pac",
     "learnable-is-coverable",
     "empirical-is-de",
     "de-implies-pac",

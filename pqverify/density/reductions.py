@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,11 @@ from pqverify.density.metric import distances, empirical_errors, true_errors
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng, as_bits, as_finite
 
 
+def net_radius(epsilon: Any) -> Any:
+    """Hypotheses that seem farther apart than this cannot share a centre of an epsilon/8-cover."""
+    return 3 * epsilon / 8
+
+
 def candidates(
     family: Family, estimates: Floats, declared: Mask, epsilon: float, *, fitted: bool = False
 ) -> Integers:
@@ -35,7 +41,7 @@ def candidates(
     With `fitted` they are a net under the nearest distribution of the family, as in the paper.
     """
     if not fitted:
-        return net(estimates, 3 * epsilon / 8, declared)
+        return net(estimates, net_radius(epsilon), declared)
     nearest = fit(family, estimates, declared).distribution
     return net(distances(family.hypotheses, nearest), epsilon / 4, declared)
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import bdtr
+from scipy.special import bdtr, bdtrc
 
 from pqverify.engine.arrays import Classifier, Rng, Selector, as_rows, as_signs, usual_float_errors
 from pqverify.engine.errors import InputError, look_up, require_count, require_probability
@@ -77,6 +77,7 @@ def learn_halfspace(
     margin_learner: str = "bisection",
     precision: str = "float64",
     thorough: bool = False,
+    fallback: bool = True,
     max_queries: int = 50_000_000,
 ) -> LearnedHalfspace:
     """Learn the halfspace w.x >= theta, and select only the points whose label is certain.
@@ -104,6 +105,9 @@ def learn_halfspace(
     thorough
         Find every weight to the last bit and leave no training row, even if `epsilon` allows it.
         Then hardly any point of any test distribution is rejected.
+    fallback
+        Whether our own two stages label what the rounds of Algorithm 5 leave. Without them, points
+        whose lift (x, 1) has a margin below about 1e-6 may be rejected, and ties with them.
     max_queries
         The most rows to put to the oracle.
 
@@ -132,6 +136,8 @@ def learn_halfspace(
     require_count("max_queries", max_queries)
     if not callable(query):
         raise InputError(f"query must be a function of rows, not a {type(query).__name__}")
+    if thorough and not fallback:
+        raise InputError("`thorough` needs the stages that `fallback` turns off")
     rows = as_rows("X", X, finite=True)
     learner = look_up("margin learner", margin_learner, MARGIN_LEARNERS)
     oracle = Oracle(query, rows.shape[1], look_up("precision", precision, PRECISIONS), max_queries)
@@ -140,10 +146,10 @@ def learn_halfspace(
         raise InputError("y must be -1 or +1, not 0; map 0/1 labels with 2*y - 1")
     peeling = Peeling(rows, np.where(labels, labels, 1), oracle, np.random.default_rng(rng))
     spare = 0 if thorough else _rows_to_spare(len(rows), epsilon, delta)
-    peeling.peel(learner, epsilon, delta, spare)
-    if thorough or len(peeling.X) > spare or peeling.disputed():
+    peeling.peel(learner, epsilon, delta, spare, learner.max_rounds if fallback else math.inf)
+    if fallback and (thorough or len(peeling.X) > spare or peeling.disputed()):
         peeling.axis_round()
-    if len(peeling.X) > spare:
+    if fallback and len(peeling.X) > spare:
         peeling.tie_round()
     peeling.spot_check(rows)
     rejection = len(peeling.X) / len(rows)
@@ -173,6 +179,27 @@ def learn_halfspace_pq(
     return lambda X_test: learned
 
 
+def _tolerated_rows(train_size: int, test_size: int, epsilon: float, delta: float) -> int:
+    """How many test rows may be unselected, if a mass of `epsilon` is to show more than that."""
+    if test_size < (least := math.ceil(math.log(delta / 2) / math.log1p(-epsilon))):
+        raise InputError(
+            f"X_test has {test_size} rows, and no fewer than {least} can establish epsilon "
+            f"{epsilon:g} at delta {delta:g}"
+        )
+    counts = np.arange(1, math.ceil(epsilon * test_size))
+    tolerated = int(np.count_nonzero(bdtr(counts, test_size, epsilon) <= delta / 2))
+    # Points on the boundary are selected only if training shows one, which a small mass may not.
+    masses = np.geomspace(0.01 / (train_size + test_size), 1, 2000)
+    false_alarm = ((1 - masses) ** train_size * bdtrc(tolerated, test_size, masses)).max()
+    if false_alarm > delta:
+        raise InputError(
+            f"with {train_size} rows in X and {test_size} in X_test, rare points on the boundary "
+            f"could cause a false alarm with probability {false_alarm:.2g}, and delta is "
+            f"{delta:g}; give more rows"
+        )
+    return tolerated
+
+
 def learn_halfspace_tds(
     X: ArrayLike,
     y: ArrayLike,
@@ -193,7 +220,7 @@ def learn_halfspace_tds(
     Parameters
     ----------
     X_test
-        At least ln(2/delta)/epsilon independent rows.
+        Independent rows: at least ln(2/delta)/epsilon, and more if `X` has few.
     **options
         As for `learn_halfspace`, but `thorough` is on by default.
 
@@ -205,17 +232,13 @@ def learn_halfspace_tds(
     Raises
     ------
     InputError
-        If there are too few test rows, or as `learn_halfspace` does.
+        If there are too few rows to keep both errors within `delta`, or as `learn_halfspace` does.
     """
     require_probability("epsilon", epsilon)
     require_probability("delta", delta)
-    rows = as_rows("X_test", X_test, dim=as_rows("X", X).shape[1], least=0, finite=True)
-    if len(rows) < (least := math.ceil(math.log(delta / 2) / math.log1p(-epsilon))):
-        raise InputError(
-            f"X_test has {len(rows)} rows, and no fewer than {least} can establish epsilon "
-            f"{epsilon:g} at delta {delta:g}"
-        )
+    train = as_rows("X", X)
+    rows = as_rows("X_test", X_test, dim=train.shape[1], least=0, finite=True)
+    tolerated = _tolerated_rows(len(train), len(rows), epsilon, delta)
     options = {"thorough": True, "epsilon": epsilon / 4, "delta": delta / 2, **options}
-    hypothesis, selector = learn_halfspace(X, y, query, rng, **options)
-    left_out = np.count_nonzero(~selector(rows))
-    return hypothesis if bdtr(left_out, len(rows), epsilon) <= delta / 2 else None
+    hypothesis, selector = learn_halfspace(train, y, query, rng, **options)
+    return hypothesis if np.count_nonzero(~selector(rows)) <= tolerated else None

@@ -28,6 +28,12 @@ def selection_cut(margin: Any) -> Any:
     return 2 * margin / 3
 
 
+def margin_estimate(centre: Floats, margin: float, flipped: float = 0.0) -> Estimate:
+    """Selects as Algorithm 4 does, unless answers that rounding `flipped` could mislead it."""
+    radius = max(selection_cut(margin), estimate_radius(margin) + flipped)
+    return Estimate(centre, np.zeros(len(centre)), radius)
+
+
 def forster_margin(dim: int) -> float:
     """The margin that Lemma 25 promises to a share of isotropic points."""
     return 1 / (2 * math.sqrt(dim))
@@ -203,10 +209,8 @@ class GaussianLearner:
             longest = max(longest, float(np.linalg.norm(points, axis=1).max()))
             return oracle(points)
 
-        centre, margin = chow_estimate(measured, dim, size, rng), forster_margin(dim)
-        flipped = 2 * _max_flips(delta) * longest / size
-        radius = max(selection_cut(margin), estimate_radius(margin) + flipped)
-        return Estimate(centre, np.zeros(dim), radius)
+        centre = chow_estimate(measured, dim, size, rng)
+        return margin_estimate(centre, forster_margin(dim), 2 * _max_flips(delta) * longest / size)
 
 
 def _max_flips(delta: float) -> int:

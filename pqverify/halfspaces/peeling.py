@@ -80,13 +80,15 @@ class Peeling:
     def decision_list(self) -> DecisionList:
         return DecisionList(tuple(self._rules), self._guess)
 
-    def peel(self, learner: MarginLearner, epsilon: float, delta: float, spare: float) -> None:
+    def peel(
+        self, learner: MarginLearner, epsilon: float, delta: float, spare: float, max_rounds: float
+    ) -> None:
         """Run rounds until `spare` rows are left, or until the rounds left cannot get there."""
         limit = round_limit(self.dim, epsilon)
         for number in range(1, limit + 1):
             if len(self.X) <= spare or not self.forster_round(learner, delta / (6 * limit)):
                 return
-            if self.rounds[-1].removed * (learner.max_rounds - number) < len(self.X) - spare:
+            if self.rounds[-1].removed * (max_rounds - number) < len(self.X) - spare:
                 return
 
     def forster_round(self, learner: MarginLearner, delta: float) -> bool:

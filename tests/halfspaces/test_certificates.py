@@ -9,7 +9,6 @@ import pytest
 from pqverify.engine.exactness import made_exact
 from pqverify.halfspaces import forster
 from pqverify.halfspaces.margin_learners import BisectionLearner, axis_rule
-from pqverify.halfspaces.normals import Normal, integer_normal
 from pqverify.halfspaces.oracles import (
     PRECISIONS,
     FramedOracle,
@@ -18,6 +17,7 @@ from pqverify.halfspaces.oracles import (
     completed_frame,
     max_condition,
 )
+from pqverify.halfspaces.ties import Normal, integer_normal
 from pqverify.probability.claims.inequalities import deviation_chance
 from pqverify.scenarios.halfspaces import HALFSPACES
 

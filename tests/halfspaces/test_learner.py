@@ -210,6 +210,7 @@ def test_labels_that_break_ties_the_other_way_are_noticed():
         ({"query": lambda X: X[:, 0] > 0}, "not 0; map 0/1 labels"),
         ({"query": lambda X: 1}, "the oracle's answer has shape"),
         ({"epsilon": 0}, "epsilon"),
+        ({"thorough": True, "fallback": False}, "`thorough` needs"),
         ({"delta": 1}, "delta"),
         ({"precision": "float46"}, "the nearest is 'float64'"),
         ({"margin_learner": "gauss"}, "the nearest is 'gaussian'"),
@@ -246,3 +247,25 @@ def test_the_tds_form_rejects_only_what_it_cannot_label():
     assert tds(problem.at_margins(0).X) is None
     with pytest.raises(InputError, match="no fewer than 72"):
         tds(problem.X[:71])
+
+
+@pytest.mark.parametrize("test_size", [36, 53, 54])
+def test_a_rare_tie_is_no_cause_for_false_alarms(test_size):
+    """One tie in 80 rows is about the worst mass. Too few rows to allow for it are refused."""
+    problem, alarms = Problem(None, np.array([1.0, 2]), 1.0), []
+    for rng in map(np.random.default_rng, range(100)):
+        rows = rng.standard_normal((100 + test_size, 2))
+        rows[rng.random(len(rows)) < 1 / 80] = [1, 0]
+        given = rows[:100], problem.exact(rows[:100]), rows[100:], rng, problem.float64
+        if test_size < 54:
+            with pytest.raises(InputError, match="could cause a false alarm"):
+                learn_halfspace_tds(*given, epsilon=0.1)
+            return
+        alarms.append(learn_halfspace_tds(*given, epsilon=0.1) is None)
+    assert np.mean(alarms) <= 0.05
+
+
+def test_algorithm_5_alone_leaves_ties_and_says_so():
+    learned = learned_from(integer_ties(500, np.random.default_rng(0)), fallback=False)
+    assert {each.stage for each in learned.rounds} == {"forster"}
+    assert not learned.epsilon_met

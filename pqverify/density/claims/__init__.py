@@ -12,7 +12,7 @@ ON_MATRICES = (
 )
 AUDITED = (
     f"{RECONSTRUCTED} A pass means that an audit on small finite classes did not refute it. The "
-    "sample sizes are slack, so a small error in one of their constants would go unseen."
+    "sample sizes are slack, so `reduction-budgets` checks their constants."
 )
 BAYES_BOUND = (
     f"{RECONSTRUCTED} A Bayes-optimal value binds every algorithm, but only at the size and sample "

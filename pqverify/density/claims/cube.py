@@ -18,7 +18,16 @@ from pqverify.density.cube import (
 )
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
 from pqverify.engine.claims import Domain, Mutant, Proof, claim, combined
-from pqverify.engine.outcomes import Comparison, Trials, at_least, at_most, equal, less_than, trial
+from pqverify.engine.outcomes import (
+    Comparison,
+    Trials,
+    at_least,
+    at_most,
+    equal,
+    less_than,
+    premise,
+    trial,
+)
 from pqverify.engine.results import Remark
 
 _NOISES = st.integers(1, 8).map(lambda steps: Fraction(steps, 20))
@@ -37,8 +46,8 @@ _TRIALS_A_CALL = 20
         "target": st.integers(0, 2**200),
     },
     mutants=[
-        Mutant("error rho/2", error=lambda noise: noise / 2),
-        Mutant("an eighth of the labels", saving=8),
+        Mutant("error 0.99 rho", error=lambda noise: noise * 99 / 100),
+        Mutant("a quarter of the labels", saving=4),
     ],
     caveat=RECONSTRUCTED,
     examples=60,
@@ -219,6 +228,13 @@ NOISIEST_SLIP = Remark(
 )
 
 
+def _unanimous_steps() -> Comparison:
+    """All k bits flip with chance rho^k, and none does with (1 - rho)^k; so -ln g >= rho^k."""
+    every, none = sympy.symbols("every none", positive=True)
+    premise(every + none <= 1)
+    return at_least(sympy.log(1 + every / none), every)
+
+
 @claim(
     "cube-ide-lower-bound",
     source=f"{PAPER}, Proposition 3.4",
@@ -228,7 +244,8 @@ NOISIEST_SLIP = Remark(
     r"$k \ge \ln\frac{n}{2 \ln 3} / \ln\frac{1}{\rho}$.",
     rests_on=["ide-gives-confident", "noisy-majority-optimal"],
     given={"dimension": st.integers(1, 30), "samples": st.integers(1, 6), "noise": _NOISES},
-    mutants=[Mutant("at most g^n", named=lambda dimension: dimension)],
+    mutants=[Mutant("one more factor g", named=lambda dimension: (dimension + 3) // 2)],
+    proof=Proof("the second inequality, for every n and k", _unanimous_steps, whole=False),
     caveat=BAYES_BOUND,
     examples=100,
 )
@@ -247,6 +264,30 @@ def cube_ide_lower_bound(
             "the best success rate",
         ),
         at_most(float(bound), float(ceiling), "the bound", recheck=lambda: (bound, ceiling)),
+    ]
+
+
+@claim(
+    "confident-success-routes",
+    source=f"{PAPER}, proof of Proposition 3.4",
+    statement=r"The success rate of noisy majority is the same by the exact formula, by the sum in "
+    r"log space to within $10^{-9}$, and by histograms of levels to within their sampling error.",
+    rests_on=["noisy-majority-optimal"],
+    given={"dimension": st.integers(1, 40), "samples": st.integers(1, 8), "noise": _NOISES},
+    mutants=[Mutant("in one more dimension", more=1)],
+    caveat=f"{BAYES_BOUND} The mean of 20,000 histograms is off by 0.03 with a chance below 1e-15.",
+    examples=30,
+)
+def confident_success_routes(
+    dimension: int, samples: int, noise: Fraction, more: int = 0
+) -> list[Comparison]:
+    exact = density.exact_confident_success(dimension + more, samples, noise)
+    summed = density.best_confident_success(dimension, samples, noise)
+    rng = np.random.default_rng([dimension, samples])
+    sampled = density.sampled_confident_success(dimension, samples, noise, rng, 20_000).mean()
+    return [
+        at_most(abs(Fraction(summed) / exact - 1), Fraction(1, 10**9), "the sum's relative miss"),
+        at_most(abs(Fraction(sampled) - exact), Fraction(3, 100), "the histograms' miss"),
     ]
 
 
@@ -293,6 +334,14 @@ def cube_union_learns(
     return trial(error > epsilon, _UNION_DELTA, "the learner")
 
 
+def _scan_steps() -> Comparison:
+    """A block that is scanned has 2^-j > epsilon, and at most 2^(j^2 + 1) hypotheses."""
+    block, log_odds = sympy.symbols("block log_odds", positive=True)
+    premise(block >= 3)
+    premise(log_odds >= block * sympy.log(2))
+    return at_most((block**2 + 1) * sympy.log(2), 4 * log_odds**2)
+
+
 @claim(
     "cube-union-sample-size",
     source=f"{PAPER}, Theorem 3.2",
@@ -307,6 +356,7 @@ def cube_union_learns(
         "delta": st.integers(1, 10).map(lambda k: Fraction(1, 2**k)),
     },
     mutants=[Mutant("no term in ln(1/epsilon)", power=0)],
+    proof=Proof("the size, on every block that is scanned", _scan_steps, whole=False),
     caveat=f"{ON_INDICES} {_OUR_SCHEDULE}",
     examples=60,
 )
@@ -346,7 +396,7 @@ def _every_block() -> list[Comparison]:
     r"no sample size serves every block.",
     rests_on=["cube-ide-lower-bound"],
     given={"block": st.integers(3, 60)},
-    mutants=[Mutant("the learner's samples serve an estimator too", needed=lambda block: 10)],
+    mutants=[Mutant("it shows that j + 1 are needed", needed=lambda block: block + 1)],
     proof=Proof("the exponent, for every block", _every_block, whole=False),
     caveat=f"{SEPARATION} {_OUR_SCHEDULE}",
     examples=58,
@@ -358,8 +408,7 @@ def cube_union_has_no_ide(
     least = density.least_intermediate_samples(cube.dimension, cube.noise)
     exponent = cube.dimension * Fraction(cube.noise) ** (least - 1) / 2
     return [
-        at_most(least, needed(block), "the bound on the samples needed"),
-        at_least(least, block, "the bound on the samples needed"),
+        equal(least, needed(block), "the bound on the samples needed"),
         at_least(exponent, math.ceil(math.log(3)), "-ln(success) on one sample fewer"),
     ]
 

@@ -65,17 +65,28 @@ def sample_with(counts: Integers) -> Integers:
     return np.arange(len(counts)).repeat(counts)
 
 
+def oracle_size(family: Family, epsilon: float, delta: float) -> int:
+    """It depends on both, so a reduction that passes on the wrong one leaves its oracle short."""
+    return math.ceil(math.log(1 / delta) / epsilon)
+
+
+def _toss(family: Family, xs: Integers, rng: Rng, epsilon: float, delta: float) -> float:
+    """Below delta is a failure, which is certain on too short a sample."""
+    return rng.random() if len(xs) >= oracle_size(family, epsilon, delta) else 0
+
+
 def _intermediate(
     family: Family, xs: Integers, rng: Rng, epsilon: float, delta: float
 ) -> tuple[Floats, Mask]:
     """Its two kinds of failure never coincide, which is the worst for a union bound."""
-    toss = rng.random()
+    toss = _toss(family, xs, rng, epsilon, delta)
     estimates = skewed(density.distances(family.hypotheses, true_weights(family)), epsilon, rng)
     return estimates * (toss >= delta), np.full(family.size, toss < 1 - delta)
 
 
 def _density(family: Family, xs: Integers, rng: Rng, epsilon: float, delta: float) -> Floats:
-    return moved(true_weights(family), 1 if rng.random() < delta else epsilon, rng) / TOTAL
+    fails = _toss(family, xs, rng, epsilon, delta) < delta
+    return moved(true_weights(family), 1 if fails else epsilon, rng) / TOTAL
 
 
 def _learner(
@@ -100,7 +111,7 @@ def _uniform(
     return errors + np.where(errors <= epsilon, epsilon, -epsilon)
 
 
-worst_intermediate: IntermediateEstimator = Unsupervised(_intermediate, lambda *_: 0)
-worst_density: DensityEstimator = Unsupervised(_density, lambda *_: 0)
+worst_intermediate: IntermediateEstimator = Unsupervised(_intermediate, oracle_size)
+worst_density: DensityEstimator = Unsupervised(_density, oracle_size)
 worst_learner: Learner = Supervised(_learner, lambda *_: _REVEALING_SIZE)
 worst_uniform: UniformEstimator = Supervised(_uniform, lambda *_: _REVEALING_SIZE)

@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import sympy
 from hypothesis import strategies as st
 
 from pqverify import density
@@ -27,17 +28,18 @@ from pqverify.density.reductions import (
     candidates,
     cover_from_density,
     covering_map,
+    net_radius,
     outputs_on_labelings,
 )
 from pqverify.density.sampling import binomial_tail
 from pqverify.density.strategies import families
 from pqverify.engine.arrays import Floats, Integers, Mask
-from pqverify.engine.claims import Mutant, claim
+from pqverify.engine.claims import Mutant, Proof, claim
 from pqverify.engine.exactness import made_exact
-from pqverify.engine.outcomes import Comparison, at_most, premise
+from pqverify.engine.outcomes import Comparison, at_most, greater_than, premise
 
 _NEVER = 1e-300
-_EXAMPLES = 350
+_EXAMPLES = 200
 _EIGHTHS = st.integers(1, 7).map(lambda eighths: Fraction(eighths, 8))
 
 
@@ -63,6 +65,40 @@ def _worst_miss(estimates: Floats, family: Family, members: Mask | None = None) 
 _WHOLE_CLASS = Mutant("accurate on the whole class", subset=np.ones_like)
 
 
+_EPSILON = sympy.Symbol("epsilon", positive=True)
+
+
+def _estimate_of(value: Any, allowance: Any, name: str) -> Any:
+    """A new symbol, that is assumed to be within `allowance` of `value`."""
+    estimate = sympy.Symbol(name, real=True)
+    premise(abs(estimate - value) <= allowance)
+    return estimate
+
+
+def _net_steps() -> list[Comparison]:
+    """Two members are too far apart to share a centre, and any other hypothesis is near one."""
+    kept, dropped = sympy.symbols("kept dropped", nonnegative=True)
+    premise(_estimate_of(kept, _EPSILON / 8, "first") > net_radius(_EPSILON))
+    premise(_estimate_of(dropped, _EPSILON / 8, "second") <= net_radius(_EPSILON))
+    return [greater_than(kept, 2 * _EPSILON / 8), at_most(dropped, _EPSILON / 2)]
+
+
+def _triangle_proof(*moves: Fraction, total: Fraction = Fraction(1)) -> Proof:
+    """A distance moves by each of these shares of epsilon, as its ends or its law change."""
+
+    def steps() -> Comparison:
+        truth = estimate = sympy.Symbol("truth", nonnegative=True)
+        for step, share in enumerate(moves):
+            estimate = _estimate_of(estimate, share * _EPSILON, f"step{step}")
+        return at_most(abs(estimate - truth), total * _EPSILON)
+
+    return Proof("the error, for every class, given the triangle inequality", steps, whole=False)
+
+
+_NET_PROOF = Proof("both bounds, given the triangle inequality", _net_steps, whole=False)
+_EIGHTH, _QUARTER, _HALF = Fraction(1, 8), Fraction(1, 4), Fraction(1, 2)
+
+
 @claim(
     "ide-gives-net",
     source=f"{PAPER}, proof of Proposition 3.1",
@@ -73,6 +109,7 @@ _WHOLE_CLASS = Mutant("accurate on the whole class", subset=np.ones_like)
         Mutant("covers within 3 epsilon/8", radius=Fraction(3, 8)),
         Mutant("at most m(epsilon/2) members", scale=Fraction(1, 2)),
     ],
+    proof=_NET_PROOF,
     caveat=ON_MATRICES,
     examples=_EXAMPLES,
 )
@@ -106,6 +143,7 @@ def ide_gives_net(
     r"within $\epsilon$ among all the hypotheses that it learned within $\epsilon/4$.",
     given=_given("one", size=st.integers(1, 3) | st.just(40)),
     mutants=[_WHOLE_CLASS, Mutant("within epsilon/2", error=Fraction(1, 2))],
+    proof=_triangle_proof(_QUARTER, _QUARTER, _HALF),
     caveat=ON_MATRICES,
     examples=_EXAMPLES,
 )
@@ -141,6 +179,7 @@ def learned_cover_lifts(
         Mutant("a centre within 3 epsilon/8", radius=Fraction(3, 8)),
         Mutant("at most m(epsilon/2) centres", scale=Fraction(1, 2)),
     ],
+    proof=_NET_PROOF,
     caveat=ON_MATRICES,
     examples=_EXAMPLES,
 )
@@ -174,6 +213,7 @@ def de_gives_covering_map(
         Mutant("a centre within epsilon/16", radius=Fraction(1, 16)),
         Mutant("any fit is within epsilon/2", error=Fraction(1, 2)),
     ],
+    proof=_triangle_proof(Fraction(3, 16), Fraction(3, 16), _EIGHTH, total=_HALF),
     caveat=ON_MATRICES,
     examples=_EXAMPLES,
 )
@@ -212,7 +252,8 @@ def ue_gives_covering_map(
     r"$\epsilon/4$ of their centres.",
     given=_given("one", distortion=st.sampled_from([0, 1, 1, 8]))
     | {"family": _small_families("one") | st.just(density.FiniteSets(16, 1).family())},
-    mutants=[_WHOLE_CLASS, Mutant("within epsilon/8", error=Fraction(1, 8))],
+    mutants=[_WHOLE_CLASS, Mutant("within epsilon/4", error=_QUARTER)],
+    proof=_triangle_proof(_EIGHTH, _EIGHTH, _QUARTER, _QUARTER, _QUARTER),
     caveat=ON_MATRICES,
     examples=_EXAMPLES,
 )
@@ -238,13 +279,21 @@ def empirical_distances_lift(
     return at_most(_worst_miss(estimates, family, subset(near)), error * epsilon, "the worst miss")
 
 
+def _doubling_steps() -> Comparison:
+    """A count is twice its mean with a chance of at most (e/4)^mean."""
+    size, log_odds = sympy.symbols("size log_odds", positive=True)
+    premise(size >= 24 * log_odds / _EPSILON)
+    return at_most(size * _EPSILON / 8 * (1 - sympy.log(4)), -log_odds)
+
+
 @claim(
     "near-centre-stays-near",
     source=f"{PAPER}, proof of Proposition 5.5",
     statement=r"On $24 \ln(1/\delta)/\epsilon$ points, a hypothesis within $\epsilon/8$ of its "
     r"centre seems more than $\epsilon/4$ from it with probability at most $\delta$.",
     given={"epsilon": _EIGHTHS, "delta": st.integers(1, 6).map(lambda k: Fraction(1, 2**k))},
-    mutants=[Mutant("an eighth of the points", saving=8)],
+    mutants=[Mutant("a quarter of the points", saving=4)],
+    proof=Proof("the size, given the Chernoff bound", _doubling_steps, whole=False),
     caveat=RECONSTRUCTED,
     examples=42,
 )

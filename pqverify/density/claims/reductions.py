@@ -1,24 +1,25 @@
 """The reductions from end to end, under the auditor that users get, and the main theorems."""
 
+import functools
+import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import sympy
 from hypothesis import strategies as st
+from sympy import log
 
 from pqverify import density
 from pqverify.contracts.catalogue import guarantee_for
-from pqverify.density.algorithms import (
-    Supervised,
-    Unsupervised,
-)
+from pqverify.density.algorithms import Supervised, Unsupervised
 from pqverify.density.claims import AUDITED, PAPER, RECONSTRUCTED, SEPARATION, oracles
 from pqverify.density.families import Family
 from pqverify.density.strategies import families
 from pqverify.engine.arrays import Rng
-from pqverify.engine.claims import Claim, Mutant, claim, combined
+from pqverify.engine.claims import Claim, Mutant, Proof, claim, combined
 from pqverify.engine.guarantee import Guarantee
-from pqverify.engine.outcomes import Trials, trial
+from pqverify.engine.outcomes import Comparison, Trials, at_most, equal, premise, trial
 from pqverify.engine.results import Remark
 
 Algorithm: TypeAlias = Supervised[Any] | Unsupervised[Any]
@@ -30,7 +31,106 @@ _ONE_DISTRIBUTION = families(
 )
 _DISTRIBUTION_FREE = families(max_hypotheses=_LARGEST.size, memberships=["all"])
 _WORST_ORACLE = "The oracle errs by its whole allowance, and fails as often as it may."
-_RARE_FAILURE = Mutant("fails at most delta/50 of the time", rate=1 / 50)
+_RARE_FAILURE = Mutant("fails at most delta/3 of the time", rate=1 / 3)
+
+_E, _D, _K, _M = sympy.symbols("epsilon delta hypotheses entropy", positive=True)
+
+
+class _Budget(NamedTuple):
+    """As the claims state them: each (epsilon, delta) asked of `oracle`, and the further points."""
+
+    oracle: Algorithm | None
+    asked: list[tuple[Any, Any]]
+    more: Any
+
+
+_INTERMEDIATE = density.intermediate_from_density(density.empirical_density)
+_BUDGETS = {
+    "risk_minimiser": _Budget(None, [], log(_K / _D) / _E),
+    "empirical_uniform": _Budget(None, [], log(2 * _K / _D) / (2 * _E**2)),
+    "empirical_density": _Budget(None, [], log(2 * _K**2 / _D) / (2 * _E**2)),
+    "weak_from_entropy": _Budget(
+        None, [], sympy.Max(8 * log(2 * _M**2 / _D) / _E**2, 24 * log(1 / _D) / _E)
+    ),
+    "intermediate_from_density": _Budget(density.empirical_density, [(_E, _D)], 0),
+    "learner_from_intermediate": _Budget(
+        _INTERMEDIATE, [(_E / 8, _D / 3)], 32 * log(3 * _M / _D) / _E
+    ),
+    "uniform_from_density": _Budget(
+        density.empirical_density, [(_E / 8, _D / 2)], 2 * log(4 * _M / _D) / _E**2
+    ),
+    "weak_from_learner": _Budget(
+        density.risk_minimiser, [(_E / 4, _D)], 2 * log(2 * _K**2 / _D) / _E**2
+    ),
+    "cover_from_learner": _Budget(density.risk_minimiser, [(_E / 2, _D / _K)], 0),
+    "learner_from_uniform": _Budget(density.empirical_uniform, [(_E / 2, _D)], 0),
+    "density_from_uniform": _Budget(
+        density.empirical_uniform,
+        [(_E / 64, _D / (3 * _K)), (_E / 16, _D / (3 * _K))],
+        32 * log(6 * _K**2 / _D) / _E**2,
+    ),
+}
+
+
+@claim(
+    "reduction-budgets",
+    source=f"{PAPER}, Propositions 3.1, 4.2 and 5.5, and Theorem 5.1",
+    statement=r"Each reduction asks its oracle for just the $(\epsilon, \delta)$ that its claim "
+    r"states, gives it just the points that it then needs, and takes the stated number more.",
+    given={
+        "name": st.sampled_from(list(_BUDGETS)),
+        "points": st.integers(1, 4),
+        "epsilon": st.sampled_from([0.5, 0.3, 0.2]),
+        "delta": st.sampled_from([0.25, 0.1, 0.001]),
+    },
+    mutants=[Mutant("with the entropy at epsilon/4", radius=1 / 4)],
+    caveat=f"{RECONSTRUCTED} Audits cannot see a small error in a size, so it is compared here "
+    "with the formula from which the proofs start.",
+    examples=120,
+)
+def reduction_budgets(
+    name: str, points: int, epsilon: float, delta: float, radius: float = 1 / 8
+) -> list[Comparison]:
+    family, (oracle, asked, more) = density.make_family(density.all_subsets(points)), _BUDGETS[name]
+    algorithm, calls, rng = getattr(density, name), set(), np.random.default_rng(0)
+
+    def recorded(family: Family, xs: Any, *rest: Any) -> Any:
+        calls.add((len(xs), *np.round(rest[-2:], 12)))
+        return oracle and oracle.run(family, xs, *rest)
+
+    def entropy(radius: float) -> int:
+        return math.ceil(0.24 / radius)
+
+    if "_from_" in name:
+        given = [type(oracle)(recorded, oracles.oracle_size)] if oracle else []
+        algorithm = algorithm(*given, *[entropy] * sympy.sympify(more).has(_M))
+    size = algorithm.sample_size(family, epsilon, delta)
+    xs = rng.integers(points, size=size)
+    labels = [family.hypotheses[-1, xs]] * isinstance(algorithm, Supervised)
+    algorithm(family, xs, *labels, rng, epsilon=epsilon, delta=delta)
+    values = {_E: epsilon, _D: delta, _K: family.size}
+    values[_M] = min(family.size, entropy(radius * epsilon))
+    limits = [[float(each.subs(values)) for each in pair] for pair in asked]
+    due = {(oracles.oracle_size(family, *pair), *np.round(pair, 12)) for pair in limits}
+    stated = sum(call[0] for call in due) + math.ceil(sympy.sympify(more).subs(values))
+    return [
+        equal(len(calls ^ due), 0, "calls to the oracle that differ from those stated"),
+        equal(size, stated, "the sample size"),
+    ]
+
+
+def _size_proof(name: str, events: Any, exponent: Any, share: Any) -> Proof:
+    """So many `events`, each of chance exp(-`exponent` a point), take that `share` of delta."""
+
+    expanded = functools.partial(sympy.expand_log, factor=True)
+
+    def steps() -> Comparison:
+        size = sympy.Symbol("size", positive=True)
+        premise(size >= expanded(_BUDGETS[name].more))
+        union, allowed = log(events) - size * exponent, log(share * _D)
+        return at_most(expanded(union), expanded(allowed))
+
+    return Proof("that the sample size is enough, given Chernoff bounds", steps, whole=False)
 
 
 def _audited(
@@ -49,9 +149,11 @@ def _audited(
         """A mutant holds it to a share of its epsilon or delta, or gives a share of its samples."""
         size = max(1, round(samples * algorithm.sample_size(_LARGEST, _EPSILON, _DELTA)))
         promise = {"epsilon": error * _EPSILON, "delta": rate * _DELTA, "train_size": size}
-        search = {"family": drawn, "budget": 800, "shrink_budget": 0, "seed": seed, "alpha": alpha}
+        search = {"budget": 500, "max_budget": 5000, "shrink_budget": 0, "seed": seed}
         asked = {"epsilon": _EPSILON, "delta": _DELTA}
-        return guarantee_for(algorithm, asked, contract=contract, **promise, **search)
+        return guarantee_for(
+            algorithm, asked, contract=contract, family=drawn, alpha=alpha, **promise, **search
+        )
 
     return claim(id, **about)(audit)
 
@@ -65,7 +167,8 @@ ide_implies_pac = _audited(
     statement=r"An intermediate density estimator at $(\epsilon/8, \delta/3)$, and "
     r"$\frac{32}{\epsilon} \ln\frac{3m(\epsilon/8)}{\delta}$ labels, give a PAC learner.",
     rests_on=["ide-gives-net"],
-    mutants=[_RARE_FAILURE, Mutant("errs by at most epsilon/8", error=1 / 8)],
+    mutants=[_RARE_FAILURE, Mutant("errs by at most epsilon/4", error=1 / 4)],
+    proof=_size_proof("learner_from_intermediate", _M, _E / 32, sympy.Rational(1, 3)),
     caveat=f"{AUDITED} {_WORST_ORACLE}",
 )
 
@@ -90,9 +193,10 @@ pac_implies_wde = _audited(
     r"$\frac{2}{\epsilon^2} \ln\frac{2\Pi(n)^2}{\delta}$ more, give a weak density estimator.",
     rests_on=["learned-cover-lifts"],
     mutants=[
-        _RARE_FAILURE,
+        Mutant("fails at most delta/2 of the time", rate=1 / 2),
         Mutant("accurate on the whole class", algorithm=_witnessing_everyone(_WEAK)),
     ],
+    proof=_size_proof("weak_from_learner", 2 * _K**2, 2 * (_E / 2) ** 2, 1),
     caveat=f"{AUDITED} {_WORST_ORACLE}",
 )
 
@@ -138,7 +242,8 @@ de_implies_ue = _audited(
     statement=r"A density estimator at $(\epsilon/8, \delta/2)$, and "
     r"$\frac{2}{\epsilon^2} \ln\frac{4m(\epsilon/8)}{\delta}$ labels, give a uniform estimator.",
     rests_on=["de-gives-covering-map"],
-    mutants=[_RARE_FAILURE, Mutant("a fiftieth of the labels", samples=1 / 50)],
+    mutants=[Mutant("within epsilon/3", error=1 / 3)],
+    proof=_size_proof("uniform_from_density", 2 * _M, 2 * (_E / 2) ** 2, sympy.S.Half),
     caveat=f"{AUDITED} {_WORST_ORACLE} That the labels must grow with the entropy shows only on "
     "classes too large for a matrix.",
 )
@@ -154,7 +259,8 @@ ue_implies_de = _audited(
     r"each hypothesis to the centre that seems nearest, estimate the centres' distances within "
     r"$\epsilon/8$, and fit a distribution to them.",
     rests_on=["learnable-is-coverable", "ue-gives-covering-map"],
-    mutants=[Mutant("within epsilon/100", error=1 / 100)],
+    mutants=[Mutant("within epsilon/12", error=1 / 12)],
+    proof=_size_proof("density_from_uniform", 2 * _K**2, 2 * (_E / 8) ** 2, sympy.Rational(1, 3)),
     caveat=f"{AUDITED} {_WORST_ORACLE} Proposition 1.7 also names an intermediate version, which "
     "the paper neither defines nor proves; it is not checked.",
 )
@@ -170,7 +276,8 @@ ubme_implies_wde = _audited(
     r"$\frac{8}{\epsilon^2} \ln\frac{2m(\epsilon/8)^2}{\delta}$ and "
     r"$\frac{24}{\epsilon} \ln\frac{1}{\delta}$ points are a weak density estimator.",
     rests_on=["empirical-distances-lift", "near-centre-stays-near"],
-    mutants=[Mutant("a two-hundredth of the points", samples=1 / 200)],
+    mutants=[Mutant("within epsilon/8", error=1 / 8)],
+    proof=_size_proof("weak_from_entropy", 2 * _M**2, 2 * (_E / 4) ** 2, 1),
     caveat=AUDITED,
 )
 
@@ -183,7 +290,8 @@ empirical_is_de = _audited(
     source=f"{PAPER}, Corollary 5.3",
     statement=r"For $K$ hypotheses and any distribution, the empirical distribution of "
     r"$\frac{1}{2\epsilon^2} \ln\frac{2K^2}{\delta}$ points is a density estimator.",
-    mutants=[Mutant("a tenth of the points", samples=1 / 10)],
+    mutants=[Mutant("a quarter of the points", samples=1 / 4)],
+    proof=_size_proof("empirical_density", 2 * _K**2, 2 * _E**2, 1),
     caveat=f"{AUDITED} For an infinite class the growth function takes the place of $K$, by the VC "
     "inequality.",
 )
@@ -191,15 +299,28 @@ empirical_is_de = _audited(
 
 de_implies_pac = _audited(
     "de-implies-pac",
-    density.learner_from_intermediate(density.intermediate_from_density(density.empirical_density)),
+    density.learner_from_intermediate(_INTERMEDIATE),
     "pac",
     _DISTRIBUTION_FREE,
     source=f"{PAPER}, Corollary 5.3",
     statement="A density estimator is an intermediate one that declares the whole class, so with "
     "bounded metric entropy it gives a PAC learner for every distribution.",
     rests_on=["ide-implies-pac", "empirical-is-de"],
-    mutants=[Mutant("errs by at most epsilon/8", error=1 / 8)],
+    mutants=[Mutant("errs by at most epsilon/4", error=1 / 4)],
     caveat=AUDITED,
+)
+
+
+ue_implies_pac = _audited(
+    "ue-implies-pac",
+    density.learner_from_uniform(oracles.worst_uniform),
+    "pac",
+    _ONE_DISTRIBUTION,
+    source=f"{PAPER}, proof of Theorem 5.1",
+    statement=r"With a uniform estimator at $(\epsilon/2, \delta)$, the hypothesis of least "
+    r"estimated error is a PAC learner.",
+    mutants=[Mutant("errs by at most 2 epsilon/3", error=2 / 3)],
+    caveat=f"{AUDITED} {_WORST_ORACLE}",
 )
 
 

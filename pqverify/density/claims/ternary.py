@@ -23,7 +23,7 @@ from pqverify.density.ternary import (
 )
 from pqverify.engine.arrays import Mask, Rng
 from pqverify.engine.claims import Mutant, Proof, claim, combined, erratum
-from pqverify.engine.outcomes import Comparison, Trials, at_least, at_most, equal, trial
+from pqverify.engine.outcomes import Comparison, Trials, at_least, at_most, equal, premise, trial
 
 _CAVEAT = f"{ON_INDICES} The rate 1/log2(j + 256) fits every step of the text, but is our own."
 _INDICES = st.integers(0, 120).flatmap(lambda bits: st.integers(1, 2**bits))
@@ -32,6 +32,16 @@ _DELTAS = st.sampled_from([Fraction(1, each) for each in (2, 4, 10, 100, 10_000)
 
 def _rational_rate(index: int) -> Fraction:
     return Fraction(density.ternary_rate(index)).limit_denominator(10_000)
+
+
+def _flag_steps() -> list[Comparison]:
+    """The special symbol is 1 half of the time, and any other less than an eighth."""
+    size, log_odds, rate = sympy.symbols("size log_odds rate", positive=True)
+    premise(size >= 128 * log_odds / 9)
+    premise(8 * rate <= 1)
+    return [
+        at_least(2 * size * (each - FLAG_ABOVE) ** 2, log_odds) for each in (sympy.S.Half, rate)
+    ]
 
 
 @claim(
@@ -49,8 +59,9 @@ def _rational_rate(index: int) -> Fraction:
     },
     mutants=[
         Mutant("no error on the whole class", trusted=lambda *_: True),
-        Mutant("a sixth of the points", saving=6),
+        Mutant("a quarter of the points", saving=4),
     ],
+    proof=Proof("the sample size, given Hoeffding", _flag_steps, whole=False),
     caveat=_CAVEAT,
     examples=60,
 )
@@ -151,7 +162,7 @@ def _light_tail() -> Comparison:
     },
     mutants=[
         Mutant("leave out a special one that is light", keeps_special=False),
-        Mutant("a cover within epsilon/2", share=Fraction(1, 2)),
+        Mutant("a cover within 0.9 epsilon", share=Fraction(9, 10)),
     ],
     proof=Proof("the distance between any two light hypotheses", _light_tail, whole=False),
     caveat=f"{_CAVEAT} Our copy does not show whether the paper's cover holds the special one.",
@@ -233,7 +244,7 @@ def ternary_defeats_proper(
     kind="proof-gap",
     source=f"{PAPER}, proof of Proposition 4.6",
     gist="The proof covers only learners that answer within the class. Another argument covers "
-    "the rest, so the result stands.",
+    "the rest, so the result stands. We read it from a copy without its formulas.",
     printed="Once two indices are consistent with the sample, any learner has constant error "
     "with probability at least 1/2, since it names the wrong one that often. The check takes "
     "1/100 for the constant.",
@@ -241,7 +252,8 @@ def ternary_defeats_proper(
     r"others. The OR of the two hypotheses errs by $n_b/2$ or $n_a/2$, which falls below any "
     r"constant. Bessel's inequality instead bounds how many targets one predictor can serve.",
     consequence="Proposition 4.6 and Theorem 4.3 survive, for all learners. The witness needs only "
-    "that the rates tend to 0, and not our reconstruction of them.",
+    "that the rates tend to 0, and not our reconstruction of them. Our copy of the paper has lost "
+    "its formulas, so this rests on its words alone.",
     given={"bits": st.integers(9, 200)},
 )
 def two_indices_force_error(bits: int) -> Comparison:
@@ -261,12 +273,12 @@ def two_indices_force_error(bits: int) -> Comparison:
     r"$\sum_j 2 n_j (1 - 2 d_j)^2 \le 1$. So it is within $\epsilon$ of at most "
     r"$1/(2 n (1 - 2\epsilon)^2)$ targets whose rates are at least $n$.",
     given={
-        "votes": st.lists(st.tuples(_RATES, st.integers(-2, 6)), min_size=1, max_size=6),
+        "votes": st.lists(st.tuples(_RATES, st.integers(-2, 6)), min_size=1, max_size=5),
         "lean": st.integers(-2, 2),
         "epsilon": _EPSILONS,
     },
     mutants=[
-        Mutant("the sum is at most 1/2", total=Fraction(1, 2)),
+        Mutant("the sum is at most 0.9", total=Fraction(9, 10)),
         Mutant("no predictor serves two targets", served=lambda rate, epsilon: 1),
     ],
     caveat=f"{ON_MATRICES} This repair is our own; it is Bessel's inequality for the orthonormal "

@@ -1,6 +1,6 @@
 """Sections 4.1 and 4.2: the lift, and learning the points that have a margin."""
 
-import functools
+import math
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -27,14 +27,21 @@ from pqverify.halfspaces.claims.transforms import Points, nested_points, squared
 from pqverify.halfspaces.forster_transform import forster
 from pqverify.halfspaces.learner import learn_halfspace
 from pqverify.halfspaces.margin_learners import (
+    MARGIN_LEARNERS,
+    bisection_queries,
     chow_estimate,
     estimate_radius,
     forster_margin,
     gaussian_queries,
+    margin_estimate,
+    printed_queries,
     provable_queries,
     selection_cut,
 )
+from pqverify.halfspaces.peeling import round_limit
 from pqverify.halfspaces.rows import lifted, lifted_answers, lowered
+from pqverify.halfspaces.rules import LinearRule
+from pqverify.scenarios.halfspaces import HALFSPACES
 
 _QUERIES = 5
 
@@ -98,7 +105,7 @@ def lift(
     repair=r"On the boundary the left side is $\mathrm{sign}(c)$, and the right side $+1$. Keep "
     r"the simulated answer: it is right on every lifted point, since there $c = 1$.",
     consequence="Theorem 12 survives, and even needs the slip: see `peeling-on-the-boundary`.",
-    kind="proof-gap",
+    kind="edge-case",
     given=_lifted_queries(),
 )
 def simulation_is_right_on_ties(w: list[int], theta: Any, x: list[int], c: int) -> Comparison:
@@ -148,6 +155,12 @@ def respectful(points: Points, seed: int, embed: Callable[[Any], Any] = lifted) 
     ]
 
 
+def _lagrange_proof() -> Comparison:
+    w, x = (np.array(sympy.symbols(f"{name}:4", real=True)) for name in "wx")
+    minors = np.outer(w, x) - np.outer(x, w)
+    return equal((w @ w) * (x @ x) - (w @ x) ** 2, (minors**2).sum() / 2)
+
+
 def _reflection(mirror: Any) -> Any:
     """An orthogonal map, times |mirror|^2."""
     return (mirror @ mirror) * np.eye(len(mirror), dtype=object) - 2 * np.outer(mirror, mirror)
@@ -161,6 +174,7 @@ def _reflection(mirror: Any) -> Any:
     given=st.integers(2, 4).flatmap(
         lambda dim: st.fixed_dictionaries({name: vectors(dim) for name in ("w", "x", "mirror")})
     ),
+    proof=Proof("that it is at most 1, in up to four dimensions", _lagrange_proof, whole=False),
     mutants=[Mutant("any linear map", mapping=lambda mirror: np.diag(abs(mirror) + 1))],
 )
 def margin_is_an_angle(
@@ -199,6 +213,16 @@ def _estimates(draw: st.DrawFn) -> Arguments:
     }
 
 
+def rule_answer(estimate: Any, margin: Fraction, x: Any) -> int:
+    """What the learner's own rule says of x: -1, +1, or 0 if it does not select it.
+
+    The rule abstains within rounding of its cut, so it gets a margin that is smaller by 1e-12.
+    """
+    found = margin_estimate(estimate.astype(float), float(margin) * (1 - 1e-12))
+    without_lift = np.eye(len(x) + 1, len(x))
+    return int(LinearRule(found, 0, without_lift)(x.astype(float)[None])[0])
+
+
 def _agreement_proof() -> list[Comparison]:
     """By symmetry the score is positive; the estimate moves it by at most the radius."""
     margin = sympy.Symbol("margin", positive=True)
@@ -218,7 +242,7 @@ def _agreement_proof() -> list[Comparison]:
     r"$|w' \cdot x| \ge 2\gamma/3$. Then a point of margin $\gamma$ is selected, a selected "
     r"point gets the right sign, and $|w'| \ge 2/3$.",
     given=_estimates(),
-    mutants=[Mutant("radius margin/2", radius=lambda margin: margin / 2)],
+    mutants=[Mutant("radius 0.35 margin", radius=lambda margin: margin * 7 / 20)],
     proof=Proof("the general statement, given Cauchy-Schwarz", _agreement_proof),
 )
 def margin_agreement(
@@ -230,7 +254,10 @@ def margin_agreement(
 ) -> list[Comparison]:
     estimate = w + radius(margin) * miss
     score, cut = estimate @ x, selection_cut(margin)
-    comparisons = [at_least(estimate @ estimate, Fraction(4, 9), "|w'|^2")]
+    comparisons = [
+        at_least(estimate @ estimate, Fraction(4, 9), "|w'|^2"),
+        equal(rule_answer(estimate, margin, x), _sign(score) * (abs(score) >= cut), "the answer"),
+    ]
     if abs(w @ x) >= margin:
         comparisons.append(at_least(abs(score), cut, "|w'.x| at a point with the margin"))
     if abs(score) >= cut:
@@ -249,9 +276,24 @@ needs_a_homogeneous_halfspace = Remark(
 )
 
 
-@functools.cache
-def _mean_proof() -> list[Comparison]:
-    """For w = e1 the first coordinate of f(z) z is |z1|, and each other is +-z_j."""
+_N, _LOG_ODDS, _MARGIN = sympy.symbols("n log_odds margin", positive=True)
+
+
+def _provable_size(n: Any, log_odds: Any, margin: Any) -> Any:
+    return 9 * sympy.pi * (sympy.sqrt(n) + sympy.sqrt(2 * log_odds)) ** 2 / (2 * margin**2)
+
+
+def _printed_size(n: Any, log_odds: Any, margin: Any) -> Any:
+    return 2000 * n * (sympy.log(n) + log_odds) / margin**2
+
+
+def _chow_proof() -> list[Comparison]:
+    """For w = e1 the first coordinate of f(z) z is |z1|, and each other is +-z_j.
+
+    So |w' - w| has a mean of at most s sqrt(n), and is s-Lipschitz, for s^2 = pi / (2 size).
+    """
+    deviations = sympy.sqrt(_N) + sympy.sqrt(2 * _LOG_ODDS)
+    squared_miss = deviations**2 * sympy.pi / (2 * _provable_size(_N, _LOG_ODDS, _MARGIN))
     z = sympy.Symbol("z", real=True)
     density = sympy.exp(-(z**2) / sympy.pi) / sympy.pi
     positive_half = (z, 0, sympy.oo)
@@ -259,6 +301,7 @@ def _mean_proof() -> list[Comparison]:
         equal(2 * sympy.integrate(density, positive_half), 1),
         equal(2 * sympy.integrate(z**2 * density, positive_half), sympy.pi / 2),
         equal(2 * sympy.integrate(z * density, positive_half), 1),
+        equal(squared_miss, estimate_radius(_MARGIN) ** 2),
     ]
 
 
@@ -273,8 +316,10 @@ def _mean_proof() -> list[Comparison]:
         "w": st.sampled_from([10, 1, 2, 3, 6, 12]).flatmap(vectors),
         "delta": st.sampled_from([0.01, 0.05, 0.3]),
     },
-    mutants=[Mutant("3,000 queries", size=lambda dim, delta: 3000)],
-    proof=Proof("the expectation", _mean_proof, whole=False),
+    mutants=[Mutant("a third of the queries", size=lambda *given: provable_queries(*given) // 3)],
+    proof=Proof(
+        "the expectation, and the tail given Gaussian concentration", _chow_proof, whole=False
+    ),
     caveat="The tail is tested at the margin that peeling uses, 1/(2 sqrt(n)).",
     examples=25,
     trials=300,
@@ -289,6 +334,50 @@ def chow_estimate_is_near(
     estimate = chow_estimate(lambda z: signs(z @ unit >= 0), dim, size(dim, delta), rng)
     missed = np.linalg.norm(estimate - unit) >= estimate_radius(forster_margin(dim))
     return trial(missed, delta, "|w' - w| < margin/3")
+
+
+def _printed_is_enough() -> Comparison:
+    premise(_N >= 1)
+    premise(2 * _LOG_ODDS >= 1)
+    return at_least(_printed_size(_N, _LOG_ODDS, 1), _provable_size(_N, _LOG_ODDS, 1))
+
+
+@claim(
+    "query-counts",
+    source="arXiv:2605.07005, Algorithms 4 and 5",
+    statement=r"For $\delta \le 1/2$, the printed $2000 n \ln(n/\delta)/\gamma^2$ queries are at "
+    r"least those that Claim 17 needs. A round makes just that many, at $\gamma = 1/(2\sqrt{n})$ "
+    r"and a failure rate of $\delta/(12K)$, for $K$ rounds at most. With bisection it makes "
+    r"$n + (n - 1)(\lceil \log_2 4n \rceil + 5)$.",
+    given={
+        "name": st.sampled_from(list(MARGIN_LEARNERS)),
+        "dim": st.integers(2, 9),
+        "odds": st.sampled_from([2, 20, 1000]),
+    },
+    rests_on=["chow-estimate"],
+    mutants=[Mutant("each round may fail with delta/(6K)", shares=6)],
+    proof=Proof("that the printed count is enough", _printed_is_enough, whole=False),
+    caveat="The paper's delta/(6K) is halved: the other half is for answers that rounding flips. "
+    "The printed count is run only for n = 2.",
+    examples=25,
+)
+def query_counts(name: str, dim: int, odds: int, shares: int = 12) -> list[Comparison]:
+    n = 2 if name == "printed" else dim
+    X, concept = np.eye(n, n - 1), HALFSPACES(w=[1.0] * (n - 1), theta=0.4)
+    options: Any = {"epsilon": 0.5, "delta": 1 / odds, "margin_learner": name}
+    made = learn_halfspace(X, concept(X), concept, 0, **options).rounds[0].queries
+    setting = n, sympy.log(odds * shares * round_limit(n, 0.5)), 1 / (2 * sympy.sqrt(n))
+    stated = {
+        "bisection": n + (n - 1) * (math.ceil(math.log2(4 * n)) + 5),
+        "gaussian": math.ceil(float(_provable_size(*setting))),
+        "printed": math.ceil(float(_printed_size(*setting))),
+    }
+    counts = bisection_queries(n), printed_queries(dim, 1 / odds), provable_queries(dim, 1 / odds)
+    return [
+        equal(made, stated[name], "the queries of a round"),
+        equal(counts[0], stated["bisection"], "`bisection_queries`"),
+        at_least(counts[1], counts[2], "`printed_queries`"),
+    ]
 
 
 wrong_axis = Remark(

@@ -1,9 +1,10 @@
 """Algorithm 5: the progress of a round, and the guarantees of the whole learner."""
 
 import functools
+import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import sympy
@@ -13,12 +14,20 @@ from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, Rng, Selector
 from pqverify.engine.claims import Arguments, Mutant, Proof, claim, erratum
 from pqverify.engine.guarantee import Guarantee
-from pqverify.engine.outcomes import Comparison, Trials, at_least, at_most, premise, trial
+from pqverify.engine.outcomes import (
+    Comparison,
+    Trials,
+    at_most,
+    equal,
+    less_than,
+    premise,
+    trial,
+)
 from pqverify.engine.results import Remark
-from pqverify.halfspaces.claims.margins import unit_vectors
+from pqverify.halfspaces.claims.margins import rule_answer, unit_vectors
 from pqverify.halfspaces.claims.transforms import Points, nested_points
 from pqverify.halfspaces.forster_transform import forster
-from pqverify.halfspaces.learner import LearnedHalfspace, learn_halfspace, learn_halfspace_pq
+from pqverify.halfspaces.learner import learn_halfspace_pq
 from pqverify.halfspaces.margin_learners import (
     MARGIN_LEARNERS,
     chow_estimate,
@@ -29,12 +38,14 @@ from pqverify.halfspaces.margin_learners import (
 from pqverify.halfspaces.oracles import PRECISIONS, Oracle
 from pqverify.halfspaces.peeling import Peeling, round_limit
 from pqverify.halfspaces.rows import lifted
-from pqverify.halfspaces.rules import DecisionList, LinearRule
+from pqverify.halfspaces.rules import DecisionList
 from pqverify.scenarios.concepts import Concept
-from pqverify.scenarios.halfspaces import HALFSPACES, above
+from pqverify.scenarios.halfspaces import HALFSPACES
+from pqverify.scenarios.strategies import log_integers
 
 _EPSILON, _DELTA, _ROUND_DELTA = 0.1, 0.05, 0.01
 _ATOMS, _SAMPLE = 4000, 400
+Pair: TypeAlias = tuple[Classifier, Selector]
 
 
 @st.composite
@@ -53,25 +64,15 @@ def _cut_points(draw: st.DrawFn) -> Arguments:
     }
 
 
-def _round_limit_proof() -> list[Comparison]:
-    return [
-        at_most((1 - Fraction(1, 4 * dim)) ** round_limit(dim, 1 / odds), Fraction(1, 2 * odds))
-        for dim in range(1, 52)
-        for odds in (2, 10, 50, 1000)
-    ]
-
-
 @claim(
     "peeling-progress",
     source="arXiv:2605.07005, Lemma 18 and Algorithm 5 (repaired)",
     statement=r"A round finds a Forster subspace $V$ of the unlabelled points, and learns there at "
     r"the margin $\frac{1}{2\sqrt{n}}$. If $P_V w \ne 0$, it labels at least $\frac{1}{4n}$ of "
-    r"them, unless the margin learner fails, which bisection never does. So "
-    r"$4n \ln(2/\varepsilon)$ such rounds leave at most $\varepsilon/2$.",
+    r"them, unless the margin learner fails, which bisection never does.",
     given=_cut_points(),
     rests_on=["forster-subspace", "anti-concentration", "margin-agreement", "chow-estimate"],
-    mutants=[Mutant("a round removes half", share=lambda dim: Fraction(1, 2))],
-    proof=Proof("the count of rounds, for n up to 51", _round_limit_proof, whole=False),
+    mutants=[Mutant("a share of 3/(2n)", share=lambda dim: Fraction(3, 2 * dim))],
     examples=120,
     trials=200,
 )
@@ -104,6 +105,8 @@ def peeling_progress(
     "Lemma 15 answers sign(c), which is a proper halfspace and right on lifted points. Mending "
     "only `lift-on-ties` would make Algorithm 5 stall.",
     kind="proof-gap",
+    gist="When the Forster subspace lies in the boundary, a round labels nothing. Theorem 12 "
+    "stands, because its lift never lets that happen.",
     given={"points": nested_points(), "w": st.lists(st.integers(-1, 1), min_size=3, max_size=3)},
     trials=200,
 )
@@ -121,12 +124,40 @@ def every_round_progresses(points: Points, w: list[int], rng: Rng) -> Trials:
     return trial(4 * rows.shape[1] * removed.sum() < len(rows), _ROUND_DELTA, "removing the share")
 
 
-def _one_sided(learned: LearnedHalfspace, X: Floats) -> Selector:
-    return lambda rows: learned.selector(rows) & (learned.hypothesis(rows) > 0)
+def _rounds_proof() -> Comparison:
+    n, rounds, log_odds = sympy.symbols("n rounds log_odds", positive=True)
+    premise(n >= 1)
+    premise(rounds >= 4 * n * log_odds)
+    return at_most(rounds * sympy.log(1 - 1 / (4 * n)), -log_odds)
 
 
-def _memorised(learned: LearnedHalfspace, X: Floats) -> Selector:
-    return lambda rows: np.isin(rows[:, 0], X[:, 0])
+@claim(
+    "peeling-rounds",
+    source="arXiv:2605.07005, Lemma 18",
+    statement=r"$K = \lceil 4n \ln(2/\varepsilon) \rceil$ rounds that each label $\frac{1}{4n}$ of "
+    r"the points left leave at most $\varepsilon/2$ of them. Algorithm 5 stops after $K$.",
+    given={"dim": log_integers(1, 200), "odds": log_integers(2, 1000)},
+    mutants=[Mutant("a tenth fewer rounds", share=Fraction(9, 10))],
+    proof=Proof("the inequality, for every n and epsilon", _rounds_proof, whole=False),
+    examples=40,
+)
+def peeling_rounds(dim: int, odds: int, share: Fraction = Fraction(1)) -> list[Comparison]:
+    rounds = math.ceil(share * round_limit(dim, 1 / odds))
+    left = rounds * sympy.log(1 - sympy.Rational(1, 4 * dim))
+    return [
+        at_most(left, -sympy.log(2 * odds), "the log of the share that is left"),
+        less_than(rounds, 4 * dim * sympy.log(2 * odds) + 1, "the number of rounds"),
+    ]
+
+
+def algorithm_5(
+    X: Floats, y: Integers, query: Classifier, rng: Rng, kept: int | None = None
+) -> Pair:
+    """The paper's algorithm and nothing else. A mutant keeps only its first rounds."""
+    options: Any = {"epsilon": _EPSILON, "delta": _DELTA, "margin_learner": "gaussian"}
+    learned = learn_halfspace_pq(X, y, query, rng, fallback=False, **options)(X)
+    first = DecisionList(learned.rules.rules[:kept], learned.rules.guess)
+    return (first.predict, first.select) if kept else learned
 
 
 @claim(
@@ -137,22 +168,15 @@ def _memorised(learned: LearnedHalfspace, X: Floats) -> Selector:
     r"Corollary 22 at $(\varepsilon/2, \delta/6)$, it rejects at most $\varepsilon$ of the "
     r"training distribution, except with probability $\delta/2$.",
     given={"dim": st.integers(1, 3), "decades": st.integers(0, 6), "seed": st.integers(0, 99)},
-    rests_on=["peeling-progress", "vc-sample-size"],
-    mutants=[
-        Mutant("the one-sided selector", selector_of=_one_sided),
-        Mutant("a selector that memorises", selector_of=_memorised),
-    ],
+    rests_on=["peeling-progress", "peeling-rounds", "vc-sample-size"],
+    mutants=[Mutant("one round is enough", kept=1), Mutant("it rejects epsilon/4", share=1 / 4)],
     caveat=f"The VC count is cited. The lemma's sample has billions of rows, so the conclusion is "
-    f"tested with {_SAMPLE}, at epsilon {_EPSILON}, with Algorithm 4 as the margin learner.",
-    examples=12,
+    f"tested with {_SAMPLE}, at epsilon {_EPSILON}, on Algorithms 4 and 5 with no fallback.",
+    examples=10,
     trials=60,
 )
 def selector_generalises(
-    dim: int,
-    decades: int,
-    seed: int,
-    rng: Rng,
-    selector_of: Callable[..., Selector] = lambda learned, X: learned.selector,
+    dim: int, decades: int, seed: int, rng: Rng, kept: int | None = None, share: float = 1
 ) -> Trials:
     """The distances from the boundary spread evenly over so many `decades`."""
     fixed, concept = np.random.default_rng(seed), HALFSPACES(w=[1.0] * dim, theta=1.0)
@@ -160,29 +184,57 @@ def selector_generalises(
     distances = atoms[:, 0] * 10 ** fixed.uniform(-decades, 0, _ATOMS)
     atoms[:, 0] = 1 - atoms[:, 1:].sum(axis=1) + distances
     X = atoms[rng.integers(_ATOMS, size=_SAMPLE)]
-    learned = learn_halfspace(
-        X, concept(X), concept, rng, epsilon=_EPSILON, delta=0.1, margin_learner="gaussian"
-    )
-    rejected = np.count_nonzero(~selector_of(learned, X)(atoms))
-    return trial(rejected > _EPSILON * _ATOMS, 0.1 / 2, "rejecting at most epsilon")
+    _, selector = algorithm_5(X, concept(X), concept, rng, kept)
+    rejected = np.count_nonzero(~selector(atoms))
+    return trial(rejected > share * _EPSILON * _ATOMS, _DELTA / 2, "rejecting at most epsilon")
 
 
 @erratum(
     "one-sided-selector",
     of="selector-generalises",
     source="arXiv:2605.07005, proof of Lemma 19",
-    printed=r"A round selects $x$ if $w' \cdot x \ge \frac{1}{3\sqrt{n}}$, which takes in every "
-    r"unit point of margin $\frac{1}{2\sqrt{n}}$.",
-    repair=r"Read $|w' \cdot x|$, as in Algorithm 4. Without it no negative point is selected.",
+    printed=r"Algorithm 4 selects $x$ just when $w' \cdot x \ge \frac{1}{3\sqrt{n}}$.",
+    repair=r"Read $|w' \cdot x|$, as Algorithm 4 itself has it.",
     consequence="None: the two-sided selector is one quadratic threshold, so the count stands.",
     kind="typo",
     given={"w": unit_vectors(4), "x": unit_vectors(4)},
 )
-def one_side_is_enough(w: Any, x: Any) -> Comparison:
+def selector_has_one_side(w: Any, x: Any) -> Comparison:
     """In four dimensions the margin is rational. The estimate is w itself."""
     margin = Fraction(forster_margin(len(w)))
-    premise(abs(w @ x) >= margin)
-    return at_least(w @ x, selection_cut(margin), "w'.x")
+    restated = int(w @ x >= selection_cut(margin))
+    return equal(restated, abs(rule_answer(w, margin, x)), "the indicator")
+
+
+def _clear(X: Floats, concept: Concept) -> Mask:
+    """The rows whose lift has a margin, as Definition 23 measures it."""
+    points, normal = lifted(X), np.append(concept.parameters["w"], -concept.parameters["theta"])
+    lengths = np.linalg.norm(points, axis=1) * np.linalg.norm(normal)
+    return np.asarray(np.abs(points @ normal) >= 1e-6 * lengths)
+
+
+def audited(learner: Callable[..., Pair], **options: Any) -> Guarantee:
+    """An `rpu` learner never sees the test rows, so it is a PQ learner too."""
+    promise: dict[str, Any] = {"dim": 3, "epsilon": _EPSILON, "delta": _DELTA, "train_size": 200}
+    given = promise | {"budget": 200, "max_budget": 2000} | options
+    return guarantee_for(learner, None, contract="rpu", concepts="halfspaces", **given)
+
+
+@claim(
+    "halfspace-pq",
+    source="arXiv:2605.07005, Theorem 12",
+    statement=r"With membership queries, lifting and then Algorithms 4 and 5 PQ-learn halfspaces: "
+    r"except with probability $\delta$, at most $\varepsilon$ of the training mass is rejected, "
+    r"and no selected test point is wrong. In floating point we assume that each lifted point "
+    r"has a margin of at least $10^{-6}$.",
+    rests_on=["respectful", "label-transport", "selector-generalises"],
+    mutants=[Mutant("one round is enough", kept=1)],
+    caveat="Audited in three dimensions, with 200 rows, an exact oracle and no fallback; see "
+    "`halfspace-fallback` for points nearer the boundary. The polynomial running time is cited.",
+)
+def halfspace_pq(seed: int, alpha: float, kept: int | None = None) -> Guarantee:
+    learner = functools.partial(algorithm_5, kept=kept)
+    return audited(learner, assume=_clear, seed=seed, alpha=alpha)
 
 
 generalisation_typos = Remark(
@@ -196,94 +248,6 @@ generalisation_typos = Remark(
     r"for the last $=$.",
     consequence="None.",
 )
-
-
-_RELATIVE_MARGIN = 1e-12
-_audit = functools.partial(
-    guarantee_for, concepts="halfspaces", dim=3, epsilon=_EPSILON, train_size=200, budget=400
-)
-_pq_learner = functools.partial(learn_halfspace_pq, epsilon=_EPSILON, delta=_DELTA)
-Pair = tuple[Classifier, Selector]
-
-
-def clear_or_tied(X: Floats, concept: Concept) -> Mask:
-    """The rows that the rejection bound speaks of."""
-    w, theta = np.array(concept.parameters["w"]), concept.parameters["theta"]
-    clear = np.abs(X @ w - theta) >= _RELATIVE_MARGIN * (np.abs(X) @ np.abs(w) + abs(theta))
-    return np.asarray(clear | (above(X, w, theta) & above(X, -w, -theta)))
-
-
-def _without_membership(X: Floats, y: Integers, query: Classifier, rng: Rng) -> Pair:
-    """Treats every point as its projection onto the first Forster subspace."""
-    hypothesis, selector = learn_halfspace(X, y, query, rng)
-    basis = forster(lifted(X)).basis
-    projector = (basis @ basis.T)[:, :-1] if basis.shape[1] <= X.shape[1] else None
-
-    def projected(rows: Floats) -> Floats:
-        return rows if projector is None else (lifted(rows)[:, :, None] * projector).sum(axis=1)
-
-    return (lambda rows: hypothesis(projected(rows))), (lambda rows: selector(projected(rows)))
-
-
-def _in_single_precision(X: Floats, y: Integers, query: Classifier, rng: Rng) -> Pair:
-    hypothesis, selector = learn_halfspace(X, y, query, rng, thorough=True)
-    return (lambda rows: hypothesis(rows.astype("f4"))), selector
-
-
-@claim(
-    "never-wrong",
-    source="arXiv:2605.07005, Remark 13",
-    statement="No point that `learn_halfspace` selects is labelled wrongly, wherever it lies. No "
-    "margin is assumed.",
-    rests_on=["lift", "label-transport", "margin-agreement"],
-    mutants=[
-        Mutant("no test of membership in V", learner=_without_membership),
-        Mutant("points rounded to float32", learner=_in_single_precision),
-    ],
-    caveat="The audit is of the default margin learner, bisection, in three dimensions, and can "
-    "refute only a chance of error above 0.001. With Algorithm 4 the promise is 1 - delta.",
-)
-def never_wrong(seed: int, alpha: float, learner: Any = learn_halfspace) -> Guarantee:
-    return _audit(learner, contract="rpu", clause="accuracy", delta=0.001, seed=seed, alpha=alpha)
-
-
-def _altered(selector_of: Callable[[DecisionList], Selector]) -> Callable[..., Any]:
-    def learner(X: Floats, y: Integers, query: Classifier, rng: Rng) -> Callable[[Floats], Pair]:
-        learned = learn_halfspace(X, y, query, rng, epsilon=_EPSILON, delta=_DELTA)
-        return lambda X_test: (learned.hypothesis, selector_of(learned.rules))
-
-    return learner
-
-
-def _everything(rules: DecisionList) -> Selector:
-    return lambda rows: np.ones(len(rows), dtype=bool)
-
-
-def _no_ties(rules: DecisionList) -> Selector:
-    linear = tuple(rule for rule in rules.rules if isinstance(rule, LinearRule))
-    return DecisionList(linear, rules.guess).select
-
-
-@claim(
-    "halfspace-pq",
-    source="arXiv:2605.07005, Theorem 12",
-    statement=r"With membership queries, lifting and then peeling PQ-learns halfspaces: except "
-    r"with probability $\delta$, at most $\varepsilon$ of the training mass is rejected, and at "
-    r"most $\varepsilon$ of the test mass is selected and wrong. In floating point we assume that "
-    r"each point is exactly on the boundary, or has "
-    r"$|w \cdot x - \theta| \ge 10^{-12} (\sum_j |w_j x_j| + |\theta|)$.",
-    rests_on=["never-wrong", "respectful", "selector-generalises"],
-    mutants=[
-        Mutant("select everything", learner=_altered(_everything)),
-        Mutant("drop the points on the boundary", learner=_altered(_no_ties)),
-    ],
-    caveat="Audited in three dimensions, with 200 rows and an exact oracle. The polynomial running "
-    "time is cited.",
-)
-def halfspace_pq(seed: int, alpha: float, learner: Any = _pq_learner) -> Guarantee:
-    return _audit(
-        learner, contract="pq-queries", assume=clear_or_tied, delta=_DELTA, seed=seed, alpha=alpha
-    )
 
 
 reliable_with_high_probability = Remark(

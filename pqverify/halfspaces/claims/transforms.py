@@ -134,7 +134,7 @@ def _anti_concentration_proof() -> list[Comparison]:
     r"$(w \cdot x)^2 \ge \frac{1}{4n}$ on a share of at least $\frac{1}{4n - 1}$ of them.",
     given=_spikes(),
     rests_on=["radial-isotropy"],
-    mutants=[Mutant("a share of 1/(2n)", share=lambda dim: Fraction(1, 2 * dim))],
+    mutants=[Mutant("a share of 1/(3n)", share=lambda dim: Fraction(1, 3 * dim))],
     proof=Proof("the general statement", _anti_concentration_proof),
     examples=400,
 )
@@ -195,7 +195,9 @@ def _dichotomies(draw: st.DrawFn) -> Arguments:
     r"than $\dim(W)/n$ of them.",
     given=_dichotomies(),
     rests_on=["radial-isotropy"],
-    mutants=[Mutant("stop at error 0.9", transform=lambda rows, tolerance: forster(rows, 0.9))],
+    mutants=[
+        Mutant("1.2 epsilon", transform=lambda rows, tolerance: forster(rows, 1.2 * tolerance))
+    ],
     caveat="Each answer is verified in exact arithmetic. The strongly polynomial running time is "
     "that of an algorithm which the paper cites; ours is iterative, and its time is only measured.",
 )
@@ -215,6 +217,13 @@ def forster_dichotomy(
     ]
 
 
+def _recursion_proof() -> Comparison:
+    size, outer, inner, n, k, j = sympy.symbols("size outer inner n k j", positive=True)
+    premise(outer >= size * k / n)
+    premise(inner > outer * j / k)
+    return at_least(inner, size * j / n)
+
+
 @claim(
     "forster-subspace",
     source="arXiv:2605.07005, Corollary 27 (repaired)",
@@ -224,6 +233,7 @@ def forster_dichotomy(
     given={"points": nested_points()},
     rests_on=["forster-dichotomy"],
     mutants=[Mutant("strictly more than its share", holds=greater_than)],
+    proof=Proof("that each step of the recursion keeps the share", _recursion_proof, whole=False),
 )
 def forster_subspace(
     points: Points, holds: Callable[..., Comparison] = at_least
@@ -247,6 +257,7 @@ def forster_subspace(
     printed=r"Some subspace $V$ has $|S \cap V| > |S| \dim(V)/n$.",
     repair=r"Read $\ge$. When the whole space is the answer, the two sides are equal.",
     consequence="None: Lemma 18 uses only the weak inequality.",
+    kind="edge-case",
     given={"points": nested_points()},
 )
 def some_subspace_is_strictly_heavy(points: Points) -> Comparison:

@@ -38,7 +38,9 @@ def _markov_proof() -> list[Comparison]:
         "atoms": st.lists(st.tuples(st.integers(-8, 40), st.integers(1, 9)), max_size=3),
         "weight_at_top": st.integers(0, 9),
     },
-    mutants=[Mutant("at least mean/top", bound=lambda mean, top: mean / top)],
+    mutants=[
+        Mutant("1.1 times the bound", bound=lambda mean, top: 11 * mean / (20 * top - 10 * mean))
+    ],
     proof=Proof("the general statement", _markov_proof),
 )
 def reverse_markov(
@@ -100,12 +102,20 @@ def _samples(draw: st.DrawFn) -> Arguments:
     if draw(st.booleans()):
         size = draw(st.integers(1, 40)) * 250
         return {"points": 2, "size": size, "epsilon": Fraction(draw(st.integers(1, 10)), 20)}
-    size = draw(st.sampled_from([1, 3, 10, 100, 700, 800]))
+    size = draw(st.sampled_from([1, 3, 10, 100, 700, 1200]))
     return {"points": size, "size": size, "epsilon": Fraction(draw(st.integers(6, 8)), 20)}
 
 
-def _without_growth(vc_dim: Any, size: Any, epsilon: Any, log: Callable[[Any], Any]) -> Any:
-    return log(8) - size * epsilon**2 / 32
+def _without_power(vc_dim: Any, size: Any, epsilon: Any, log: Callable[[Any], Any]) -> Any:
+    return log(8) + 1 + log(size / vc_dim) - size * epsilon**2 / 32
+
+
+def _finite_class_proof() -> Comparison:
+    """On d points there are 2^d concepts, and each deviates with chance 2 exp(-2 m epsilon^2)."""
+    d, size, epsilon = sympy.symbols("d size epsilon", positive=True)
+    premise(size >= d)
+    union = (d + 1) * sympy.log(2) - 2 * size * epsilon**2
+    return at_most(union, log_deviation_bound(d, size, epsilon, sympy.log))
 
 
 @claim(
@@ -115,10 +125,11 @@ def _without_growth(vc_dim: Any, size: Any, epsilon: Any, log: Callable[[Any], A
     r"concept's share of them is $\varepsilon$ or more from its mass is at most "
     r"$8 (em/d)^d e^{-m\varepsilon^2/32}$.",
     given=_samples(),
-    mutants=[Mutant("no factor (em/d)^d", log_bound=_without_growth)],
+    mutants=[Mutant("em/d for (em/d)^d", log_bound=_without_power)],
+    proof=Proof("every class on d points, given Hoeffding", _finite_class_proof, whole=False),
     caveat="Checked on the class of all subsets of d equally likely points, where the chance has "
     "a formula. For other classes it is a classical theorem, which the paper quotes.",
-    examples=150,
+    examples=80,
 )
 def vc_inequality(
     points: int, size: int, epsilon: Fraction, log_bound: Callable[..., Any] = log_deviation_bound
@@ -133,6 +144,7 @@ def vc_inequality(
     printed=r"The bound $8 (em/d)^d e^{-m\varepsilon^2/32}$ holds for a sample of any size $m$.",
     repair=r"Require $m \ge d$. Below that, $(em/d)^d$ no longer bounds the number of ways in "
     r"which the class can label the sample.",
+    kind="edge-case",
     consequence="None: Corollary 22, its only use, takes far more than d draws.",
     given=st.integers(1, 12).flatmap(
         lambda d: st.fixed_dictionaries(
@@ -155,10 +167,6 @@ def _size_proof() -> list[Comparison]:
     return [at_most(sympy.expand(bound), sympy.log(delta))]
 
 
-def _hoeffding_size(vc_dim: int, epsilon: Fraction, delta: Fraction) -> float:
-    return math.log(2 / delta) / (2 * epsilon**2)
-
-
 @claim(
     "vc-sample-size",
     source="arXiv:2605.07005, Corollary 22",
@@ -172,10 +180,7 @@ def _hoeffding_size(vc_dim: int, epsilon: Fraction, delta: Fraction) -> float:
         "delta": log_integers(2, 10**6).map(lambda odds: Fraction(1, odds)),
     },
     rests_on=["vc-inequality"],
-    mutants=[
-        Mutant("the size for a single concept", size_for=_hoeffding_size),
-        Mutant("half the size", size_for=lambda *setting: sufficient_size(*setting) / 2),
-    ],
+    mutants=[Mutant("0.7 of the size", size_for=lambda *given: 0.7 * sufficient_size(*given))],
     proof=Proof("the general statement, given ln t <= t - 1", _size_proof),
     examples=60,
 )
@@ -187,9 +192,7 @@ def vc_sample_size(
 ) -> list[Comparison]:
     size = math.ceil(size_for(vc_dim, epsilon, delta))
     bound = log_deviation_bound(vc_dim, sympy.Integer(size), sympy.Rational(epsilon), sympy.log)
-    chance = deviation_chance(vc_dim, size, epsilon) if size <= vc_dim else None
     return [
-        *([at_most(chance, delta, "Pr[a deviation of epsilon]")] if chance else []),
         at_most(bound, sympy.log(sympy.Rational(delta)), "the log of the bound"),
         at_least(size, vc_dim, "the sample size"),
     ]

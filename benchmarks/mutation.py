@@ -1,0 +1,249 @@
+"""How many edits to the algorithms `pqverify check` notices: `make mutation`.
+
+Cosmic Ray writes the edits, and coverage.py records which claims reach each line. Each edit is made
+in a copy of the package, where the claims that reach it run, cheapest first, until one fails.
+"""
+
+import argparse
+import ast
+import difflib
+import json
+import multiprocessing
+import random
+import resource
+import secrets
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+import coverage
+from cosmic_ray import plugins
+from cosmic_ray.ast import ast_nodes, get_ast
+from cosmic_ray.mutating import mutate_code
+
+from benchmarks.tables import print_table, print_target
+
+ROOT = Path(__file__).parent.parent
+SUBJECTS = ("probability", "boosting", "halfspaces", "density")
+# Each child starts from a process that has loaded these, and nothing of pqverify.
+LIBRARIES = ["hypothesis", "pandas", "scipy.stats", "sklearn.ensemble", "sympy", "z3"]
+# Replacing an operator by one of these nearly always raises an error, which any check notices.
+UNLIKELY = ("Shift", "_BitAnd", "_BitOr", "_BitXor", "_Is", "_IsNot", "_Mod", "_Pow", "_Invert")
+MAX_BYTES = 4 * 2**30
+
+PLANTED = [
+    ("halfspaces/rules.py", "spread) + rounding + _UNDERFLOW", "spread) + _UNDERFLOW"),
+    ("halfspaces/peeling.py", "math.ceil(4 * dim * math.log(", "math.ceil(math.log("),
+    ("halfspaces/learner.py", "peeling.peel(", "None and peeling.peel("),
+    ("density/metric.py", "distances(matrix, second)).max()", "distances(matrix, second)).mean()"),
+]
+
+
+class Edit(NamedTuple):
+    file: str
+    line: int
+    source: str
+
+    def __str__(self):
+        lines = (ROOT / self.file).read_text().splitlines(), self.source.splitlines()
+        changed = [each.strip() for each in difflib.ndiff(*lines) if each[0] in "+-"]
+        return f"{self.file}:{self.line}: " + " ".join(f"`{' '.join(c.split())}`" for c in changed)
+
+
+def algorithm_files(subjects):
+    folders = [*subjects, *["learners"] * ("boosting" in subjects)]
+    paths = (path for folder in folders for path in (ROOT / "pqverify" / folder).rglob("*.py"))
+    return sorted(str(path.relative_to(ROOT)) for path in paths if "claims" not in path.parts)
+
+
+def _child(pipe, root, seconds, function, arguments):
+    sys.path.insert(0, str(root))
+    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
+    resource.setrlimit(resource.RLIMIT_DATA, (MAX_BYTES, MAX_BYTES))
+    pipe.send(function(*arguments))
+
+
+def isolated(root, seconds, function, *arguments):
+    """Call it with the package under `root`. None if it dies or passes its CPU time."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(LIBRARIES)
+    ours, theirs = context.Pipe(duplex=False)
+    process = context.Process(target=_child, args=(theirs, root, int(seconds), function, arguments))
+    process.start()
+    theirs.close()
+    try:
+        return ours.recv()
+    except EOFError:
+        return None
+    finally:
+        process.join()
+
+
+def first_failure(ids):
+    """The first claim that fails and its verdict, or an empty list."""
+    try:
+        from pqverify import check
+
+        for id in ids:
+            result = check(id, jobs=1)
+            if (verdict := result.claims[0].verdict) not in ("proved", "held"):
+                return [id, str(verdict)]
+            if not all(each.refuted for each in result.errata):
+                return [id, "an erratum survived"]
+    except Exception as error:
+        return ["importing", type(error).__name__]
+    return []
+
+
+def measure_reach(subjects):
+    """Each claim's CPU time, and for each file its statements and the claims that run each line."""
+    files = algorithm_files(subjects)
+    tracer = coverage.Coverage(data_file=None, include=[str(ROOT / file) for file in files])
+    tracer.start()
+    from pqverify import list_claims
+    from pqverify.commands.catalogue import Selection
+
+    claims, seconds = Selection.of(subjects).open()[0].claims, {}
+    for id in (each.id for each in list_claims(*subjects) if claims[each.id].checker):
+        tracer.switch_context(id)
+        start = time.process_time()
+        if failure := first_failure([id]):
+            raise SystemExit(f"with no edit, {failure[0]} is {failure[1]}")
+        seconds[id] = time.process_time() - start
+    tracer.stop()
+    found = {}
+    for file in files:
+        _, statements, _, missing, _ = tracer.analysis2(str(ROOT / file))
+        lines = tracer.get_data().contexts_by_lineno(str(ROOT / file))
+        found[file] = {"statements": len(statements), "missing": missing, "lines": [*lines.items()]}
+    return {"seconds": seconds, "files": found}
+
+
+def claims_that_reach(reach, file, line=None):
+    """Cheapest first. A line that runs only on import, as a constant does, takes the file's."""
+    lines = dict(reach["files"][file]["lines"])
+    statements = [
+        range(node.lineno, node.end_lineno + 1)
+        for node in ast.walk(ast.parse((ROOT / file).read_text()))
+        if isinstance(node, ast.stmt) and node.lineno <= (line or 0) <= node.end_lineno
+    ]
+    ids = {id for each in min(statements, key=len, default=()) for id in lines.get(each, ())}
+    if ids == {""} or line is None:
+        ids = {id for each in lines.values() for id in each}
+    return sorted(ids - {""}, key=reach["seconds"].get)
+
+
+def _ignored_spans(source):
+    """Annotations, and the messages of errors."""
+    for node in ast.walk(ast.parse(source)):
+        parts = [getattr(node, "annotation", None), getattr(node, "returns", None)]
+        for part in filter(None, [*parts, node if isinstance(node, ast.Raise) else None]):
+            yield (part.lineno, part.col_offset), (part.end_lineno, part.end_col_offset)
+
+
+def random_edits(files, rng):
+    """Every place that can be edited, in random order, each with one of its edits."""
+    names = [name for name in sorted(plugins.operator_names()) if not name.endswith(UNLIKELY)]
+    operators = [kind() for kind in map(plugins.get_operator, names) if not kind.arguments()]
+    places = defaultdict(list)
+    for file in files:
+        source = (ROOT / file).read_text()
+        nodes, ignored = list(ast_nodes(get_ast(source))), list(_ignored_spans(source))
+        for operator in operators:
+            starts = (start for node in nodes for start, _ in operator.mutation_positions(node))
+            for occurrence, start in enumerate(starts):
+                if not any(first <= start < last for first, last in ignored):
+                    places[file, start].append((operator, occurrence))
+    for file, start in rng.sample(sorted(places), len(places)):
+        source = mutate_code((ROOT / file).read_text(), *rng.choice(places[file, start]))
+        yield Edit(file, start[0], source)
+
+
+def planted_edits(files):
+    for name, old, new in PLANTED:
+        if (file := f"pqverify/{name}") in files:
+            source = (ROOT / file).read_text()
+            yield Edit(file, source[: source.index(old)].count("\n") + 1, source.replace(old, new))
+
+
+def tests_fail(file):
+    """The subject's tests simulate its guarantees on inputs that the claims do not draw."""
+    import pytest
+
+    import pqverify  # noqa: F401  The edited copy must be loaded before pytest adds its paths.
+
+    folder = ROOT / "tests" / Path(file).parts[1].replace("probability", "halfspaces")
+    return pytest.main(["-xq", "--tb=no", "-p", "no:cacheprovider", str(folder)]) != 0
+
+
+def outcome_of(edit, reach, copy, simulate):
+    ids, path = claims_that_reach(reach, edit.file, edit.line), copy / edit.file
+    allowance = 20 + 2 * sum(map(reach["seconds"].get, ids))
+    compiled = f"__pycache__/{path.stem}.*"
+    try:
+        path.write_text(edit.source)
+        [each.unlink() for each in path.parent.glob(compiled)]
+        failure = isolated(copy, allowance, first_failure, ids)
+        if failure is None:
+            return "noticed", "it passed the limit of time or memory"
+        if failure:
+            return "noticed", ": ".join(failure)
+        if simulate and isolated(copy, 600, tests_fail, edit.file) is not False:
+            return "survived", f"{len(ids)} claims; HARMFUL, since the tests fail"
+        return "survived", f"{len(ids)} claims" + "; the tests pass too" * simulate
+    finally:
+        shutil.copy(ROOT / edit.file, path)
+        [each.unlink() for each in path.parent.glob(compiled)]
+
+
+def print_reach(reach):
+    rows, run, total = [], Counter(), Counter()
+    for file, found in reach["files"].items():
+        subject, reached = Path(file).parts[1], found["statements"] - len(found["missing"])
+        run[subject] += reached
+        total[subject] += found["statements"]
+        if ids := claims_that_reach(reach, file):
+            rows.append([file, f"{reached} of {found['statements']}", ", ".join(ids)])
+    print_table(["Algorithm", "Statements run", "Claims that run them"], rows)
+    for subject in total:
+        share = run[subject] / total[subject]
+        measured = f"{share:.1%}, {run[subject]} of {total[subject]}"
+        print_target(f"The claims run 95% of {subject}", measured, share >= 0.95)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("subjects", nargs="*", default=SUBJECTS)
+    parser.add_argument("--edits", type=int, default=200, help="the size of the random sample")
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
+    parser.add_argument("--planted", action="store_true", help="try the known bugs first")
+    parser.add_argument("--simulate", action="store_true", help="run the tests on each survivor")
+    parser.add_argument("--reach", type=Path, help="keeps the coverage, for runs on the same code")
+    options = parser.parse_args()
+    if options.reach and options.reach.exists():
+        reach = json.loads(options.reach.read_text())
+    elif not (reach := isolated(ROOT, 3600, measure_reach, options.subjects)):
+        raise SystemExit("the claims must pass before any edit is tried")
+    elif options.reach:
+        options.reach.write_text(json.dumps(reach))
+    print_reach(reach)
+    files, counts = algorithm_files(options.subjects), Counter()
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(ROOT / "pqverify", (copy := Path(folder)) / "pqverify")
+        for edit in planted_edits(files) if options.planted else ():
+            print("- planted:", *outcome_of(edit, reach, copy, False), edit, flush=True)
+        print(f"\nRandom edits, with --seed {options.seed}:\n")
+        edits = random_edits(files, random.Random(options.seed))
+        for _, edit in zip(range(options.edits), edits, strict=False):
+            outcome, reason = outcome_of(edit, reach, copy, options.simulate)
+            counts[outcome] += 1
+            print(f"- {outcome} ({reason}) {edit}", flush=True)
+    print(f"\n`check` noticed {counts['noticed']} of {counts.total()}. Read each survivor.")
+
+
+if __name__ == "__main__":
+    main()

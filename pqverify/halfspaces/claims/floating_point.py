@@ -1,0 +1,330 @@
+"""What this implementation promises in floating point, where the paper has real numbers."""
+
+import functools
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+from hypothesis import strategies as st
+from scipy.stats import binom
+
+from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, Rng, signs
+from pqverify.engine.claims import Mutant, claim
+from pqverify.engine.errors import InputError
+from pqverify.engine.guarantee import Guarantee
+from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, premise
+from pqverify.halfspaces import forster, learn_halfspace, learn_halfspace_tds
+from pqverify.halfspaces.claims.peeling import Pair, audited
+from pqverify.halfspaces.oracles import PRECISIONS
+from pqverify.halfspaces.rows import lifted
+from pqverify.scenarios.concepts import Concept
+from pqverify.scenarios.halfspaces import above
+
+_SOURCE = "arXiv:2605.07005, {}, in floating point"
+_SEEDS = st.integers(0, 10**6)
+_SIZE, _EPSILON, _DELTA = 200, 0.1, 0.05
+
+
+def _rotation(dim: int, rng: Rng) -> Floats:
+    return np.linalg.qr(rng.standard_normal((dim, dim)))[0]
+
+
+@claim(
+    "forster-rounding",
+    source=_SOURCE.format("Corollary 27"),
+    statement="Whatever the scales of rows and columns, and up to a condition of $10^{12}$, "
+    "`forster` finds a subspace that holds its share. Their images meet any "
+    "tolerance of at least $10^{-14}$ times that condition, and the error reported is theirs.",
+    given={
+        "shape": st.sampled_from([(60, 3), (200, 6), (9, 8), (4, 7), (60, 5), (4000, 24)]),
+        "flat_tenths": st.integers(0, 9),
+        "decades": st.sampled_from([0, 0, 3, 6, 9, 12]),
+        "scales": st.sampled_from([0, 0, 100]),
+        "digits": st.sampled_from([0, 2, 8]),
+        "seed": _SEEDS,
+    },
+    rests_on=["forster-subspace"],
+    mutants=[Mutant("0.8 times the tolerance", share=0.8)],
+    examples=80,
+)
+def forster_rounding(
+    shape: tuple[int, int],
+    flat_tenths: int,
+    decades: int,
+    scales: int,
+    digits: int,
+    seed: int,
+    share: float = 1,
+) -> list[Comparison]:
+    """Some tenths of the rows lie in a subspace, or else their condition is 10^decades."""
+    rng, (size, dim) = np.random.default_rng(seed), shape
+    X, flat = rng.standard_normal(shape), 0 if decades else size * flat_tenths // 10
+    X[:flat, dim // 2 :] = 0
+    X = X * np.geomspace(1, 10.0**-decades, dim) @ _rotation(dim, rng)
+    X = X * 10 ** rng.uniform(-scales, scales, (size, 1)) * 10 ** rng.uniform(-scales, scales, dim)
+    found = forster(X, tolerance := max(10.0**-digits / 2, 10.0 ** (decades - 14)))
+    inside = X[found.inside]
+    spectrum = np.linalg.svd(found.transform(inside), compute_uv=False) ** 2
+    error = Fraction(np.abs(spectrum * found.dim / len(inside) - 1).max())
+    units = inside / np.abs(inside).max(axis=1, keepdims=True)
+    outside = 0 if scales else np.abs(units - units @ found.basis @ found.basis.T).max()
+    return [
+        at_most(error, Fraction(share * tolerance), "the error"),
+        at_most(abs(error - Fraction(found.error)), Fraction(tolerance / 4), "the report's miss"),
+        at_least(len(inside) * dim, size * found.dim, "n times the rows inside"),
+        at_most(Fraction(outside), Fraction(1, 10**9), "a row's distance from the basis"),
+    ]
+
+
+def _relative_margins(X: Floats, w: Any, theta: float) -> Floats:
+    sizes = np.abs(X) @ np.abs(w) + abs(theta)
+    return np.asarray(np.abs(X @ w - theta) / np.where(sizes, sizes, 1))
+
+
+class _Problem(NamedTuple):
+    X: Floats
+    w: Floats
+    theta: float
+
+    def exact(self, rows: Floats) -> Integers:
+        return signs(above(rows, self.w, self.theta))
+
+    def rounded(self, rows: Floats) -> Integers:
+        return signs(rows @ self.w >= self.theta)
+
+    def biased(self, roundoff: float, rows: Floats) -> Integers:
+        """Moves each score by all the rounding that is allowed, in a direction set by the row."""
+        sizes = np.abs(rows) @ np.abs(self.w) + abs(self.theta)
+        bias = (len(self.w) + 3) * roundoff * np.where(rows[:, 0] > 0, sizes, -sizes)
+        return signs(rows @ self.w - self.theta + bias >= 0)
+
+    def at_margins(self, rows: Floats, margins: Any) -> Floats:
+        """The rows, moved along one axis to these signed relative margins."""
+        moved, pivot = rows.copy(), np.abs(self.w * np.abs(self.X).max(axis=0)).argmax()
+        moved[:, pivot] -= (moved @ self.w - self.theta) / self.w[pivot]
+        sizes = np.abs(moved) @ np.abs(self.w) + abs(self.theta)
+        moved[:, pivot] += margins * sizes / self.w[pivot]
+        return moved
+
+
+def _problem(kind: str, dim: int, least_margin: float, rng: Rng) -> _Problem:
+    X, w = rng.standard_normal((_SIZE, dim)), rng.standard_normal(dim)
+    whole, small = np.rint(X), rng.choice([-3.0, -2, -1, 1, 2, 3], dim)
+    scales = 10 ** rng.uniform(-4, 4, dim)
+    margins = rng.choice([-1, 1], _SIZE) * least_margin ** np.minimum(1, rng.uniform(0, 2, _SIZE))
+    near = _Problem(X * scales, w / scales, rng.standard_normal())
+    flat = X * (np.arange(dim) < rng.choice([1, 1, 2, dim], (_SIZE, 1)))
+    return {
+        "near the boundary": near._replace(X=near.at_margins(near.X, margins)),
+        "nested subspaces": _Problem(flat @ _rotation(dim, rng), w, 0.3),
+        "far from the origin": _Problem(X + 1e4, w, float(1e4 * w.sum())),
+        "integer ties": _Problem(whole, small, float(whole[0] @ small)),
+        "decimal ties": _Problem(whole, small / 10, float(whole[0] @ small / 10)),
+        "one-hot": _Problem(np.eye(dim)[rng.integers(dim, size=_SIZE)], w, float(w[0])),
+        "zero rows": _Problem(X * (rng.random((_SIZE, 1)) < 0.5), w, 0.0),
+        "constant": _Problem(X, 0 * w, float(rng.integers(-1, 2))),
+    }[kind]
+
+
+_KINDS = st.sampled_from(
+    ["near the boundary"] * 4
+    + ["nested subspaces", "far from the origin", "integer ties", "integer ties"]
+    + ["decimal ties", "one-hot", "zero rows", "constant"]
+)
+
+
+def _probes(problem: _Problem, roundoff: float, rng: Rng) -> Floats:
+    """The data, other whole rows, and rows at every margin down to a fraction of a rounding."""
+    noise = rng.standard_normal(problem.X.shape)
+    starts = np.vstack([problem.X, np.rint(3 * noise), noise * 1e9])
+    if not problem.w.any():
+        return starts
+    wide = rng.choice([-1, 1], len(starts)) * roundoff ** rng.random(len(starts))
+    narrow = rng.standard_normal((3, len(starts))) * roundoff * [[0.3], [1], [10]]
+    return np.vstack([starts, *(problem.at_margins(starts, each) for each in (wide, *narrow))])
+
+
+@claim(
+    "certain-labels",
+    source=_SOURCE.format("Remark 13 and Lemma 18"),
+    statement=r"Let the oracle have roundoff $u$, and err by all that this allows. No point that "
+    r"`learn_halfspace` selects is wrong, however near the boundary. At most $\varepsilon/2$ of "
+    r"the training rows are left, and with `thorough` none, apart from those that are no exact "
+    r"ties and have a relative margin below $12 (d + 4) u$.",
+    given={
+        "kind": _KINDS,
+        "dim": st.integers(1, 6),
+        "precision": st.sampled_from(list(PRECISIONS)),
+        "thorough": st.booleans(),
+        "seed": _SEEDS,
+    },
+    rests_on=["never-wrong"],
+    mutants=[
+        Mutant("a margin of 4 (d + 4) u", roundings=4),
+        Mutant("an oracle that rounds 8 times more", coarseness=8),
+    ],
+    caveat="A tie that the oracle itself rounds may get the oracle's label. The margin learner is "
+    "bisection.",
+    examples=150,
+)
+def certain_labels(
+    kind: str,
+    dim: int,
+    precision: str,
+    thorough: bool,
+    seed: int,
+    roundings: int = 12,
+    coarseness: int = 1,
+) -> list[Comparison]:
+    rng, roundoff = np.random.default_rng(seed), 2.0 ** (-24 if precision == "float32" else -53)
+    needed = roundings * (dim + 4) * roundoff
+    problem = _problem(kind, dim, 1.1 * needed, rng)
+    query: Classifier = problem.exact if precision == "exact" else problem.rounded
+    if precision == "float32":
+        premise(_relative_margins(*problem).min() > 2 * (dim + 4) * roundoff * coarseness)
+        query = functools.partial(problem.biased, coarseness * roundoff)
+    options: Any = {"epsilon": _EPSILON, "precision": precision, "thorough": thorough}
+    X, y = problem.X, problem.exact(problem.X)
+    learned = learn_halfspace(X, y, query, rng, **options)
+    rows = _probes(problem, roundoff, rng)
+    selected, labels = learned.selector(rows), learned.hypothesis(rows)
+    wrong = selected & (labels != problem.exact(rows))
+    if kind == "decimal ties":
+        wrong &= labels != query(rows)
+    left = ~selected[:_SIZE]
+    has_exact_ties = precision == "exact" or kind in ("integer ties", "one-hot", "zero rows")
+    due = (_relative_margins(*problem) >= needed) | has_exact_ties
+    allowed = 0 if thorough else Fraction(_SIZE, 20)
+    return [
+        equal(wrong.sum(), 0, "selected points that are wrong"),
+        at_most((left & due).sum(), allowed, "training rows that are left"),
+        equal(round(learned.rejection * _SIZE), left.sum(), "the rows reported as left"),
+        equal(int(learned.epsilon_met), int(20 * left.sum() <= _SIZE), "`epsilon_met`"),
+    ]
+
+
+def _without_membership(X: Floats, y: Integers, query: Classifier, rng: Rng) -> Pair:
+    """Treats every point as its projection onto the first Forster subspace."""
+    hypothesis, selector = learn_halfspace(X, y, query, rng)
+    basis = forster(lifted(X)).basis
+    projector = (basis @ basis.T)[:, :-1] if basis.shape[1] <= X.shape[1] else None
+
+    def projected(rows: Floats) -> Floats:
+        return rows if projector is None else (lifted(rows)[:, :, None] * projector).sum(axis=1)
+
+    return (lambda rows: hypothesis(projected(rows))), (lambda rows: selector(projected(rows)))
+
+
+def _in_single_precision(X: Floats, y: Integers, query: Classifier, rng: Rng) -> Pair:
+    hypothesis, selector = learn_halfspace(X, y, query, rng, thorough=True)
+    return (lambda rows: hypothesis(rows.astype("f4"))), selector
+
+
+@claim(
+    "never-wrong",
+    source="arXiv:2605.07005, Remark 13",
+    statement="No point that `learn_halfspace` selects is labelled wrongly, wherever it lies. No "
+    "margin is assumed.",
+    rests_on=["lift", "label-transport", "margin-agreement"],
+    mutants=[
+        Mutant("no test of membership in V", learner=_without_membership),
+        Mutant("points rounded to float32", learner=_in_single_precision),
+    ],
+    caveat="The audit is of the default margin learner, bisection, in three dimensions, and can "
+    "refute only a chance of error above 0.001. With Algorithm 4 the promise is 1 - delta.",
+)
+def never_wrong(seed: int, alpha: float, learner: Any = learn_halfspace) -> Guarantee:
+    return audited(learner, clause="accuracy", delta=0.001, seed=seed, alpha=alpha)
+
+
+def _clear_or_tied(X: Floats, concept: Concept) -> Mask:
+    w, theta = np.array(concept.parameters["w"]), concept.parameters["theta"]
+    return (_relative_margins(X, w, theta) >= 1e-12) | (above(X, w, theta) & above(X, -w, -theta))
+
+
+@claim(
+    "halfspace-fallback",
+    source=_SOURCE.format("Theorem 12"),
+    statement=r"With its default settings, which add our two stages to Algorithm 5, "
+    r"`learn_halfspace` keeps the promise of Theorem 12 down to a relative margin of $10^{-12}$, "
+    r"and for points exactly on the boundary.",
+    rests_on=["halfspace-pq", "certain-labels"],
+    mutants=[Mutant("Algorithm 5 alone", fallback=False)],
+    caveat="Audited in three dimensions, with 200 rows and an exact oracle.",
+)
+def halfspace_fallback(seed: int, alpha: float, fallback: bool = True) -> Guarantee:
+    learner = functools.partial(learn_halfspace, epsilon=_EPSILON, fallback=fallback)
+    return audited(learner, assume=_clear_or_tied, seed=seed, alpha=alpha)
+
+
+@claim(
+    "halfspace-tds",
+    source=_SOURCE.format("Theorem 12"),
+    statement=r"`learn_halfspace_tds` accepts only if a mass of $\varepsilon$ would show so few "
+    r"unselected test rows with probability at most $\delta/2$. It rejects only if, with no shift, "
+    r"a mass that training missed would show so many with probability at most $\delta$.",
+    given={
+        "train_size": st.sampled_from([40, 100, 200]),
+        "test_size": st.integers(30, 160),
+        "ties": st.integers(0, 9),
+        "seed": _SEEDS,
+    },
+    rests_on=["certain-labels"],
+    mutants=[Mutant("it accepts at delta/4", share=1 / 2)],
+    caveat="Sizes at which it cannot promise both are refused, and are set aside here.",
+    examples=80,
+)
+def halfspace_tds(
+    train_size: int, test_size: int, ties: int, seed: int, share: float = 1
+) -> list[Comparison]:
+    rng = np.random.default_rng(seed)
+    problem = _Problem(rng.standard_normal((train_size, 2)), np.array([1.0, 2]), 1.0)
+    X_test = np.vstack([1e6 * rng.standard_normal((test_size - ties, 2)), *[[1, 0]] * ties])
+    given = problem.X, problem.exact(problem.X), X_test, rng, problem.rounded
+    try:
+        hypothesis = learn_halfspace_tds(*given, epsilon=_EPSILON, delta=_DELTA)
+    except InputError:
+        premise(train_size == _SIZE and test_size >= 100)  # These sizes are ample.
+        raise
+    if hypothesis is None:
+        masses = np.linspace(0, 0.3, 1000)
+        chance = (binom.pmf(0, train_size, masses) * binom.sf(ties - 1, test_size, masses)).max()
+        return [at_most(Fraction(chance), Fraction(_DELTA), "the chance of a false alarm")]
+    chance = Fraction(binom.cdf(ties, test_size, _EPSILON))
+    return [
+        at_most(chance, Fraction(share * _DELTA / 2), "the chance of accepting wrongly"),
+        at_most((hypothesis(X_test) != problem.exact(X_test)).sum(), ties, "the mistakes"),
+    ]
+
+
+@claim(
+    "contradictions-refused",
+    source=_SOURCE.format("Definition 11"),
+    statement="With `thorough`, one wrong label on a row that has a margin or is an exact tie "
+    "raises an error that names the row. If it has a margin, that is so even if the oracle "
+    "repeats the label.",
+    given={
+        "kind": st.sampled_from(["near the boundary", "integer ties"]),
+        "lies": st.booleans(),
+        "seed": _SEEDS,
+    },
+    mutants=[Mutant("for a row at half a rounding from the boundary", least_margin=1e-16)],
+    examples=30,
+)
+def contradictions_refused(
+    kind: str, lies: bool, seed: int, least_margin: float = 1e-12
+) -> Comparison:
+    problem = _problem(kind, 3, least_margin, np.random.default_rng(seed))
+    row, named = problem.X[0], False
+
+    def altered(rows: Floats) -> Integers:
+        return problem.rounded(rows) * signs((rows != row).any(axis=1))
+
+    premise(not (lies and kind == "integer ties"))
+    query: Callable[[Floats], Integers] = altered if lies else problem.rounded
+    try:
+        learn_halfspace(problem.X, altered(problem.X), query, seed, thorough=True)
+    except InputError as error:
+        named = str(row.tolist()) in str(error) or str((row + 0.0).tolist()) in str(error)
+    return equal(int(named), 1, "whether the row is named")
