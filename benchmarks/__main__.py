@@ -13,6 +13,7 @@ one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 for name in (
     "auditor",
     "verdicts",
+    "marginals",
     "forster",
     "halfspaces",
     "boosting",

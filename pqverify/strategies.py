@@ -3,6 +3,6 @@
 Hypothesis draws a compact recipe, and numpy expands it, so examples are large and shrink well.
 """
 
-from pqverify.scenarios.strategies import halfspaces, log_integers, scenarios
+from pqverify.scenarios.strategies import halfspaces, log_integers, marginal_scenarios, scenarios
 
-__all__ = ["halfspaces", "log_integers", "scenarios"]
+__all__ = ["halfspaces", "log_integers", "marginal_scenarios", "scenarios"]

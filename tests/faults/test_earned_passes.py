@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 import pqverify
 from pqverify import ConceptClass, InputError
 from tests.estimator_kit import Selective
-from tests.learner_kit import PROMISE, abstainer, careful, careless, everything
+from tests.learner_kit import PROMISE, abstainer, careful, careless
 
 
 def half_fixed(X, y, X_test, rng, p=0.075, seconds=0):
@@ -149,10 +149,6 @@ def test_numpy_error_settings_change_no_verdict():
         assert pqverify.audit(flips, params={"p": 0.04}, **PROMISE, budget=600).exit_code == 0
 
 
-def test_noise_under_a_marginal_is_not_claimed_untried():
-    with pytest.raises(InputError, match="marginal"):
-        pqverify.audit(
-            lambda *inputs: everything,
-            **PROMISE | {"contract": "agnostic-tds"},
-            marginal="gaussian",
-        )
+def test_noise_is_tried_under_a_marginal(audit_here):
+    options = {"contract": "agnostic-pq", "marginal": "gaussian", "train_size": 1000}
+    assert "train_noise" in audit_here(careful, **options, shrink_budget=0).counterexample
