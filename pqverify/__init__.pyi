@@ -14,6 +14,7 @@ from .commands.reports import Report as Report
 from .commands.reports import report as report
 from .contracts.classifiers import Clause as Clause
 from .contracts.classifiers import Contract as Contract
+from .contracts.coverage.adapters import adapt as adapt
 from .contracts.options import AuditOptions as AuditOptions
 from .engine.claims import Claim as Claim
 from .engine.claims import Domain as Domain

@@ -26,14 +26,23 @@ class _Family(NamedTuple):
         return getattr(importlib.import_module(f"pqverify.contracts.{self.module}"), name)
 
 
+# These read tables too, so their names are looked for before any option is.
+_LIBRARY_FAMILIES = (
+    _Family("coverage.guarantee", "CoverageGuarantee"),
+    _Family("coverage.shift_tests", "ShiftTestGuarantee"),
+)
 _FAMILIES = (
     _Family("shift.guarantee", "ShiftGuarantee"),
     _Family("slices.guarantee", "SliceGuarantee", option="data"),
     _Family("estimators.guarantee", "FamilyGuarantee", option="family"),
+    *_LIBRARY_FAMILIES,
 )
 
 
 def _family_of(given: Mapping[str, Any]) -> _Family:
+    if isinstance(name := given.get("contract"), str):
+        for family in (each for each in _LIBRARY_FAMILIES if name in each.load("CONTRACTS")):
+            return family
     for family in (each for each in _FAMILIES if each.option in given):
         return family
     if not isinstance(name := required(given, "contract"), str) or ":" in name:

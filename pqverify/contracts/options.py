@@ -167,6 +167,13 @@ class FamilyOptions(PromiseOptions, total=False):
 class PopulationOptions(TableOptions, total=False):
     """Those of the contracts that libraries state, whose labels come from no concept class."""
 
+    shift: Annotated[
+        Literal["none", "known", "bounded"],
+        Option(
+            "For prediction sets, intervals and selective risk: none (the default); known, a "
+            "covariate shift whose density ratio the learner gets as `ratio`; or bounded."
+        ),
+    ]
     refusal: Annotated[
         list[str],
         Option(
@@ -180,13 +187,6 @@ class CoverageOptions(PopulationOptions, total=False):
     classes: Annotated[
         int,
         Option("The number of classes, for prediction-set and selective-risk.", count(2, 1000)),
-    ]
-    shift: Annotated[
-        Literal["none", "known", "bounded"],
-        Option(
-            "For prediction sets, intervals and selective risk: none (the default); known, a "
-            "covariate shift whose density ratio the learner gets as `ratio`; or bounded."
-        ),
     ]
     ratio_bound: Annotated[
         float, Option("The largest density ratio of a bounded shift.", require_positive)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pqverify.engine.arrays import Floats, Integers, Mask
+from pqverify.engine.guard import Fault
 from pqverify.engine.seeds import derive_rng
 from pqverify.tables.sheets import find_column, label_key, name_key
 
@@ -89,6 +90,16 @@ class Table:
                 parts.append(hashed[np.nan_to_num(cells, nan=-1).astype(int)])
         rows = pd.DataFrame(dict(enumerate(parts)))
         return pd.util.hash_pandas_object(rows, index=False).to_numpy()
+
+    def redacted(self, fault: Fault) -> Fault:
+        """Libraries quote the cells that they stumble on, so only a traceback's frames are kept."""
+        if not fault.traceback:
+            return fault
+        message = self.without_cells(fault.message)
+        frames = re.findall(
+            r'^(?:Traceback .*|  File ".*(?:\n    .*)?)\n', fault.traceback, re.MULTILINE
+        )
+        return Fault(fault.kind, message, "".join([*frames, message]))
 
     def without_cells(self, message: str) -> str:
         """An error message of the model's, with what may be a cell of the table blanked out."""

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -205,14 +204,7 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
         return [test, f"train = {others}", size]
 
     def redacted(self, fault: Fault) -> Fault:
-        """Libraries quote the cells that they stumble on, so only a traceback's frames are kept."""
-        if not fault.traceback:
-            return fault
-        message = self.table.without_cells(fault.message)
-        frames = re.findall(
-            r'^(?:Traceback .*|  File ".*(?:\n    .*)?)\n', fault.traceback, re.MULTILINE
-        )
-        return Fault(fault.kind, message, "".join([*frames, message]))
+        return self.table.redacted(fault)
 
     def unchecked(self, losses: Mapping[str, float]) -> list[str]:
         small = (
