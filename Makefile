@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report reports test lint wheel-test benchmarks
+.PHONY: report reports test lint wheel-test benchmarks mutation
 
 report: .venv/installed
 	$(BIN)/pqverify report --out pqverify-report
@@ -27,6 +27,9 @@ wheel-test: | $(BIN)/pip
 
 benchmarks: .venv/installed-test .venv/installed-benchmarks
 	$(BIN)/python -m benchmarks $(DATA)
+
+mutation: .venv/installed-test .venv/installed-benchmarks
+	$(BIN)/python -m benchmarks.mutation --planted --simulate
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -43,10 +43,21 @@ test_halfspaces_with_queries = claim_tests(
     "lift",
     "chow-estimate",
     "margin-agreement",
+    "query-counts",
     "peeling-progress",
+    "peeling-rounds",
     "selector-generalises",
     "never-wrong",
     "halfspace-pq",
+)
+
+# Section 4 and Appendix B in floating point, with the stages that we add
+test_floating_point = claim_tests(
+    "forster-rounding",
+    "certain-labels",
+    "halfspace-fallback",
+    "halfspace-tds",
+    "contradictions-refused",
 )
 
 # Appendix A: facts from probability theory
