@@ -12,6 +12,7 @@ options = parser.parse_args()
 one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 for name in (
     "auditor",
+    "rare",
     "verdicts",
     "marginals",
     "forster",

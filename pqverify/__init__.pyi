@@ -27,6 +27,7 @@ from .engine.claims import erratum as erratum
 from .engine.errors import InputError as InputError
 from .engine.errors import LimitError as LimitError
 from .engine.errors import PQVerifyError as PQVerifyError
+from .engine.finite import FiniteDistribution as FiniteDistribution
 from .engine.outcomes import at_least as at_least
 from .engine.outcomes import at_most as at_most
 from .engine.outcomes import average as average

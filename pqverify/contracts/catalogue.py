@@ -8,7 +8,7 @@ from pqverify.contracts.options import AuditOptions
 from pqverify.engine.errors import InputError, unknown_name
 from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.loading import Subject, resolved
-from pqverify.engine.options import checked, declared, required
+from pqverify.engine.options import Option, checked, declared, required
 from pqverify.engine.results import Evidence
 
 
@@ -25,31 +25,29 @@ class _Family(NamedTuple):
     def load(self, name: str) -> Any:
         return getattr(importlib.import_module(f"pqverify.contracts.{self.module}"), name)
 
+    @property
+    def options(self) -> dict[str, Option]:
+        return declared(self.load(self.guarantee).Options)
 
-# These read tables too, so their names are looked for before any option is.
-_LIBRARY_FAMILIES = (
+
+_FAMILIES = (
+    _Family("shift.rare", "TiltedShiftGuarantee"),
     _Family("coverage.guarantee", "CoverageGuarantee"),
     _Family("coverage.shift_tests", "ShiftTestGuarantee"),
-)
-_FAMILIES = (
-    _Family("shift.guarantee", "ShiftGuarantee"),
     _Family("slices.guarantee", "SliceGuarantee", option="data"),
     _Family("estimators.guarantee", "FamilyGuarantee", option="family"),
-    *_LIBRARY_FAMILIES,
 )
 
 
 def _family_of(given: Mapping[str, Any]) -> _Family:
-    if isinstance(name := given.get("contract"), str):
-        for family in (each for each in _LIBRARY_FAMILIES if name in each.load("CONTRACTS")):
-            return family
-    for family in (each for each in _FAMILIES if each.option in given):
-        return family
-    if not isinstance(name := required(given, "contract"), str) or ":" in name:
-        return _FAMILIES[0]
-    for family in (each for each in _FAMILIES if name in each.load("CONTRACTS")):
-        return family
-    raise unknown_name("contract", name, [c for each in _FAMILIES for c in each.load("CONTRACTS")])
+    """The one with the contract's name, unless it does not take the option that chose another."""
+    chosen = next((each for each in _FAMILIES if each.option in given), None)
+    name = given.get("contract") if chosen else required(given, "contract")
+    if not isinstance(name, str) or ":" in name:
+        return chosen or _FAMILIES[0]
+    if not (named := next((each for each in _FAMILIES if name in each.load("CONTRACTS")), None)):
+        raise unknown_name("contract", name, [c for f in _FAMILIES for c in f.load("CONTRACTS")])
+    return chosen if chosen and chosen.option not in named.options else named
 
 
 def guarantee_for(
@@ -64,10 +62,10 @@ def guarantee_for(
     checked({name: given[name] for name in given if name in known}, known)
     family = _family_of(given)
     guarantee_class: Any = family.load(family.guarantee)
-    for name in sorted(given.keys() & known.keys() - declared(guarantee_class.Options).keys()):
+    for name in sorted(given.keys() & known.keys() - family.options.keys()):
         if known[name].default is None or given.pop(name) != known[name].default:
-            homes = (f for f in _FAMILIES if name in declared(f.load(f.guarantee).Options))
-            needed = next(homes).option
+            homes = (each for each in _FAMILIES if each.option and name in each.options)
+            needed = None if name in _FAMILIES[0].options else next((f.option for f in homes), None)
             advice = f"; give `{needed}` too" if needed and not family.option else ""
             raise InputError(f"`{name}` has no meaning for this contract{advice}")
     return cast(Guarantee, guarantee_class(subject, given))

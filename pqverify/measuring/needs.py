@@ -58,6 +58,7 @@ def _point(value: float, result: AuditResult) -> CurvePoint:
     if not (worst := result.finding or result.worst) or not worst.runs:
         return CurvePoint(value, outcome, calls)
     rate = worst.failures / worst.runs if worst.mean is None else worst.mean
+    rate = rate if worst.weighted is None else worst.weighted
     return CurvePoint(value, outcome, calls, rate, worst.limit)
 
 
