@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report reports test lint wheel-test benchmarks mutation
+.PHONY: report reports test lint wheel-test lowest-test docs benchmarks mutation
 
 report: .venv/installed
 	$(BIN)/pqverify report --out pqverify-report
@@ -24,6 +24,12 @@ wheel-test: | $(BIN)/pip
 	rm -rf dist
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
 	.ci/try-install $$PWD/dist/*.whl $(PYTHON)
+
+lowest-test:
+	.ci/lowest $(PYTHON)
+
+docs: .venv/installed-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs site
 
 benchmarks: .venv/installed-test .venv/installed-benchmarks
 	$(BIN)/python -m benchmarks $(DATA)
