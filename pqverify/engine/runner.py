@@ -39,7 +39,7 @@ from pqverify.engine.tilting import refitted
 
 # Confirmation stops at a bound barely over the limit. This many runs give one worth reading.
 _RUNS_SHOWN = 24
-_EXHIBIT_TRIES = 60
+_EXHIBIT_TRIES, _BOUND_TRIES = 60, 8
 _UPPER_BOUND_LEVEL = 0.05
 _MAX_CANDIDATES_SHOWN = 3
 _ROUNDING = 1e-9
@@ -305,6 +305,9 @@ class _Replay:
     def run(self, fault_seed: str | None) -> AuditResult:
         try:
             first = self._searched(Task("first", self._case, "search", seed=fault_seed))
+            for attempt in range(_BOUND_TRIES * (fault_seed is None and not self._guarantee.bound)):
+                if first.fault and not self._faults.too_many:  # Only a sound run shows the bound.
+                    first = self._searched(Task(f"first/{attempt}", self._case, "search"))
             if (bound := first.bound or self._guarantee.bound) is None:
                 skipped = None if first.fault else "the saved case no longer meets the premises"
                 return self._result("faults", inconclusive=skipped)

@@ -206,20 +206,29 @@ def opposed(first: str, second: str, atoms: tuple[int, ...], rarer: bool = True)
     return Direction((Tilt(first, atoms, rarer), Tilt(second, atoms, not rarer)))
 
 
+def _sets_of_atoms(weights: list[int]) -> list[tuple[int, ...]]:
+    """Each atom, and the first few; or the rest, if that is lighter and so easier to explain."""
+    used, total = [atom for atom, weight in enumerate(weights) if weight], sum(weights)
+    sets = [*(used[:cut] for cut in range(1, len(used))), *([atom] for atom in used[1:])]
+
+    def lighter(atoms: list[int]) -> tuple[int, ...]:
+        twice = 2 * sum(weights[atom] for atom in atoms)
+        is_lighter = twice < total or (twice == total and used[0] in atoms)
+        return tuple(atoms if is_lighter else sorted(set(used) - set(atoms)))
+
+    return list(dict.fromkeys(map(lighter, sets)))
+
+
 def blind_directions(samples: Samples, rng: Rng) -> list[Direction]:
-    """Single atoms and the first or last few, in each sample and oppositely in the first two."""
-    directions = []
-    for position, (name, (_, weights)) in enumerate(itertools.islice(samples.items(), 2)):
-        used = tuple(atom for atom, weight in enumerate(weights) if weight)
-        ends = [min(used[:cut], used[cut:], key=len) for cut in range(1, len(used))]
-        sets = list(dict.fromkeys([*ends, *((atom,) for atom in used if len(used) > 2)]))
-        for index in sorted(rng.permutation(len(sets))[:_MAX_SETS]):
-            for rarer in (True, False):
-                directions.append(Direction((Tilt(name, sets[index], rarer),)))
-                if position and len((first := next(iter(samples.items())))[1].weights) == len(
-                    weights
-                ):
-                    directions.append(opposed(first[0], name, sets[index], rarer))
+    """Some sets of atoms, made rarer and commoner: in each of two samples, and oppositely."""
+    directions, first = [], next(iter(samples))
+    for name, (_, weights) in itertools.islice(samples.items(), 2):
+        sets = _sets_of_atoms(weights)
+        chosen = [sets[each] for each in sorted(rng.permutation(len(sets))[:_MAX_SETS])]
+        for atoms, rarer in itertools.product(chosen, (True, False)):
+            directions.append(Direction((Tilt(name, atoms, rarer),)))
+            if name != first and weights == samples[first].weights:
+                directions.append(opposed(first, name, atoms, rarer))
     return directions
 
 

@@ -42,8 +42,9 @@ _SHAPES = ("uniform", "gaussian", "lattice")
 _POINTS, _MAX_ADDED, _MAX_MOVES, _MAX_UNUSABLE = 96, 6, 5, 50
 _MAX_LIGHT_MASS = Fraction(9, 10)
 _TOTAL, _MAX_JOINED = 10**9, 16
-# A dense sample has more ways to fail than any few atoms, and plain runs can show it.
-_DENSE_EXCESS = 2.0
+# A dense support has more ways to fail than any few atoms. Plain runs test it at these multiples
+# of delta, the slighter one later.
+_DENSE_EXCESSES = (2.0, 1.6)
 
 
 class TiltedShiftGuarantee(ShiftGuarantee):
@@ -119,12 +120,12 @@ class _ScenarioSearch:
         self._clauses = [c for c in guarantee.contract.clauses if c.name in guarantee.audited]
 
     def run(self) -> None:
-        if any(each.event is None or each.side == "train" for each in self._clauses) and (
-            dense := self._side("vast", "uniform")
-        ):
-            weights = dense.weights
-            scenario = Scenario(dense.points, dense.labels, weights, weights, dense.concept)
-            self._search.suspect(scenario, _DENSE_EXCESS)
+        needs_no_shift = any(each.event is None or each.side == "train" for each in self._clauses)
+        for excess in _DENSE_EXCESSES * needs_no_shift:
+            if dense := self._side("vast", "uniform"):
+                weights = dense.weights
+                scenario = Scenario(dense.points, dense.labels, weights, weights, dense.concept)
+                self._search.suspect(scenario, excess)
         unusable = 0
         for turn, clause in enumerate(itertools.cycle(self._clauses)):
             side = self._side("many", _SHAPES[turn // len(self._clauses) % len(_SHAPES)])
