@@ -54,7 +54,7 @@ def certified_rate(runs: Runs) -> Need:
         learner=guarantee.subject.name,
         bound=lower if is_violated else None,
         estimate=rate,
-        counterexample=guarantee.saved(worst.case) if is_violated else None,
+        counterexample=guarantee.dumped(worst.case) if is_violated else None,
         scenario=tuple(guarantee.described(worst.case)) * is_violated,
         settings=guarantee.settings | {"delta": lower} if is_violated else {},
         curve=(CurvePoint(rate, "broken" if faults else "passed", count * len(cases)),),

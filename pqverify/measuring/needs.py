@@ -5,6 +5,7 @@ the earlier ones. Values are tried from the side where the promise fails, since 
 an audit early, and a pass takes its whole budget.
 """
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Callable
@@ -41,12 +42,14 @@ _PRECISION = 1.03
 _MAX_STRIDE = 4.0
 # Values this many times the first pass are tried too, since more rows do not always help.
 _BEYOND = (3, 20)
-# The share of the budget for an audit near the answer, and for one far from it.
-_NEAR_SHARE, _FAR_SHARE = 1 / 7, 1 / 40
-_CARRIED = 4
+# Each value first gets a small share of the budget. The first that passes then gets a large one.
+_QUICK_SHARE, _THOROUGH_SHARE = 1 / 40, 1 / 8
+# The next value goes this far towards the predicted answer, since overshooting costs a pass.
+_STRIDE = 0.65
+_CARRIED, _MIN_CALLS, _MAX_OVERSHOOT = 3, 100, 1.5
 
-Audit = Callable[[float, int, list[dict[str, Any]]], AuditResult]
-"""Audits at a value, with a budget, starting from some saved cases."""
+Audit = Callable[[float, int, list[dict[str, Any]], bool], AuditResult]
+"""Audits at a value with a budget, starting from some saved cases, and shrinks if told to."""
 
 
 def _point(value: float, result: AuditResult) -> CurvePoint:
@@ -72,7 +75,7 @@ class NeedSearch:
     cases: list[dict[str, Any]]
     _results: dict[float, AuditResult] = field(default_factory=dict)
     _points: dict[float, CurvePoint] = field(default_factory=dict)
-    _known_cases: dict[float, int] = field(default_factory=dict)
+    _cases_when_tried: dict[float, int] = field(default_factory=dict)
     _audits: int = 0
     _spent: int = 0
 
@@ -89,20 +92,23 @@ class NeedSearch:
             (v for v in self._values("passed", "inconclusive") if v > (self._bound or 0)), None
         )
 
-    def _try(self, value: float, share: float) -> bool:
+    def _try(self, value: float, share: float, shrink: bool = False) -> bool:
         """False if the budget or the number of audits is used up."""
-        calls = min(math.ceil(share * self.budget), self.budget - self._spent)
-        if self._audits == MAX_AUDITS or 4 * calls < share * self.budget:
+        calls = min(max(_MIN_CALLS, math.ceil(share * self.budget)), self.budget - self._spent)
+        if self._audits == MAX_AUDITS or calls < max(_MIN_CALLS, share * self.budget / 4):
             return False
         self._audits += 1
-        result = self.audit(value, calls, self.cases[: -_CARRIED - 1 : -1])
+        result = self.audit(value, calls, self.cases[: -_CARRIED - 1 : -1], shrink)
         if result.ending == "interrupted":
             raise KeyboardInterrupt
         point, earlier = _point(value, result), self._points.get(value)
         self._spent += point.calls
-        if result.counterexample and result.counterexample not in self.cases:
+        if result.counterexample and result.counterexample not in self.cases and not shrink:
             self.cases.append(result.counterexample)
-        self._known_cases[value] = len(self.cases)
+        if share == _THOROUGH_SHARE:
+            self._cases_when_tried[value] = len(self.cases)
+        if shrink and earlier and not result.counterexample:  # The first confirmation stands.
+            point, result = dataclasses.replace(earlier, calls=point.calls), self._results[value]
         self._results[value] = result
         calls = point.calls + (earlier.calls if earlier else 0)
         self._points[value] = dataclasses.replace(point, calls=calls)
@@ -123,56 +129,53 @@ class NeedSearch:
                 return value + last * (value - earlier) / (before - last)
         return None
 
-    def _next(self) -> tuple[float, float] | None:
-        """A value, and the share of the budget for it."""
+    def _next(self) -> float | None:
+        """A value that is not yet tried, and would narrow the answer."""
         scale, bound, passing = self.scale, self._bound, self._first_pass
         if bound is None and passing is not None:
-            lower = scale.rounded(passing / _MAX_STRIDE ** (1 if scale.whole else 2))
-            return None if lower in self._points else (lower, _FAR_SHARE)
-        if bound is None:  # It crashed on every value so far, as it may with very few rows.
-            value = scale.rounded(
-                max(self._points, default=scale.first / _MAX_STRIDE) * _MAX_STRIDE
-            )
-            return None if value in self._points else (value, _FAR_SHARE)
-        crossing = self._crossing()
-        ceiling = passing or max(bound, *self._points) * _MAX_STRIDE
-        aim = bound + 0.8 * (crossing - bound) if crossing and crossing < ceiling else math.inf
-        farthest = math.sqrt(bound * ceiling) if passing else ceiling
-        nearest = max(bound * _PRECISION, bound + scale.whole)
-        value = scale.rounded(max(nearest, aim if aim < math.inf else farthest))
-        if value in self._points or (passing and value * math.sqrt(_PRECISION) >= passing):
-            is_stale = passing and self._known_cases[passing] < len(self.cases)
-            return (passing, _NEAR_SHARE) if passing and is_stale else None
-        return value, _NEAR_SHARE if value < 2 * bound else _FAR_SHARE
+            value = passing / _MAX_STRIDE ** (1 if scale.whole else 2)
+        elif bound is None:  # It crashed on every value so far, as it may with very few rows.
+            value = max(self._points, default=scale.first / _MAX_STRIDE) * _MAX_STRIDE
+        else:
+            ceiling = passing or max(self._points) * _MAX_STRIDE
+            value = math.sqrt(bound * ceiling) if passing else ceiling
+            if (crossing := self._crossing()) and bound < crossing < ceiling:
+                value = bound + _STRIDE * (crossing - bound)
+            value = max(value, bound * _PRECISION, bound + scale.whole)
+            if passing and scale.rounded(value) * math.sqrt(_PRECISION) >= passing:
+                return None
+        return None if scale.rounded(value) in self._points else scale.rounded(value)
+
+    def _step(self) -> bool:
+        if (value := self._next()) is not None:
+            return self._try(value, _QUICK_SHARE)
+        if (passing := self._first_pass) is None:
+            return False
+        if self._cases_when_tried.get(passing) != len(self.cases):
+            return self._try(passing, _THOROUGH_SHARE)
+        beyond = (self.scale.rounded(passing * factor) for factor in _BEYOND if self.scale.whole)
+        # A value near one that passed is taken to be like it.
+        untried = (v for v in beyond if not any(v / 1.3 < w < v * 1.3 for w in self._points))
+        with contextlib.suppress(LimitError):
+            return any(self._try(each, _QUICK_SHARE / 4) for each in untried)
+        return False
 
     def run(self) -> None:
         """Called again, it brings in the cases on which other learners have failed since."""
-        while True:
-            while (step := self._next()) and self._try(*step):
-                pass
-            bound, passing = self._bound, self._first_pass
-            for value in {
-                self.scale.rounded(passing * factor)
-                for factor in _BEYOND
-                if passing and self.scale.whole
-            }:
-                if value not in self._points:
-                    try:
-                        self._try(value, _FAR_SHARE / 4)
-                    except LimitError:
-                        break
-            if self._bound == bound:
-                return
+        while self._step():
+            pass
+
+    def shrink(self) -> None:
+        """Only the last counterexample is shown, and one with a proposal is small already."""
+        if self._bound and "proposal" not in (self._results[self._bound].counterexample or {}):
+            self._try(self._bound, _THOROUGH_SHARE, shrink=True)
 
     def need(self, learner: str) -> Need:
         bound, passing, crossing = self._bound, self._first_pass, self._crossing()
         estimate = passing
         if bound is not None and passing is not None and crossing and crossing > bound:
             # A pass just beyond the bound may only mean that the budget could not confirm.
-            reach = next((v for v in self._values("passed") if v > 1.2 * bound), math.inf)
-            estimate = min(
-                max(crossing, passing if self.scale.whole else bound), reach, 2 * passing
-            )
+            estimate = min(crossing, _MAX_OVERSHOOT * passing)
             estimate = math.ceil(estimate) if self.scale.whole else self.scale.rounded(estimate)
         found = self._results[bound] if bound is not None else None
         faults = [each.message for result in self._results.values() for each in result.misbehaviour]

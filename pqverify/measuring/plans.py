@@ -27,7 +27,6 @@ OpenRuns: TypeAlias = Callable[[Guarantee], contextlib.AbstractContextManager[Ru
 Point: TypeAlias = dict[str, float]
 
 DEFAULT_BUDGET = 20_000
-_SHRINK_BUDGET = 150
 
 
 class MeasurePlan:
@@ -72,8 +71,9 @@ class MeasurePlan:
         value: float,
         budget: int,
         cases: list[dict[str, Any]],
+        shrink: bool,
     ) -> AuditResult:
-        shrinking = min(self._options.get("shrink_budget", _SHRINK_BUDGET), budget // 4)
+        shrinking = min(self._options.get("shrink_budget", budget), budget // 2) * shrink
         guarantee = self._guarantee(
             subject,
             point,
@@ -109,6 +109,8 @@ class MeasurePlan:
         # The earlier learners then meet the cases on which the later ones failed.
         for search in searches + searches[:-1]:
             search.run()
+        for search in searches if self._options.get("shrink_budget") != 0 else ():
+            search.shrink()
 
     def _theory_at(self, point: Point) -> float | None:
         if self._theory is None:
