@@ -16,6 +16,8 @@ test_weak_distinguisher = claim_tests(
     "gap-sample",
     "hybrid-advantage",
     "weak-distinguisher",
+    "sampled-distinguisher",
+    "node-estimates",
     "bisection",
 )
 
@@ -31,7 +33,15 @@ test_boosting = claim_tests(
     "deterministic-program",
     "conditioning",
     "pq-from-tds",
+)
+
+# Section 3.2, with the practical constants and real oracles
+test_practical_boosting = claim_tests(
+    "practical-program",
+    "practical-bounds",
     "practical-boost",
+    "held-out-bound",
+    "certified-rejection",
 )
 
 # Section 4: learning halfspaces with queries
@@ -83,6 +93,7 @@ test_agnostic_setting = claim_tests(
     "agnostic-tds",
     "agnostic-pq",
     "agnostic-bound",
+    "agnostic-boost",
     "erm-comparison",
     "agnostic-lower-bound",
 )

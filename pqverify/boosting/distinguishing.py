@@ -133,18 +133,21 @@ def gap_sample(sampler: NodeSampler) -> Tester | None:
     return next((t for t in testers if sampler.sample_gap(t) >= sampler.constants.kept_gap), None)
 
 
-def by_random_contexts(sampler: NodeSampler, inherited: Sequence[Bit] = ()) -> Bit | None:
-    """arXiv:2605.07005, Algorithm 1: the first random context with a large enough estimate."""
-    if (tester := gap_sample(sampler)) is None:
-        return None
+def random_contexts(sampler: NodeSampler, tester: Tester) -> Iterator[Distinguisher]:
+    """Algorithm 1's candidates, slot by slot, with test rows before the slot and training after."""
     size, candidates = sampler.test_size, sampler.constants.candidates
     for attempt in range(candidates):
         slot = attempt * size // candidates
         parts = sampler.draw(sampler.test, slot), sampler.draw(sampler.train, size - slot)
-        candidate = Distinguisher(tester, np.vstack(parts), slot)
-        if sampler.slot_gap(candidate) >= sampler.constants.least_advantage:
-            return candidate
-    return None
+        yield Distinguisher(tester, np.vstack(parts), slot)
+
+
+def by_random_contexts(sampler: NodeSampler, inherited: Sequence[Bit] = ()) -> Bit | None:
+    """arXiv:2605.07005, Algorithm 1: the first random context with a large enough estimate."""
+    if (tester := gap_sample(sampler)) is None:
+        return None
+    least = sampler.constants.least_advantage
+    return next((c for c in random_contexts(sampler, tester) if sampler.slot_gap(c) >= least), None)
 
 
 def pivot(sampler: NodeSampler, tester: Tester, accepted: Floats, rejected: Floats) -> Bit:

@@ -75,10 +75,7 @@ class BoostedLearner:
         """
         rows, rng = as_rows("X", X, least=2), np.random.default_rng(rng)
         labels, test = one_a_row(y, rows), as_rows("X_test", X_test, dim=rows.shape[1])
-        held = int(len(rows) * self.constants.holdout_share)
-        probed = max(1, int(len(rows) * self.constants.probe_share))
-        held = min(held, len(rows) - probed - 1)
-        holdout, probe, pool = np.split(rng.permutation(len(rows)), [held, held + probed])
+        holdout, probe, pool = self.split(len(rows), rng)
         root = NodeSampler(
             self.tds_learner,
             self.train_size,
@@ -91,6 +88,12 @@ class BoostedLearner:
             rng=rng,
         )
         return self._bounded(ProgramBuilder(root).build(), rows[holdout])
+
+    def split(self, count: int, rng: Rng) -> list[Integers]:
+        """Which of `count` training rows are held out, measure masses, and train the oracle."""
+        probed = max(1, int(count * self.constants.probe_share))
+        held = min(int(count * self.constants.holdout_share), count - probed - 1)
+        return np.split(rng.permutation(count), [held, held + probed])
 
     def _bounded(self, program: Program, holdout: Floats) -> Program:
         """The program, with the Clopper-Pearson bound on its training rejection."""

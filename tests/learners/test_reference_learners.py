@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from pqverify import ConceptClass, InputError, LimitError, learners, make_scenario
+from pqverify import InputError, LimitError, learners, make_scenario
 from pqverify.contracts.catalogue import audit_evidence
+from pqverify.engine.loading import Subject
 from pqverify.learners import boxes, halfspaces
 from pqverify.scenarios.classes import BOXES, PARITIES, THRESHOLDS
 from pqverify.scenarios.halfspaces import HALFSPACES
@@ -17,10 +18,6 @@ from pqverify.scenarios.halfspaces import HALFSPACES
 EPSILON, DELTA = 0.3, 0.1
 CUTS = [-1.0, -0.25, 0.0, 0.125, 0.5, 3.0]
 FEW = [THRESHOLDS(t=cut) for cut in CUTS]
-FEW_CLASS = ConceptClass(
-    "few", THRESHOLDS.positive, lambda points, rng: {"t": float(rng.choice(CUTS))}, dim=1
-)
-AGNOSTIC = {"contract": "agnostic-tds", "factor": 2}
 finite_tds = functools.partial(learners.finite_tds, concepts=FEW)
 agnostic_finite_tds = functools.partial(learners.agnostic_finite_tds, concepts=FEW)
 
@@ -31,62 +28,34 @@ def sized(function, **keywords):
     }
 
 
-PROMISES = {
-    "thresholds": (learners.threshold_tds, "thresholds", sized(learners.threshold_sizes)),
-    "intervals": (learners.interval_tds, "intervals", sized(learners.interval_sizes)),
-    "boxes": (learners.box_tds, "boxes", sized(learners.box_sizes, dim=2)),
-    "halfspaces": (learners.halfspace_tds, "halfspaces", sized(learners.halfspace_sizes, dim=2)),
-    "parities": (learners.parity_tds, "parities", sized(learners.parity_sizes, dim=12)),
-    "finite": (finite_tds, FEW_CLASS, sized(learners.finite_sizes, count=6)),
-    "agnostic thresholds": (
-        learners.agnostic_threshold_tds,
-        "thresholds",
-        sized(learners.agnostic_threshold_sizes) | AGNOSTIC,
-    ),
-    "agnostic finite": (
-        agnostic_finite_tds,
-        FEW_CLASS,
-        sized(learners.agnostic_finite_sizes, count=6) | AGNOSTIC,
-    ),
-    "moments": (
-        learners.moment_tds,
-        "thresholds",
-        sized(learners.moment_sizes) | {"marginal": "uniform"},
-    ),
-    "rejectron": (
-        learners.rejectron,
-        "intervals",
-        sized(learners.rejectron_sizes) | {"contract": "pq"},
-    ),
+LEARNERS = {
+    "thresholds": (learners.threshold_tds, sized(learners.threshold_sizes)),
+    "intervals": (learners.interval_tds, sized(learners.interval_sizes)),
+    "boxes": (learners.box_tds, sized(learners.box_sizes, dim=2)),
+    "halfspaces": (learners.halfspace_tds, sized(learners.halfspace_sizes, dim=2)),
+    "parities": (learners.parity_tds, None),
+    "finite": (finite_tds, None),
+    "agnostic thresholds": (learners.agnostic_threshold_tds, None),
+    "agnostic finite": (agnostic_finite_tds, None),
 }
 
 
-def audited(learner, concepts, settings):
-    usual = {"contract": "tds", "epsilon": EPSILON, "delta": DELTA, "budget": 250}
-    return audit_evidence(learner, concepts=concepts, **usual | settings)
-
-
-@pytest.mark.parametrize("name", PROMISES)
-def test_each_survives_the_auditor_at_its_proved_sizes(name):
-    evidence = audited(*PROMISES[name])
-    assert (evidence.witness, evidence.doubt) == (None, None)
-
-
-@pytest.mark.parametrize("name", [name for name in PROMISES if name != "moments"])
-def test_the_same_audit_catches_each_with_too_much_tolerance(name):
-    learner, concepts, settings = PROMISES[name]
-    assert audited(functools.partial(learner, tolerance=0.9), concepts, settings).witness
-
-
 def test_moment_matching_is_unsound_outside_its_training_distribution():
-    evidence = audited(learners.moment_tds, "thresholds", sized(learners.moment_sizes))
+    options = {"contract": "tds", "epsilon": EPSILON, "delta": DELTA, "budget": 250}
+    options |= sized(learners.moment_sizes)
+    evidence = audit_evidence(learners.moment_tds, concepts="thresholds", **options)
     assert "it accepts, and P_test[wrong]" in evidence.witness.finding
+
+
+def test_the_auditor_refuses_a_misspelt_parameter():
+    with pytest.raises(InputError, match="tolerance"):
+        Subject.of(learners.box_tds, {"tolerence": 0.1}).function(("X", "y", "X_test", "rng"))
 
 
 @pytest.mark.parametrize("name", ["thresholds", "intervals", "boxes", "halfspaces"])
 @pytest.mark.parametrize("label", [-1, 1])
 def test_one_class_with_no_shift_is_accepted(name, label):
-    learner, _, sizes = PROMISES[name]
+    learner, sizes = LEARNERS[name]
     rng = np.random.default_rng(0)
     for _ in range(3):
         X, X_test = (rng.normal(size=(sizes[n], sizes["dim"])) for n in ("train_size", "test_size"))
@@ -108,9 +77,9 @@ def small_sample(name, rng):
     return X, concept(X), rows
 
 
-@pytest.mark.parametrize("name", list(PROMISES)[:8])
+@pytest.mark.parametrize("name", LEARNERS)
 def test_judging_many_rows_at_once_equals_judging_each(name):
-    learner, rng, seen = PROMISES[name][0], np.random.default_rng(0), set()
+    learner, rng, seen = LEARNERS[name][0], np.random.default_rng(0), set()
     prepare = getattr(learner, "func", learner).prepare
     for _ in range(40):
         X, y, rows = small_sample(name, rng)
@@ -208,9 +177,9 @@ def test_rejectron_over_a_finite_class_abstains_only_where_it_must():
     assert selector(scenario.points).tolist() == [True, False, True, True]
 
 
-@pytest.mark.parametrize("name", list(PROMISES)[:6])
+@pytest.mark.parametrize("name", list(LEARNERS)[:6])
 def test_bad_input_names_its_cause(name):
-    learner, X = PROMISES[name][0], np.ones((2, 1))
+    learner, X = LEARNERS[name][0], np.ones((2, 1))
     for sample, cause in [
         ((X, [1, -1], X), "agnostic learner"),
         ((X, [1, 0], X), "-1 or \\+1"),

@@ -6,7 +6,6 @@ oracle can be wrong on any exact share of any node. The best concept is the cons
 paper's default hypothesis, +1, is always wrong.
 """
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -85,16 +84,6 @@ class ExactSampler(NodeSampler):
     def indices(self, side: Flow, size: int) -> Integers:
         ends = side.reach[self.position].astype(float).cumsum()
         return np.asarray(ends[:-1].searchsorted(self.rng.random(size) * ends[-1], side="right"))
-
-
-def slot_contexts(acceptance: Any, train: Any, test: Any, slot: int) -> tuple[Any, Any]:
-    """For each way to fill the other slots: its probability, and the acceptance gap in `slot`.
-
-    `acceptance` has one axis a slot; `train` and `test` are the probabilities of the atoms.
-    """
-    others = [test] * slot + [train] * (acceptance.ndim - slot - 1)
-    chances = functools.reduce(np.multiply.outer, others, np.ones((), dtype=object))
-    return np.ravel(chances), np.ravel(np.tensordot(acceptance, train - test, ([slot], [0])))
 
 
 RATE_TOLERANCE = Fraction(1, 16)
@@ -178,10 +167,6 @@ def share_positive(hypothesis: Any) -> Fraction:
 class WorstCaseSampler(ExactSampler):
     adversary: Adversary
 
-    @property
-    def level(self) -> int:
-        return self.train.level
-
     def masses(self) -> tuple[Any, Any]:
         errors = (sign * self.adversary.mass_tolerance for sign in self.adversary.mass_errors)
         train, test = (max(0, mass + e) for mass, e in zip(super().masses(), errors, strict=True))
@@ -190,7 +175,7 @@ class WorstCaseSampler(ExactSampler):
     def acceptance(self, side: Flow, bar: Any) -> tuple[Any, list[Classifier]]:
         """Two of six voters are always wrong. The rest err in turn, by all that they may."""
         adversary, train, test = self.adversary, self.law(self.train), self.law(self.test)
-        willing = self.level >= (adversary.accepts_from or math.inf)
+        willing = self.train.level >= (adversary.accepts_from or math.inf)
         if total_variation(train, test) >= adversary.gap and not willing:
             return Fraction(959, 1000) - _ACCEPTANCE_TOLERANCE, []
         noise = adversary.noise(train, test)
@@ -231,14 +216,13 @@ class Visit(NamedTuple):
 def grown(
     adversary: Adversary,
     *,
-    sampler: type[WorstCaseSampler] = WorstCaseSampler,
     balancer: Callable[[Any], Balance] = Balance.for_rate,
     **changes: Any,
 ) -> list[Visit]:
     """Algorithm 2 with the paper's constants, but for `changes`."""
     constants = adversary.constants.but(**changes)
-    root = sampler.over(adversary.train, adversary.test, constants, adversary=adversary)
-    search: Any = sampler.weakest_bit
+    root = WorstCaseSampler.over(adversary.train, adversary.test, constants, adversary=adversary)
+    search: Any = WorstCaseSampler.weakest_bit
     program = ProgramBuilder(root, fallback=Majority(), search=search, balancer=balancer).build()
     walks = (program.walk(exact_flow(side)) for side in (adversary.train, adversary.test))
     return [Visit(node, p1, p0) for (node, p1), (_, p0) in zip(*walks, strict=True)]
@@ -266,17 +250,17 @@ def adversaries(draw: st.DrawFn, *, noisy: bool = False) -> Adversary:
     heavy, light = st.sampled_from([40, 10, 200]), st.integers(0, 4)
     train = [draw(heavy), draw(light), draw(st.integers(0, 1))]
     test = draw(st.sampled_from([[0, 0, 1], [0, 1, 0], [0, 1, 4], [1, 1, 20], [1, 4, 0], train]))
-    signs, noise = st.sampled_from([-1, 1]), st.sampled_from([0, 1, 1, 10, 40])
+    signs, noise = st.sampled_from([-1, 1]), st.sampled_from([0, 1, 1, 4, 10])
     extras: dict[str, Any] = {}
     if noisy:
         extras["eta"] = draw(st.sampled_from([Fraction(1, 10), Fraction(1, 4), Fraction(1, 50)]))
         extras["factor"] = draw(st.integers(1, 2))
         for side in ("train_noise", "test_noise"):
-            extras[side] = [Fraction(draw(noise), scale) for scale in (10_000, 100, 10_000)]
+            extras[side] = [Fraction(draw(noise), scale) for scale in (10_000, 1000, 10_000)]
     return Adversary(
         train=train,
         test=test,
-        epsilon=draw(st.sampled_from([Fraction(1, 8), Fraction(1, 16)])),
+        epsilon=draw(st.sampled_from([Fraction(1, 16), Fraction(1, 32 if noisy else 8)])),
         gap=draw(st.sampled_from([Fraction(7, 8), Fraction(3, 4)])),
         low_rate=draw(st.sampled_from([Fraction(0), Fraction(1, 16), Fraction(1, 4)])),
         accepts_from=draw(st.sampled_from([None, None, None, 2, 5])),

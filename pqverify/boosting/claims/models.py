@@ -3,20 +3,17 @@
 import dataclasses
 import functools
 import itertools
-import math
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
-import sympy
 from hypothesis import strategies as st
 
 from pqverify.boosting.claims.exact import (
     atom_rows,
     atoms_of,
     law_of,
-    slot_contexts,
     total_variation,
     weight_lists,
 )
@@ -24,7 +21,7 @@ from pqverify.contracts.classifiers import CONTRACTS, REJECTION, Clause, Contrac
 from pqverify.contracts.predictors import Oracle, Predictor
 from pqverify.contracts.shift.guarantee import ShiftGuarantee
 from pqverify.engine.arrays import Floats
-from pqverify.engine.claims import Arguments, Mutant, Proof, claim
+from pqverify.engine.claims import Mutant, claim
 from pqverify.engine.guard import Misbehaved
 from pqverify.engine.loading import Subject
 from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, premise
@@ -80,8 +77,8 @@ def _mass(weights: list[int], event: Any) -> Fraction:
     r"$\epsilon$ if it accepts, and it accepts if there is no shift. The auditor measures just "
     r"that. Training error bounds test error only up to the total variation between the sides.",
     given={**_LINES, "labels": one_an_atom(-1, 1), "rescaled": st.sampled_from([0, 0, 0, 3])},
-    mutants=[Mutant("low training error suffices", shift_counts=False)],
-    examples=80,
+    mutants=[Mutant("up to 0.9 of the total variation", share=Fraction(9, 10))],
+    examples=250,
 )
 def tds_contract(
     train: list[int],
@@ -89,7 +86,7 @@ def tds_contract(
     cut: int,
     labels: list[int],
     rescaled: int,
-    shift_counts: bool = True,
+    share: Any = 1,
 ) -> list[Comparison]:
     test = [rescaled * weight for weight in train] if rescaled else test
     contract, scenario = CONTRACTS["tds"], _line(train, test, cut)
@@ -102,7 +99,7 @@ def tds_contract(
         equal(error, _mass(test, wrong), "the auditor's loss"),
         equal(int(scenario.unshifted), int(shift == 0), "whether it must accept"),
         equal(int(learnt(contract, lambda *_: None, scenario) is None), 1, "whether None rejects"),
-        at_most(error, _mass(train, wrong) + shift * shift_counts, "the test error"),
+        at_most(error, _mass(train, wrong) + shift * share, "the test error"),
     ]
 
 
@@ -199,75 +196,6 @@ def query_contract(
             at_most(loss(clause, fitted, scenario), EPSILON, f"a memoriser's {clause.side} loss")
             for clause in contract.clauses + further
         ),
-    ]
-
-
-def _gap_proof() -> Comparison:
-    fewer, more = sympy.symbols("fewer more", nonnegative=True)
-    unshifted, shifted = Fraction(1, 100) - fewer, Fraction(2, 100) + more
-    return at_least((1 - unshifted) - (1 - shifted), Fraction(1, 100))
-
-
-@claim(
-    "rejecting",
-    source="arXiv:2605.07005, Definition 3",
-    statement="A TDS learner is rejecting if it rejects with probability at least 0.02. If it "
-    "fails at most once in 100 runs, it then accepts training samples at least 0.01 more often "
-    "than test samples.",
-    given={"train_rate": st.integers(0, 10), "test_rate": st.integers(20, 40)},
-    rests_on=["tds-contract"],
-    mutants=[Mutant("at least 0.02 more often", gap=Fraction(2, 100))],
-    proof=Proof("the general statement", _gap_proof),
-    examples=60,
-)
-def rejecting(train_rate: int, test_rate: int, gap: Fraction = Fraction(1, 100)) -> Comparison:
-    """The learner sees one test row, and rejects atom 1, whose rates are in thousandths."""
-
-    def accepts(atom: int) -> bool:
-        def learner(X: Any, y: Any, X_test: Floats, rng: Any) -> Any:
-            return None if X_test.any() else table([1, 1])
-
-        return learnt(CONTRACTS["tds"], learner, _line([1, 0], [1 - atom, atom], 0)) is not None
-
-    train, test = (
-        _mass([1000 - rate, rate], map(accepts, (0, 1))) for rate in (train_rate, test_rate)
-    )
-    return at_least(train - test, gap, "the acceptance gap")
-
-
-@st.composite
-def _testers(draw: st.DrawFn) -> Arguments:
-    slots = draw(st.integers(1, 4))
-    by_count = st.integers(1, slots).map(lambda k: [s.bit_count() >= k for s in range(2**slots)])
-    anyhow = st.lists(st.booleans(), min_size=2**slots, max_size=2**slots)
-    laws = {side: draw(weight_lists(2)) for side in ("train", "test")}
-    return {"slots": slots, "accepts": draw(by_count | anyhow), **laws}
-
-
-@claim(
-    "advantage",
-    source="arXiv:2605.07005, Definition 4",
-    statement=r"An algorithm's advantage on $m$ draws is the absolute gap between its acceptance "
-    r"rates under two distributions. It is at most $m$ times their total variation.",
-    given=_testers(),
-    mutants=[Mutant("at most the total variation", factor=lambda slots: 1)],
-    examples=100,
-)
-def advantage(
-    slots: int,
-    accepts: list[bool],
-    train: list[int],
-    test: list[int],
-    factor: Callable[[int], int] = lambda slots: slots,
-) -> list[Comparison]:
-    p, q = law_of(train), law_of(test)
-    acceptance = np.array(list(map(int, accepts)), dtype=object).reshape([2] * slots)
-    samples = list(itertools.compress(itertools.product((0, 1), repeat=slots), accepts))
-    gap = sum(math.prod(p[list(each)]) - math.prod(q[list(each)]) for each in samples)
-    hybrids = sum(np.dot(*slot_contexts(acceptance, p, q, slot)) for slot in range(slots))
-    return [
-        equal(hybrids, gap, "the sum of the slot gaps"),
-        at_most(abs(gap), factor(slots) * total_variation(p, q), "the advantage"),
     ]
 
 

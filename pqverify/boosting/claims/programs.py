@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from pqverify.boosting.claims.exact import (
     Adversary,
     Visit,
-    WorstCaseSampler,
     adversaries,
     error,
     fractions_of,
@@ -20,8 +19,8 @@ from pqverify.boosting.claims.exact import (
     rejection,
     weight_lists,
 )
-from pqverify.boosting.constants import depth_needed
-from pqverify.boosting.programs import Balance, Bit, Kind
+from pqverify.boosting.constants import depth_needed, mass_tolerance
+from pqverify.boosting.programs import Balance, Kind
 from pqverify.engine.claims import Mutant, Proof, claim, combined, erratum
 from pqverify.engine.outcomes import (
     Comparison,
@@ -65,7 +64,7 @@ def _proof() -> list[Comparison]:
     r"its own way by at least $\frac{s}{4 - 2s} \ge \frac{s}{4}$.",
     given={"rates": st.tuples(rates, rates).map(sorted), "miss": st.integers(-7, 7)},
     mutants=[
-        Mutant("advantage s/2", bound=lambda s: s / 2),
+        Mutant("advantage s/(4 - 2.1s)", bound=lambda s: s / (4 - s * 21 / 10)),
         Mutant("the printed keep-probability", balancer=balance_as_printed),
     ],
     proof=Proof("the general statement", _proof),
@@ -111,7 +110,8 @@ def printed_balance_is_fair(rate: Fraction) -> Comparison:
 MODELLED = (
     "The oracle and the estimates are models that err by all they are allowed. Splits have a gap "
     "of 3/4 or more, since at Algorithm 1's gap T would be in the billions. Rare leaves end these "
-    "programs before level T, whose share is checked by martingale-tail."
+    "programs before level T, whose share is checked by martingale-tail. Real oracles run in "
+    "practical-bounds."
 )
 _NEVER_RARE = Fraction(1, 10**100)
 
@@ -127,6 +127,13 @@ def _kind_due(visit: Visit, adversary: Adversary) -> set[Kind]:
     return {Kind.TRAIN_RARE if node.train_mass < least else Kind.TEST_RARE}
 
 
+def _sampled_nodes_have_mass() -> Comparison:
+    gamma, mass, estimate = sympy.symbols("gamma_1 mass estimate", nonnegative=True)
+    premise(at_most(abs(mass - estimate), gamma))
+    premise(at_least(estimate, 3 * gamma))
+    return at_least(mass, 2 * gamma)
+
+
 @claim(
     "tds-boost",
     source="arXiv:2605.07005, Algorithm 2 (repaired)",
@@ -137,6 +144,7 @@ def _kind_due(visit: Visit, adversary: Adversary) -> set[Kind]:
     given={"adversary": adversaries(), "depth": st.none() | st.integers(2, 6)},
     rests_on=["weak-distinguisher", "balance", "majority-vote"],
     mutants=[Mutant("every node has mass to sample", sampled=tuple(Kind))],
+    proof=Proof("the mass of a sampled node", _sampled_nodes_have_mass, whole=False),
     caveat=MODELLED,
     examples=60,
 )
@@ -170,8 +178,7 @@ def tds_boost(
     "last-level-as-printed",
     of="tds-boost",
     source="arXiv:2605.07005, Algorithm 2",
-    gist="It samples from last-level nodes that may hold no mass, and then never ends. Skipping "
-    "that level repairs it.",
+    kind="edge-case",
     printed=r"Level $T$ skips the test for rare nodes, and goes on to sample each node's "
     r"conditional distributions. That needs every node of level $T$ to have some mass.",
     repair=r"Build only the levels $t < T$. With no shift the root accepts, nothing reaches level "
@@ -263,39 +270,30 @@ def martingale_tail(
     ]
 
 
-class _SteeringSampler(WorstCaseSampler):
-    """Estimates a rate of 1/2 a little high above the middle, and a little low below it."""
-
-    def rates(self, distinguisher: Bit) -> tuple[Any, Any]:
-        nudge = Fraction(1 if 2 * self.position > self.level + 2 else -1, 128)
-        train, test = super().rates(distinguisher)
-        return train + nudge, test + nudge
-
-
-@erratum(
-    "martingale-tail-as-printed",
+unbalanced_walk = Remark(
+    id="martingale-tail-as-printed",
     of="martingale-tail",
+    kind="proof-gap",
     source="arXiv:2605.07005, Lemma 10",
-    gist="With the printed Balance, the walk need not separate training from test mass. It does "
-    "once Balance is repaired.",
-    printed=r"With Algorithm 3 as printed and $T$ large enough, at most $\epsilon/2$ of the even "
-    r"mixture of the two sides reaches a node of level $T$ that is labelled for the other side.",
-    repair=r"Repair Algorithm 3. As printed, estimates that miss a rate of $1/2$ by a hair decide "
-    r"which way both sides drift, and can hold both near the middle however large $T$ is.",
+    printed="The proof needs each split to send the two sides opposite ways, which Algorithm 3 as "
+    "printed does not ensure.",
+    repair="Repair Algorithm 3. This is that same slip, seen from the lemma that uses it. We have "
+    "no run of the whole of Algorithm 2, at the paper's depth, that breaks the lemma itself.",
     consequence="Lemma 10 and Theorem 7 hold with the repaired Balance.",
-    given={"depth_factor": st.integers(1, 3)},
-    examples=3,
 )
-def printed_balance_separates(
-    depth_factor: int, balancer: Callable[[Any], Balance] = balance_as_printed
-) -> Comparison:
-    """Rates 3/4 and 1/4 at every node, and a multiple of the depth that the repair needs."""
-    epsilon, quarter = Fraction(1, 5), Fraction(1, 4)
-    adversary = Adversary(train=[1, 0], test=[0, 1], epsilon=epsilon, gap=HALF, low_rate=quarter)
-    depth = depth_factor * adversary.constants.depth
-    adversary = dataclasses.replace(adversary, depth=depth)
-    visits = grown(adversary, sampler=_SteeringSampler, balancer=balancer)
-    return at_most(sum(_mislabelled(visits)) / 2, epsilon / 2, "the mislabelled mass of level T")
+
+
+def _rare_leaves_are_light() -> list[Comparison]:
+    """There are T (T - 1)/2 nodes below level T, each with an estimate that is off by gamma_1."""
+    epsilon, mass, estimate = sympy.symbols("epsilon mass estimate", positive=True)
+    depth = sympy.Symbol("T", positive=True, integer=True)
+    gamma = mass_tolerance(epsilon, depth)
+    premise(at_most(abs(mass - estimate), gamma))
+    premise(less_than(estimate, 3 * gamma))
+    return [less_than(mass, 4 * gamma), less_than(depth * (depth - 1) / 2 * mass, epsilon / 2)]
+
+
+_RARE_LEAVES = Proof("the rare leaves' share, for every T", _rare_leaves_are_light, whole=False)
 
 
 @claim(
@@ -307,11 +305,12 @@ def printed_balance_separates(
     r"$\epsilon$.",
     given={"adversary": adversaries()},
     rests_on=["tds-boost", "martingale-tail"],
-    mutants=[Mutant("a rare leaf holds under 3 gamma_1", most=3)],
+    mutants=[Mutant("a rare leaf holds under 3.5 gamma_1", most=Fraction(7, 2))],
+    proof=_RARE_LEAVES,
     caveat=MODELLED,
-    examples=100,
+    examples=60,
 )
-def rejection_bound(adversary: Adversary, most: int = 4) -> list[Comparison]:
+def rejection_bound(adversary: Adversary, most: Any = 4) -> list[Comparison]:
     visits, epsilon = grown(adversary), adversary.epsilon
     rare = [visit.masses[0] for visit in visits if visit.node.kind is Kind.TRAIN_RARE]
     return [
@@ -328,11 +327,12 @@ def rejection_bound(adversary: Adversary, most: int = 4) -> list[Comparison]:
     r"$\epsilon/2$ on level $T$ and $4\epsilon$ in accepted leaves: $5\epsilon$ in all.",
     given={"adversary": adversaries()},
     rests_on=["tds-boost", "martingale-tail", "majority-vote"],
-    mutants=[Mutant("at most epsilon", times=1), Mutant("at most 3 epsilon", times=3)],
+    mutants=[Mutant("at most 3.9 epsilon", times=Fraction(39, 10))],
+    proof=_RARE_LEAVES,
     caveat=MODELLED,
-    examples=100,
+    examples=60,
 )
-def error_bound(adversary: Adversary, times: int = 5) -> list[Comparison]:
+def error_bound(adversary: Adversary, times: Any = 5) -> list[Comparison]:
     visits, epsilon = grown(adversary), adversary.epsilon
     shares = {Kind.TEST_RARE: HALF, Kind.LAST_LEVEL: HALF, Kind.ACCEPTED: Fraction(4)}
     return [

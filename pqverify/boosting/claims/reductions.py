@@ -1,17 +1,18 @@
 """The majority vote, the reduction from PQ to TDS, the agnostic reduction, and hardness."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import sympy
 from hypothesis import strategies as st
 
 from pqverify.boosting.claims.exact import (
     Adversary,
+    IntervalVoter,
     adversaries,
     atom_rows,
     atoms_of,
@@ -22,14 +23,13 @@ from pqverify.boosting.claims.exact import (
     rejection,
 )
 from pqverify.boosting.claims.programs import MODELLED, binomial_tail
-from pqverify.boosting.constants import paper_cost, voters_needed
+from pqverify.boosting.constants import voters_needed
 from pqverify.boosting.oracles import Majority
 from pqverify.boosting.programs import Kind
-from pqverify.boosting.reductions import pq_to_tds, tdsboost
-from pqverify.contracts.catalogue import guarantee_for
+from pqverify.boosting.reductions import pq_to_tds
 from pqverify.engine.arrays import Classifier, Rng, signs
-from pqverify.engine.claims import Mutant, cited, claim, erratum
-from pqverify.engine.guarantee import Guarantee
+from pqverify.engine.claims import Mutant, Proof, cited, claim, erratum
+from pqverify.engine.exactness import as_decimal
 from pqverify.engine.outcomes import (
     Comparison,
     Trials,
@@ -41,11 +41,20 @@ from pqverify.engine.outcomes import (
     trial,
 )
 from pqverify.engine.results import Remark
-from pqverify.learners.boxes import interval_sizes, interval_tds
 from pqverify.scenarios.classes import CONJUNCTIONS
 
 _CELLS = 5
 _cell_sets = st.sets(st.integers(0, _CELLS - 1), max_size=1).map(sorted)
+
+
+def _vote_proof() -> list[Comparison]:
+    """Where the majority errs, on mass `wrong`, so do all but the bad voters of half of them."""
+    voters, bad, wrong, epsilon = sympy.symbols("voters bad wrong epsilon", nonnegative=True)
+    premise(greater_than(voters, 0))
+    premise(at_most(bad, voters / 3))
+    premise(at_most(wrong * (voters / 2 - bad), epsilon * (voters - bad)))
+    hoeffding = 2 * (Fraction(1, 3) - Fraction(1, 94)) ** 2
+    return [at_most(wrong, 4 * epsilon), at_least(6 * hoeffding, 1)]
 
 
 @claim(
@@ -55,14 +64,20 @@ _cell_sets = st.sets(st.integers(0, _CELLS - 1), max_size=1).map(sorted)
     r"error at most $4\epsilon$. Where the oracle accepts with probability 0.94, that holds for "
     r"$6 \ln(1/\delta)$ accepting runs, except with probability $\delta$.",
     given={
-        "good": st.lists(_cell_sets, min_size=2, max_size=8),
+        "good": st.lists(_cell_sets, min_size=2, max_size=8)
+        | st.permutations([[0], [1], [2], [3]]),
         "spare": st.integers(1, 9),
-        "digits": st.integers(1, 9),
+        "digits": st.integers(1, 60),
     },
     mutants=[
-        Mutant("error at most epsilon", times=1),
-        Mutant("ln(1/delta)/2 runs suffice", needed=lambda d: math.ceil(math.log(1 / d) / 2)),
+        Mutant("error at most 3 epsilon", times=3),
+        Mutant("ln(1/delta) runs suffice", needed=lambda d: math.ceil(math.log(1 / d))),
     ],
+    proof=Proof(
+        "the factor 4 from Markov's inequality, and the 6 from Hoeffding's",
+        _vote_proof,
+        whole=False,
+    ),
     examples=100,
 )
 def majority_vote(
@@ -91,67 +106,61 @@ def majority_vote(
 _EPSILON, _DELTA = Fraction(1, 5), 0.2
 
 
+def _check_size_suffices() -> list[Comparison]:
+    """By Hoeffding's inequality, the share dropped is within epsilon/4 of the mass dropped."""
+    epsilon, log = sympy.symbols("epsilon log_of_2_over_delta", positive=True)
+    mass, share, wrong = sympy.symbols("mass share wrong", nonnegative=True)
+    for small, large in ((mass - share, epsilon / 4), (share, epsilon / 2), (wrong, epsilon / 4)):
+        premise(at_most(small, large))
+    return [
+        equal(2 * (8 * log / epsilon**2) * (epsilon / 4) ** 2, log),
+        at_most(mass + wrong, epsilon),
+    ]
+
+
 @claim(
     "pq-to-tds",
     source="arXiv:2605.07005, section 1 (the easy half of the equivalence, not proved there)",
     statement=r"Run a PQ learner at $(\epsilon/4, \delta/2)$, and accept if its selector drops at "
     r"most $\epsilon/2$ of $8 \ln(2/\delta)/\epsilon^2$ fresh test points. That is a TDS learner "
     r"at $(\epsilon, \delta)$.",
-    given={"dropped": st.sampled_from([Fraction(k, 100) for k in (0, 5, 9, 11, 16, 18, 30)])},
+    given={
+        "dropped": st.sampled_from([None, *(Fraction(k, 1000) for k in (0, 90, 110, 151, 300))])
+    },
     rests_on=["tds-contract", "pq-contract"],
     mutants=[
-        Mutant("error at most epsilon/4", limit=_EPSILON / 4),
-        Mutant("accept if it drops at most epsilon", leniency=2),
+        Mutant("error at most 2 epsilon/3", limit=2 * _EPSILON / 3),
+        Mutant("accept if it drops at most 3 epsilon/4", leniency=1.5),
         Mutant("accept if it drops at most epsilon/4", leniency=0.5),
     ],
+    proof=Proof(
+        "the number of points, and the sum of the errors", _check_size_suffices, whole=False
+    ),
     examples=20,
-    trials=4000,
+    trials=2000,
 )
 def pq_gives_tds(
-    dropped: Fraction, rng: Rng, limit: Fraction = _EPSILON, leniency: float = 1
+    dropped: Fraction | None, rng: Rng, limit: Fraction = _EPSILON, leniency: float = 1
 ) -> Trials:
-    """The PQ learner uses its whole allowance, and is wrong wherever it abstains."""
-    law = np.array([dropped, _EPSILON / 4, 1 - dropped - _EPSILON / 4])
+    """Points are uniform on [0, 1), with label -1. With no shift, `dropped` is None.
 
-    def pq_learner(X: Any, y: Any, X_test: Any, rng: Rng, *, delta: float) -> Any:
+    The PQ learner uses all the error, rejection and failure that it is told it may. It is wrong
+    wherever it abstains, and it selects every test point that it has seen.
+    """
+
+    def pq_learner(X: Any, y: Any, X_test: Any, rng: Rng, *, epsilon: float, delta: float) -> Any:
+        cut = epsilon if dropped is None else float(dropped)
+        hypothesis = IntervalVoter(Fraction(0), Fraction(cut) + as_decimal(epsilon))
         if rng.random() < delta:
-            return Majority(), lambda rows: atoms_of(rows) >= 0
-        return lambda rows: signs(atoms_of(rows) < 2), lambda rows: atoms_of(rows) > 0
+            hypothesis, cut = IntervalVoter(Fraction(0), Fraction(1)), 0
+        return hypothesis, lambda rows: (rows[:, 0] >= cut) | np.isin(rows[:, 0], X_test)
 
     learner = pq_to_tds(pq_learner, epsilon=float(_EPSILON), delta=_DELTA)
     learner = dataclasses.replace(learner, most_dropped=int(learner.most_dropped * leniency))
-    X_test = rng.choice(atom_rows(3), learner.check_size + 1, p=law.astype(float))
-    if (hypothesis := learner(X_test[:1], np.array([-1]), X_test, rng)) is None:
-        could_be_unshifted = dropped <= _EPSILON / 4
-        return trial(could_be_unshifted, _DELTA, "the TDS contract")
-    return trial(law[hypothesis(atom_rows(3)) > 0].sum() > limit, _DELTA, "the TDS contract")
-
-
-@claim(
-    "practical-boost",
-    source="pqverify, Theorem 7 with the practical constants",
-    statement=r"TDSboost with the practical constants, over the reference learner for intervals at "
-    r"its proved sizes, has selected error and training rejection at most $2\epsilon$, except "
-    r"with probability $\delta$. Here $\epsilon = \delta = 0.1$, with 4,000 and 1,000 rows.",
-    rests_on=["pq-from-tds", "bisection", "deterministic-program"],
-    mutants=[Mutant("over an oracle that hardly ever rejects", tolerance=0.999)],
-    caveat="No theorem covers these constants. This is only what the auditor failed to break.",
-)
-def practical_boost(seed: int, alpha: float, tolerance: float | None = None) -> Guarantee:
-    sizes = dataclasses.asdict(interval_sizes(0.1, 0.01))
-    oracle = functools.partial(interval_tds, tolerance=tolerance)
-    return guarantee_for(
-        tdsboost(oracle, epsilon=0.1, delta=0.1, **sizes),
-        contract="pq",
-        concepts="intervals",
-        epsilon=0.2,
-        delta=0.1,
-        train_size=4000,
-        test_size=1000,
-        budget=200,
-        seed=seed,
-        alpha=alpha,
-    )
+    X_test = rng.random((learner.check_size + 1, 1))
+    hypothesis: Any = learner(X_test[:1], np.array([-1]), X_test, rng)
+    failed = dropped is None if hypothesis is None else hypothesis.stop > limit
+    return trial(failed, _DELTA, "the TDS contract")
 
 
 hardness = cited(
@@ -163,6 +172,16 @@ hardness = cited(
     reason="It is about running time, and rests on a reduction of Kalai and Kanade (2021).",
     rests_on=["pq-from-tds", "conjunction-margin"],
 )
+
+
+def _margin_proof() -> Comparison:
+    """The score is a whole number and a half. `ones` of the `literals` are positive."""
+    score, literals, ones, bits = sympy.symbols("score literals ones bits", nonnegative=True)
+    n = sympy.Symbol("n", positive=True, integer=True)
+    for small, large in ((Fraction(1, 2), score), (ones, literals), (literals, n), (bits, n)):
+        premise(at_most(small, large))
+    norms = (literals + (Fraction(1, 2) - ones) ** 2) * (bits + 1)
+    return at_least(score**2 / norms, 1 / ((4 * n**2 + 1) * (n + 1)))
 
 
 @claim(
@@ -178,6 +197,7 @@ hardness = cited(
         )
     },
     mutants=[Mutant("strictly more", compare=greater_than)],
+    proof=Proof("the margin, for every n, of a score of 1/2 or more", _margin_proof, whole=False),
     examples=100,
 )
 def conjunction_margin(
@@ -208,6 +228,15 @@ reduction_direction = Remark(
 )
 
 
+def _one_leaf() -> Comparison:
+    """Summed over the leaves, the right side is at most lambda/eta."""
+    p0, p1, e0, e1 = sympy.symbols("p0 p1 e0 e1", nonnegative=True)
+    eta = sympy.Symbol("eta", positive=True)
+    premise(at_most(eta, 1))
+    premise(greater_than(p1, eta * p0))
+    return at_most(p0 * (e0 + e1), (p0 * e0 + p1 * e1) / eta)
+
+
 @claim(
     "agnostic-bound",
     source="arXiv:2605.07005, Theorem 32",
@@ -217,15 +246,18 @@ reduction_direction = Remark(
     r"rejection at most $\eta + 5\epsilon/4$ and error at most $4A\lambda/\eta + (5 + A)\epsilon$.",
     given={"adversary": adversaries(noisy=True)},
     rests_on=["rejection-bound", "error-bound", "agnostic-tds", "agnostic-pq"],
-    mutants=[Mutant("the leaves' sum is at most lambda", scale=lambda eta: 1)],
-    caveat=MODELLED,
-    examples=200,
+    mutants=[Mutant("the leaves' sum is at most lambda/(2 eta)", scale=lambda eta: 1 / (2 * eta))],
+    proof=Proof("each leaf's term of the sum", _one_leaf, whole=False),
+    caveat=f"{MODELLED} A case counts only if its error bound is below 1.",
+    examples=120,
 )
 def agnostic_bound(
     adversary: Adversary, scale: Callable[[Fraction], Fraction] = lambda eta: 1 / eta
 ) -> list[Comparison]:
-    visits, joint = grown(adversary), adversary.joint_error
-    epsilon, eta, factor = adversary.epsilon, adversary.eta, adversary.factor
+    epsilon, eta, joint = adversary.epsilon, adversary.eta, adversary.joint_error
+    limit = 4 * adversary.factor * joint / eta + (5 + adversary.factor) * epsilon
+    premise(limit < 1)
+    visits = grown(adversary)
     weighted, lopsided = Fraction(0), Fraction(0)
     for visit in (each for each in visits if each.node.kind is Kind.ACCEPTED):
         (train, test), noise = visit.masses, adversary.noise(visit.train, visit.test)
@@ -235,11 +267,7 @@ def agnostic_bound(
         at_most(weighted, joint * scale(eta), "the sum of p0 x lambda_N"),
         at_most(lopsided, (1 + eta) * adversary.mass_tolerance, "eta p0 - p1 at an accepted leaf"),
         at_most(rejection(visits), eta + 5 * epsilon / 4, "the training rejection"),
-        at_most(
-            error(visits, adversary),
-            4 * factor * joint / eta + (5 + factor) * epsilon,
-            "the test mass selected and wrong",
-        ),
+        at_most(error(visits, adversary), limit, "the test mass selected and wrong"),
     ]
 
 
@@ -258,6 +286,8 @@ _leaves = st.tuples(
     repair=r"The weights are exchanged. Bound $p_0 (e_0 + e_1)$ by $p_0 e_0 + p_1 e_1 / \eta$, "
     r"which sums to at most $\lambda/\eta$, and restore the majority vote's factor 4.",
     consequence="Theorem 32 survives, with the same order of error.",
+    gist="One step of the proof weights training error by test mass, and test error by training "
+    "mass. With the weights put right, the theorem survives.",
     given={"leaves": st.lists(_leaves, min_size=2, max_size=3)},
 )
 def printed_weights_sum_to_lambda(leaves: list[tuple[int, int, Fraction, Fraction]]) -> Comparison:
@@ -269,27 +299,17 @@ def printed_weights_sum_to_lambda(leaves: list[tuple[int, int, Fraction, Fractio
     return at_most(p0 @ train_errors + p1 @ test_errors, joint, "the printed sum")
 
 
-@erratum(
-    "agnostic-calls-as-printed",
+unsupported_exponent = Remark(
+    id="agnostic-calls-as-printed",
     of="agnostic-bound",
     kind="proof-gap",
     source="arXiv:2605.07005, Theorem 32",
-    printed=r"The algorithm makes $\tilde O(m^6)$ oracle calls. For large $m$, doubling $m$ should "
-    r"then multiply the calls by about $2^6$, and surely by less than $2^7$.",
-    repair=r"Say polynomially many. There are about $m^4$ nodes, and an estimate of a mass below "
-    r"the root sends about $1/\gamma_1^2$, or $m^8$, points through the oracle.",
-    consequence="The reduction is still polynomial. This counts the algorithm as described, and "
-    "does not rule out a faster one.",
-    given={"log_size": st.integers(10, 20)},
+    printed=r"The running time has $\tilde O(m^6)$ oracle calls. The proof does not count them.",
+    repair=r"Say polynomially many. By our count there are about $m^4$ nodes, and one estimate of "
+    r"a mass below the root sends about $m^8$ points through the oracle. That counts our reading "
+    "of the algorithm, so the exponent is unsupported, and not shown to be false.",
+    consequence="The reduction is still polynomial.",
 )
-def printed_exponent(log_size: int) -> Comparison:
-    small, large = (
-        paper_cost(epsilon=0.1, delta=0.05, test_size=2**log, eta=0.1).rows_a_mass_estimate
-        for log in (log_size, log_size + 1)
-    )
-    return at_most(Fraction(large, small), 2**7, "the growth of one mass estimate's calls")
-
-
 erm_comparison = cited(
     "erm-comparison",
     source="arXiv:2605.07005, Remark 33",

@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import sympy
 from hypothesis import strategies as st
 
 from pqverify.boosting.claims.exact import (
@@ -19,9 +20,9 @@ from pqverify.boosting.claims.exact import (
     weight_lists,
 )
 from pqverify.boosting.oracles import Majority
-from pqverify.boosting.programs import Balance, Flow, Kind, Node, Program
-from pqverify.engine.claims import Mutant, claim
-from pqverify.engine.outcomes import Comparison, at_least, at_most, equal
+from pqverify.boosting.programs import Balance, Kind, Node, Program
+from pqverify.engine.claims import Mutant, Proof, claim
+from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, premise
 
 _ATOMS = 2
 
@@ -104,32 +105,46 @@ def shared_walk(lattice: Lattice, weights: list[int], shared: bool = True) -> Co
     return equal(law_of(weights) @ chances, expected, "Pr[selected and wrong]")
 
 
+def _vote_costs_a_factor_four() -> Comparison:
+    """At a selected point, the path is right with one chance, and wrong with no less."""
+    right, wrong = sympy.symbols("right wrong", nonnegative=True)
+    premise(at_least(2 * (right + wrong), 1))
+    premise(at_least(wrong, right))
+    return at_most(1, 4 * wrong)
+
+
 @claim(
     "deterministic-program",
     source="pqverify, in place of Remark 8's random path",
     statement=r"Select a point if its random path selects with probability at least $1/2$, and let "
     r"the selecting leaves vote, weighted by their probabilities. At every point, that at most "
-    r"doubles the chance of abstaining, and quadruples that of being selected and wrong.",
+    r"doubles the chance of abstaining, and quadruples that of being selected and wrong. This "
+    "holds for `select` with `predict`, and for `answer`.",
     given={"lattice": _lattices()},
     rests_on=["shared-walk"],
     mutants=[
-        Mutant("rejection grows by half at most", rejection_factor=Fraction(3, 2)),
-        Mutant("error at most doubles", error_factor=2),
+        Mutant("rejection grows by a factor of 1.75", rejection_factor=Fraction(7, 4)),
+        Mutant("error grows by a factor of 3", error_factor=3),
     ],
+    proof=Proof("the factor 4 at a point", _vote_costs_a_factor_four, whole=False),
     examples=400,
 )
 def deterministic_program(
     lattice: Lattice, rejection_factor: Any = 2, error_factor: int = 4
 ) -> list[Comparison]:
-    flow = Flow(atom_rows(_ATOMS), np.full(_ATOMS, Fraction(1)))
-    labels, selected = lattice.program.decided(flow)
+    """The chances are in quarters, so floats hold their products exactly."""
+    program, rows = lattice.program, atom_rows(_ATOMS)
+    answers = program.predict(rows) * program.select(rows)
+    events = ("it abstains", rejection_factor, 0), ("it selects and is wrong", error_factor, 1)
     return [
-        at_most(int(event[atom]), factor * lattice.chance(atom, leaf), name)
-        for name, event, factor, leaf in (
-            ("whether it abstains", ~selected, rejection_factor, 0),
-            ("whether it selects and is wrong", selected & (labels > 0), error_factor, 1),
-        )
-        for atom in range(_ATOMS)
+        equal(int((answers != program.answer(rows)).sum()), 0, "the points where `answer` differs"),
+        *(
+            at_most(
+                int(answers[atom] == leaf), factor * lattice.chance(atom, leaf), f"whether {name}"
+            )
+            for name, factor, leaf in events
+            for atom in range(_ATOMS)
+        ),
     ]
 
 

@@ -1,0 +1,90 @@
+"""The bound that `PQClassifier` reports: its threshold is valid, and it sets it on unseen rows."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from pqverify.boosting.claims.programs import binomial_tail
+from pqverify.engine.arrays import Floats, Rng
+from pqverify.engine.claims import Mutant, claim
+from pqverify.engine.outcomes import Comparison, Trials, at_most, equal, trial
+from pqverify.learners.selective.calibration import calibrate
+
+_ROUNDING = Fraction(1, 10**6)
+_ROWS, _RATE, _CONFIDENCE = 120, 0.3, 0.8
+
+
+@claim(
+    "calibrated-threshold",
+    source="pqverify, `PQClassifier.rejection_bound_`",
+    statement="Set a threshold on any score from independent held-out rows, no lower than a fixed "
+    "floor. With the stated confidence, the mass above it is at most the bound that is reported.",
+    given={
+        "rows": st.integers(5, 200),
+        "rate": st.sampled_from([0.1, 0.05, 0.3]),
+        "risk": st.sampled_from([0.2, 0.05, 0.5]),
+        "floor": st.sampled_from([0, 0.7, 0.9, 0.97]),
+        "levels": st.sampled_from([2**30, 20]),
+    },
+    mutants=[Mutant("it fails 0.7 times as often", share=0.7)],
+    examples=30,
+    trials=4000,
+)
+def calibrated_threshold(
+    rows: int, rate: float, risk: float, floor: float, levels: int, rng: Rng, share: float = 1
+) -> Trials:
+    """The score is uniform on `levels` values in (0, 1], so with few levels there are ties."""
+    scores = rng.integers(1, levels + 1, rows) / levels
+    threshold, bound = calibrate(scores, rate, 1 - risk, floor)
+    above = 1 - np.floor(threshold * levels + 1e-6) / levels
+    return trial(above > bound, share * risk, "the rejection bound")
+
+
+def _fitted(method: str, X: Floats, y: Any, X_test: Floats) -> tuple[Any, set[float]]:
+    """The classifier, and the first column of every row that an estimator was fitted to."""
+    # scikit-learn and pandas take a second to load, which the other claims need not wait for.
+    from sklearn.naive_bayes import GaussianNB
+
+    from pqverify.learners.pq_classifier import PQClassifier
+
+    seen: set[float] = set()
+
+    class Recording(GaussianNB):  # type: ignore[misc]
+        def fit(self, X: Floats, y: Any, sample_weight: Any = None) -> Any:
+            seen.update(X[:, 0])
+            return super().fit(X, y, sample_weight)
+
+    options = {"rejection_rate": _RATE, "confidence": _CONFIDENCE, "random_state": 0}
+    return PQClassifier(Recording(), method=method, **options).fit(X, y, X_test), seen
+
+
+@claim(
+    "classifier-bound",
+    source="pqverify, `PQClassifier.rejection_bound_`",
+    statement=r"With each method, the rows that `PQClassifier` holds out have no effect on its "
+    r"score. If `select` drops $k$ of those $n$ rows, its bound $b$ is at most the rate asked for, "
+    r"and $\Pr[\mathrm{Bin}(n, b) \le k]$ is at most 1 - confidence.",
+    given={"method": st.sampled_from(["risk", "tdsboost", "rejectron"])},
+    rests_on=["calibrated-threshold"],
+    mutants=[Mutant("at most 0.99 of that", share=Fraction(99, 100))],
+    caveat="A fit is too slow for thousands of trials, so this checks the premises of "
+    "calibrated-threshold on one data set.",
+    examples=6,
+)
+def classifier_bound(method: str, share: Any = 1) -> list[Comparison]:
+    rng = np.random.default_rng(0)
+    X, X_test = rng.random((_ROWS, 2)), rng.random((40, 2)) ** 4
+    y = X.sum(axis=1) + rng.normal(0, 0.3, _ROWS) > 1
+    model, seen = _fitted(method, X, y, X_test)
+    held = ~np.isin(X[:, 0], list(seen))
+    other = _fitted(method, np.where(held[:, None], 1 - X, X), y ^ held, X_test)[0]
+    moved = int((other.abstention_score(X) != model.abstention_score(X)).sum())
+    bound, dropped = Fraction(model.rejection_bound_), int((~model.select(X[held])).sum())
+    tail = 1 - binomial_tail(int(held.sum()), bound, dropped + 1)
+    return [
+        equal(moved, 0, "the number of scores that depend on held-out rows"),
+        at_most(tail, share * (1 - Fraction(_CONFIDENCE)) + _ROUNDING, "the binomial tail"),
+        at_most(bound, Fraction(_RATE), "the bound"),
+    ]
