@@ -122,7 +122,7 @@ def practical_bounds(
 
 def _breaks_a_rule(program: Program, X_test: Floats) -> int:
     """How many leaves have a wrong test mass, or a kind that their masses do not allow."""
-    allowed = {
+    allowed: dict[Kind, Any] = {
         Kind.ACCEPTED: lambda train, test, selects: selects and train > _EPSILON / 2 * test,
         Kind.TRAIN_RARE: lambda train, test, selects: not selects and train < _EPSILON / 20,
         Kind.TEST_RARE: lambda train, test, selects: selects and test < _EPSILON / 20,
@@ -275,7 +275,7 @@ def agnostic_boost(
     eta, epsilon = Fraction(eta_tenths, 10), Fraction(1, 20)
     train = [100 - noise, 100 - noise, 2 * noise, 0]
     test = [10 - test_tenths, 10 - test_tenths, 0, 2 * test_tenths]
-    points, labels = [[-1], [1], [0.5], [0.5]], [-1, 1, -1, 1]
+    points, labels = np.array([[-1], [1], [0.5], [0.5]]), [-1, 1, -1, 1]
     scenario = make_scenario(points, THRESHOLDS(t=0), train, test, labels=labels)
     limit = 2 * scenario.joint_error / eta + epsilon
     premise(limit < Fraction(test_tenths, 10))

@@ -19,7 +19,8 @@ from pqverify.engine.arrays import Classifier, Floats
 from pqverify.engine.claims import Claim, Mutant, Proof, claim
 from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, less_than, premise
-from pqverify.scenarios.classes import BOXES, PARITIES, THRESHOLDS, ConceptClass
+from pqverify.scenarios.classes import BOXES, PARITIES, THRESHOLDS
+from pqverify.scenarios.concepts import ConceptClass
 from pqverify.scenarios.halfspaces import HALFSPACES
 
 _EPSILON, _DELTA = 0.3, 0.1
@@ -59,8 +60,8 @@ def _meets_its_contract(
         proof=proof,
     )
     def audited(seed: int, alpha: float, changes: Any = None) -> Guarantee:
-        given = {"contract": "tds", "epsilon": _EPSILON, "delta": _DELTA, "budget": 200}
-        given |= dataclasses.asdict(sizes(_EPSILON, _DELTA)) | options
+        usual = {"contract": "tds", "epsilon": _EPSILON, "delta": _DELTA, "budget": 200}
+        given: dict[str, Any] = usual | dataclasses.asdict(sizes(_EPSILON, _DELTA)) | options
         subject = functools.partial(learner, **changes or {})
         return guarantee_for(subject, **given, seed=seed, alpha=alpha)
 
