@@ -1,10 +1,10 @@
 """`pqverify predict`."""
 
+import dataclasses
 from pathlib import Path
 from typing import Literal
 
 import pqverify
-from pqverify.reporting.prediction_text import prediction_as_text
 
 
 def predict(
@@ -13,10 +13,14 @@ def predict(
     /,
     *,
     label: str,
-    out: Path,
+    out: Path | None = None,
+    json: Path | None = None,
     estimator: str | None = None,
     rejection_rate: float = 0.1,
+    max_error: float | None = None,
+    ratio_bound: float = 1.0,
     method: str = "risk",
+    groups: str | None = None,
     seed: int = 0,
     ignore: list[str] | None = None,
     text: list[str] | None = None,
@@ -28,19 +32,27 @@ def predict(
     Parameters
     ----------
     train
-        A CSV, TSV or Parquet file with a label in every row.
+        A CSV, TSV, Excel or Parquet file with a label in every row.
     test
         A file with the same columns. Its labels, if any, are only used to count mistakes.
     label
         The column that holds the labels.
     out
         Where to write the columns prediction and selected: a .csv, .tsv or .parquet file.
+    json
+        Where to save the result for `pqverify report`. It holds no rows.
     estimator
         FILE.py:NAME or MODULE:NAME of a scikit-learn classifier. By default, trees.
     rejection_rate
         The most of the training distribution to abstain on.
+    max_error
+        Instead, answer as many rows as keep the error among them at most this.
+    ratio_bound
+        That error holds if no kind of row is over this many times as common as in training.
     method
-        The score to abstain by: risk, tdsboost or rejectron.
+        The score to abstain by: risk, density-ratio, tdsboost or rejectron.
+    groups
+        A training column, such as the patient, whose values are independent where rows are not.
     seed
         One seed gives one result.
     ignore
@@ -53,5 +65,8 @@ def predict(
         The encoding of the files, if it is not UTF-8, UTF-16 or Windows-1252.
     """
     options = {name: value for name, value in locals().items() if value is not None}
-    print(prediction_as_text(pqverify.predict(**options)))
+    result = pqverify.predict(**options)
+    print(dataclasses.replace(result.summary, notes=result.notes))
+    written = " and ".join(str(each) for each in (out, json) if each)
+    print(f"Wrote {written or 'nothing: give --out or --json'}. Seed {seed}.")
     return 0

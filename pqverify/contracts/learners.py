@@ -1,6 +1,7 @@
 """Whatever the user brings, made a plain function of its contract's arguments."""
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -67,6 +68,10 @@ def fitted_clone(estimator: Any, X: Any, y: Any, X_test: Any, rng: Rng) -> Any:
     """Whichever part of the estimator takes `X_test` gets it, however it is wrapped."""
     model = fresh_clone(estimator, rng)
     if X_test is None or not _wants_test_rows(model):
+        if "xgboost" in sys.modules:  # Most audits need not load pandas.
+            from pqverify.tables.fitted import with_any_labels
+
+            model = with_any_labels(model)
         model.fit(X, y)
         best = getattr(model, "best_estimator_", model)
         if X_test is not None and _wants_test_rows(best):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,42 +14,51 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pqverify.engine.arrays import Floats, Integers, Mask, Rng, usual_float_errors
-from pqverify.engine.errors import InputError, look_up, require_probability
+from pqverify.engine.arrays import (
+    Floats,
+    Integers,
+    Mask,
+    Rng,
+    as_finite,
+    usual_float_errors,
+)
+from pqverify.engine.errors import InputError, look_up, require_positive, require_probability
+from pqverify.learners.selective import calibration
 from pqverify.learners.selective.algorithms import RejectronScore, TDSBoostScore
-from pqverify.learners.selective.calibration import calibrate, held_out_count, rows_needed
-from pqverify.learners.selective.encoding import Encoder
+from pqverify.learners.selective.encoding import Encoder, ignored_columns
 from pqverify.learners.selective.models import (
+    MAX_BATCH_CELLS,
     Samples,
     Score,
     default_estimator,
     fitted,
     probabilities,
+    take,
 )
-from pqverify.learners.selective.risk import RiskScore
+from pqverify.learners.selective.risk import DensityRatioScore, RiskScore
 from pqverify.learners.selective.shift import column_shares
+from pqverify.tables.sheets import as_pandas
 
 METHODS: dict[str, Callable[[Samples], Score]] = {
     "risk": RiskScore,
+    "density-ratio": DensityRatioScore,
     "tdsboost": TDSBoostScore,
     "rejectron": RejectronScore,
 }
+DEFAULT_RATE = 0.1
 # The score is learnt from samples of this size, so its cost does not grow with the table.
 SAMPLE_ROWS = 5000
-_BATCH_ROWS, _BATCH_CELLS = 50_000, 2_000_000
-_ROUNDING = 1e-9
+_BATCH_ROWS = 50_000
+# If validation takes less than this share of the rows, the estimator is fitted once, without them.
+_VALIDATION_SHARE, _SPARE_SHARE = 0.25, 0.06
 
 
 class FewRowsWarning(UserWarning):
-    """There are too few training rows to bound the rejection rate as asked."""
-
-
-def _take(X: Any, rows: Integers | slice) -> Any:
-    return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
+    """There are too few training rows for the bound that was asked for."""
 
 
 def _sample(X: Any, rng: Rng) -> Any:
-    return _take(X, np.sort(rng.permutation(X.shape[0])[:SAMPLE_ROWS]))
+    return take(X, np.sort(rng.permutation(X.shape[0])[:SAMPLE_ROWS]))
 
 
 def _is_classifier(estimator: Any) -> bool:
@@ -66,12 +76,39 @@ def _labels(y: Any) -> Any:
     return labels
 
 
+def _units(groups: Any, rows: int) -> Integers:
+    """The number of each row's group, from 0. With no groups, each row is one."""
+    if groups is None:
+        return np.arange(rows)
+    units: Integers = pd.factorize(pd.Series(np.asarray(groups).ravel()))[0]
+    if (units < 0).any():
+        raise InputError(f"`groups` has no value at position {units.argmin()}")
+    return units
+
+
+def checked_method(model: "PQClassifier") -> Callable[[Samples], Score]:
+    """The score that it abstains by, once all of its parameters are found to be in range."""
+    require_probability("rejection_rate", model.rejection_rate)
+    require_probability("confidence", model.confidence)
+    require_positive("ratio_bound", model.ratio_bound)
+    if model.ratio_bound < 1 or (model.ratio_bound > 1 and model.max_error is None):
+        raise InputError("`ratio_bound` is at least 1, and has a meaning only with `max_error`")
+    if model.max_error is not None:
+        require_probability("max_error", model.max_error)
+        if model.rejection_rate != DEFAULT_RATE:
+            raise InputError("one threshold cannot keep both `max_error` and `rejection_rate`")
+    if model.estimator is not None and not _is_classifier(model.estimator):
+        raise InputError(f"{type(model.estimator).__name__} is no scikit-learn classifier")
+    return look_up("method", model.method, METHODS)
+
+
 class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A classifier that learns from unlabelled test rows where to abstain.
 
     Part of the training rows is held out to set the threshold. If the rows are independent
     draws, then with probability `confidence` it abstains on at most `rejection_bound_` of the
-    training distribution. Its mistakes on the test rows have no such guarantee.
+    training distribution. Its mistakes on the test rows have no such guarantee, unless you give
+    `max_error` and the shift is within `ratio_bound`.
 
     Parameters
     ----------
@@ -81,11 +118,16 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     rejection_rate
         The most of the training distribution to abstain on.
     method
-        The score to abstain by. "risk" is the estimated chance of a mistake times the density
-        ratio. "tdsboost" (arXiv:2605.07005) and "rejectron" (arXiv:2007.05145) are the
-        algorithms of those names.
+        The score to abstain by. "risk" is the estimated chance of a mistake, raised for test rows
+        that are remote or piled up. "density-ratio" distrusts every shift. "tdsboost"
+        (arXiv:2605.07005) and "rejectron" (arXiv:2007.05145) are the algorithms of those names.
+    max_error
+        In place of `rejection_rate`: answer as many rows as keep the error among them at most this.
+    ratio_bound
+        `max_error` holds for every test distribution of (x, y) whose density is at most this many
+        times the training density. 1 means no shift.
     confidence
-        The probability with which `rejection_bound_` holds.
+        The probability with which `rejection_bound_` holds, and with which `max_error` does.
     random_state
         Seeds the split, the score, and each `random_state` that `estimator` leaves at None.
 
@@ -96,7 +138,10 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     threshold_
         Rows whose `abstention_score` is at most this are selected.
     rejection_bound_
-        At most `rejection_rate`, given at least `rows_needed_` training rows.
+        Without `max_error`, at most `rejection_rate`, given `rows_needed_` training rows.
+    ignored_columns_
+        Ids, and dates wholly after training, each with the reason. The score and the default
+        estimator leave them out.
     rows_needed_, held_out_rows_
         The training rows that such a bound takes, and how many were held out.
     shortage_
@@ -111,50 +156,77 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     (True, False)
     """
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_test": True}
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"X_test": True, "sample_weight": None}
 
     def __init__(
         self,
         estimator: Any = None,
         *,
-        rejection_rate: float = 0.1,
+        rejection_rate: float = DEFAULT_RATE,
         method: str = "risk",
+        max_error: float | None = None,
+        ratio_bound: float = 1.0,
         confidence: float = 0.95,
         random_state: Any = None,
     ) -> None:
         self.estimator = estimator
         self.rejection_rate = rejection_rate
         self.method = method
+        self.max_error = max_error
+        self.ratio_bound = ratio_bound
         self.confidence = confidence
         self.random_state = random_state
 
     @usual_float_errors
-    def fit(self, X: Any, y: Any, X_test: Any = None) -> Self:
-        """Fit the estimator, and learn where to abstain. With no `X_test`, no shift is assumed."""
-        rate, confidence = self.rejection_rate, self.confidence
-        require_probability("rejection_rate", rate)
-        require_probability("confidence", confidence)
-        method = look_up("method", self.method, METHODS)
+    def fit(
+        self, X: Any, y: Any, X_test: Any = None, *, groups: Any = None, **fit_params: Any
+    ) -> Self:
+        """Fit the estimator, and learn where to abstain.
+
+        Parameters
+        ----------
+        X, y
+            The training rows and their labels.
+        X_test
+            Unlabelled test rows. With none, no shift is assumed.
+        groups
+            A value for each row, such as its patient, if only the groups are independent. Whole
+            groups are then held out, and the bounds are about a random row of a new group.
+        **fit_params
+            For the estimator's `fit`, such as `sample_weight`, which a pipeline's last step gets.
+            The bounds count every row alike.
+
+        Returns
+        -------
+        PQClassifier
+            Itself.
+
+        Raises
+        ------
+        InputError
+            If a parameter is out of range, or the estimator is no classifier.
+        """
+        method = checked_method(self)
         X, y = self._checked(X, reset=True), _labels(y)
-        check_consistent_length(X, y)
-        X_test = _take(X, slice(0)) if X_test is None else self._checked(X_test)
+        check_consistent_length(X, y, groups)
+        X_test = take(X, slice(0)) if X_test is None else self._checked(X_test)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        if self.estimator is not None and not _is_classifier(self.estimator):
-            raise InputError(f"{type(self.estimator).__name__} is no scikit-learn classifier")
-        frozen = isinstance(self.estimator, FrozenEstimator)
-        self.classes_ = np.union1d(y, getattr(self.estimator, "classes_", y) if frozen else y)
-        self.rows_needed_ = rows_needed(rate, confidence)
-        self.held_out_rows_ = held_out_count(len(y), rate, confidence)
-        held_out, kept = map(np.sort, np.split(rng.permutation(len(y)), [self.held_out_rows_]))
-        samples = self._fit_estimator(_take(X, kept), y[kept], X_test, rng)
+        self.classes_ = self._classes_of(y)
+        units, fit_params = _units(groups, len(y)), self._checked_params(fit_params, len(y))
+        count, rate = int(units.max()) + 1, self.max_error or self.rejection_rate
+        self.rows_needed_ = calibration.rows_needed(rate, self.confidence)
+        self.held_out_rows_ = calibration.held_out_count(count, rate, self.confidence)
+        if self.max_error:
+            self.held_out_rows_ = calibration.held_out_for_error(count)
+        # Each held-out group gives one random row, so that those rows are independent.
+        order = rng.permutation(len(y))
+        one_each = order[np.unique(units[order], return_index=True)[1]]
+        held_out = rng.permutation(one_each)[: self.held_out_rows_]
+        kept = np.flatnonzero(~np.isin(units, units[held_out]))
+        samples = self._fit_estimator(X, y, X_test, kept, units, fit_params, rng)
         self._score = method(samples) if len(kept) > 1 else None
-        scores = self._scores(_take(X, held_out))
-        floor = self._score.min_threshold if self._score else 0
-        share = self._score.budget_share if self._score else 1
-        threshold, bound = calibrate(scores, rate * share, confidence, floor)
-        # The threshold is some row's score, and its copies must pass however their batch rounds.
-        self.threshold_, self.rejection_bound_ = threshold + _ROUNDING, bound
-        self.shortage_ = self._shortage(len(y)) if len(y) < self.rows_needed_ else None
+        self.threshold_, self.rejection_bound_ = self._calibrated(take(X, held_out), y[held_out])
+        self.shortage_ = self._shortage(count, "rows" if groups is None else "groups")
         if self.shortage_:
             warnings.warn(self.shortage_, FewRowsWarning, stacklevel=2)
         return self
@@ -188,38 +260,91 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self._encoder.projection_:
             raise InputError("the columns of a wide sparse matrix are not judged one by one")
         points, selected = self._encoder.transform(X), self._scores(X) <= self.threshold_
-        trusted = np.vstack([points[selected], self._train_points])
-        shares = column_shares(points[~selected], trusted, self._encoder.sources_)
-        names = getattr(self, "feature_names_in_", np.arange(len(shares))).tolist()
+        rows = np.vstack([points, self._train_points])
+        abstained = np.pad(~selected, (0, len(self._train_points))).astype(np.int64)
+        shares = column_shares(rows, abstained, self._encoder.sources_)
+        names = self._names()
         return {names[each]: float(shares[each]) for each in np.argsort(-shares) if shares[each]}
 
-    def _fit_estimator(self, X: Any, y: Any, X_test: Any, rng: Rng) -> Samples:
+    def _classes_of(self, y: Any) -> Any:
+        frozen = isinstance(self.estimator, FrozenEstimator)
+        return np.union1d(y, getattr(self.estimator, "classes_", y) if frozen else y)
+
+    def _checked_params(self, params: dict[str, Any], rows: int) -> dict[str, Any]:
+        params = {name: each for name, each in params.items() if each is not None}
+        if params and isinstance(self.estimator, FrozenEstimator):
+            raise InputError(f"a frozen estimator is not fitted, so it takes no `{min(params)}`")
+        if "sample_weight" in params:
+            weights = as_finite("sample_weight", params["sample_weight"], (rows,))
+            if (weights < 0).any() or not weights.any():
+                raise InputError("sample_weight must be at least 0, and not all 0")
+        return params
+
+    def _names(self) -> list[Any]:
+        return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
+
+    def _fit_estimator(
+        self, X: Any, y: Any, X_test: Any, kept: Integers, units: Integers, params: Any, rng: Rng
+    ) -> Samples:
+        """On the `kept` rows. Nothing here may depend on the others, or the bounds would fail."""
+        seed, rows, classes = (
+            int(rng.integers(2**31)),
+            _sample(kept, rng),
+            self._classes_of(y[kept]),
+        )
+        validation = (rng.random(units.max() + 1) < _VALIDATION_SHARE)[units[rows]]
+        sample, X_test = take(X, rows), _sample(X_test, rng)
+        ignored = ignored_columns(sample, X_test)
+        self.ignored_columns_ = {self._names()[at]: reason for at, reason in ignored.items()}
         if (estimator := self.estimator) is None:
-            estimator = default_estimator(len(y), len(self.classes_))
-        self.estimator_ = fitted(estimator, X, y, int(rng.integers(2**31)))
-        rows = _sample(np.arange(len(y)), rng)
-        X, X_test = _take(X, rows), _sample(X_test, rng)
-        self._encoder = Encoder().fit(X, X_test=X_test)
-        self._train_points = self._encoder.transform(X)
+            estimator = default_estimator(len(kept), len(classes), tuple(ignored))
+
+        def fitted_to(part: Integers) -> Any:
+            own = {
+                name: np.asarray(each)[part] if np.shape(each)[:1] == y.shape else each
+                for name, each in params.items()
+            }
+            return fitted(estimator, take(X, part), y[part], seed, **own)
+
+        others = kept[~np.isin(units[kept], units[rows][validation])]
+        spare = len(others) > (1 - _SPARE_SHARE) * len(kept)
+        self.estimator_ = fitted_to(others if spare else kept)
+        self._encoder = Encoder(tuple(ignored)).fit(sample, X_test=X_test)
+        self._train_points = self._encoder.transform(sample)
         return Samples(
             model=self.estimator_,
-            model_rows=len(y),
-            classes=self.classes_,
-            X=X,
+            model_rows=len(kept),
+            classes=classes,
+            X=sample,
             points=self._train_points,
-            codes=np.searchsorted(self.classes_, y[rows]),
+            sources=self._encoder.sources_,
+            codes=np.searchsorted(classes, y[rows]),
+            validation=validation,
+            validation_model=lambda: self.estimator_ if spare else fitted_to(others),
             X_test=X_test,
             test_points=self._encoder.transform(X_test),
             rejection_rate=self.rejection_rate,
             rng=rng,
         )
 
+    def _calibrated(self, X: Any, y: Any) -> tuple[float, float]:
+        """The threshold and the bound on rejection, from the rows that were held out."""
+        scores, score = self._scores(X), self._score
+        if self.max_error:
+            wrong = self.estimator_.predict(X) != y if len(y) else np.zeros(0, dtype=bool)
+            return calibration.calibrate_error(
+                scores, wrong, self.max_error, self.ratio_bound, self.confidence
+            )
+        floor, share = (score.min_threshold, score.budget_share) if score else (0, 1)
+        found = calibration.calibrate(scores, self.rejection_rate * share, self.confidence, floor)
+        return found.threshold + calibration.ROUNDING, found.bound
+
     @usual_float_errors
     def _scores(self, X: Any) -> Floats:
         scores = np.zeros(X.shape[0])
-        size = min(_BATCH_ROWS, 1 + _BATCH_CELLS // len(self.classes_))
+        size = min(_BATCH_ROWS, 1 + MAX_BATCH_CELLS // len(self.classes_))
         for start in range(0, len(scores), size):
-            batch = _take(X, rows := slice(start, start + size))
+            batch = take(X, rows := slice(start, start + size))
             scores[rows] = self._score(batch, self._encoder.transform(batch)) if self._score else 0
         return scores
 
@@ -227,6 +352,7 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """A DataFrame stays one, since the estimator may want its columns by name."""
         if not reset:
             check_is_fitted(self, "n_features_in_")
+        X = as_pandas(X)
         if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
             X = np.array(X, dtype=object)  # Or numbers beside text would become text.
         as_given = isinstance(X, pd.DataFrame) and not X.empty
@@ -239,11 +365,20 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         checks = {"dtype": None, "accept_sparse": "csr", "ensure_all_finite": False}
         return validate_data(self, X, reset=reset, skip_check_array=as_given, **checks)
 
-    def _shortage(self, rows: int) -> str:
-        instead = f"the bound is {self.rejection_bound_:.3g}"
+    def _shortage(self, count: int, noun: str) -> str | None:
+        if self.threshold_ == -np.inf:
+            return (
+                f"the {self.held_out_rows_:,} {noun} held out show no threshold to keep the error "
+                f"within {self.max_error:g}, so it answers nothing; give more {noun}, a better "
+                "estimator, a larger `max_error` or a smaller `ratio_bound`"
+            )
+        if self.max_error or count >= self.rows_needed_:
+            return None
+        bound = f"the bound is {self.rejection_bound_:.3g}"
+        instead = bound if self.held_out_rows_ else "it never abstains"
         return (
             f"bounding the rejection rate by {self.rejection_rate:g} takes {self.rows_needed_} "
-            f"training rows; with {rows}, {instead if self.held_out_rows_ else 'it never abstains'}"
+            f"training {noun}; with {count}, {instead}"
         )
 
     def __sklearn_tags__(self) -> Any:
@@ -255,3 +390,32 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             tags.input_tags = inner.input_tags
             tags.classifier_tags = inner.classifier_tags or tags.classifier_tags
         return tags
+
+
+@dataclass(frozen=True)
+class SelectiveScorer:
+    """A `scoring` for `GridSearchCV` that counts abstention: 1 less the mean cost of a row.
+
+    Parameters
+    ----------
+    cost
+        What an abstention costs, where a mistake costs 1. Abstaining pays on the rows whose
+        chance of a mistake is greater.
+
+    Raises
+    ------
+    InputError
+        If `cost` is not strictly between 0 and 1.
+    """
+
+    cost: float = 0.25
+
+    def __post_init__(self) -> None:
+        require_probability("cost", self.cost)
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The score of an estimator with `select`, or of a pipeline that ends in one."""
+        while steps := getattr(estimator, "steps", ()):
+            X, estimator = estimator[:-1].transform(X) if steps[1:] else X, steps[-1][1]
+        costs = np.where(estimator.select(X), estimator.predict(X) != _labels(y), self.cost)
+        return float(1 - np.average(costs, weights=sample_weight))

@@ -1,7 +1,7 @@
 """The report's section on one audit."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pqverify.contracts.options import AuditOptions
 from pqverify.engine.options import BUDGET_EXTENSION, DEFAULT_BUDGET, declared
@@ -12,6 +12,7 @@ from pqverify.reporting.pictures.counterexamples import counterexample_picture
 
 _DEFAULTS = {name: option.default for name, option in declared(AuditOptions).items()}
 _DEFAULT_BUDGETS = DEFAULT_BUDGET, BUDGET_EXTENSION * DEFAULT_BUDGET
+_LIMITS = ("contract", "epsilon", "delta", "error_limit", "rejection_limit")
 
 
 def status_of(result: AuditResult) -> str:
@@ -19,6 +20,18 @@ def status_of(result: AuditResult) -> str:
     return (
         "inconclusive" if unfinished and result.verdict == "no-violation-found" else result.verdict
     )
+
+
+def audit_title(result: AuditResult, audits: Sequence[AuditResult]) -> str:
+    """The learner and, if it has several `audits`, the limits and settings of this one."""
+    if len(same := [each for each in audits if each.learner == result.learner]) < 2:
+        return result.learner
+    stated = (
+        f"{name.replace('_', ' ')} {value}"
+        for name, value in result.settings.items()
+        if name in _LIMITS or any(each.settings.get(name) != value for each in same)
+    )
+    return f"{result.learner} ({', '.join([*stated, *['replayed'] * result.replayed])})"
 
 
 def _command(result: AuditResult) -> doc.Line | None:

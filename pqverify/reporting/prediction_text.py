@@ -1,9 +1,19 @@
-"""What `predict` found, and the same in plain words."""
+"""What `predict` found, exactly as it is saved, and the same in plain words."""
 
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, TypeAlias
+
+from msgspec import Meta
+
+from pqverify.engine.results import RESULT_FORMAT, Displayed
+
+ALPHA = 0.05
+"""The chance that one interval misses, and that any slice is confirmed by luck."""
+
+Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**53)]
+Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 
 _MAX_DRIVERS, _MIN_SHARE = 5, 0.05
 
@@ -12,10 +22,76 @@ _MAX_DRIVERS, _MIN_SHARE = 5, 0.05
 class Mistakes:
     """Counts among the test rows that have a label."""
 
-    rows: int
-    selected: int
-    selected_and_wrong: int
-    wrong: int
+    rows: Count
+    selected: Count
+    selected_and_wrong: Count
+    wrong: Count
+
+    def __post_init__(self) -> None:
+        if not all(self.selected_and_wrong <= n <= self.rows for n in (self.selected, self.wrong)):
+            raise ValueError("its counts of mistakes do not fit")
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The test rows of a class or a slice, and their mistakes if any has a label."""
+
+    name: str
+    rows: Count
+    selected: Count
+    mistakes: Mistakes | None
+
+    def __post_init__(self) -> None:
+        if self.selected > self.rows:
+            raise ValueError("more rows are selected than there are")
+
+
+@dataclass(frozen=True)
+class TableRecord:
+    """`sha256` is that of the file, or of a DataFrame's cells."""
+
+    name: str
+    rows: Count
+    sha256: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictionSummary(Displayed):
+    """What one `pqverify predict` guarantees and measured. It holds counts, and no rows.
+
+    `max_error` is None unless it was asked for and shown. `classes` are by label, or by prediction
+    if no test row has one. Each point of `curve` is a coverage of the labelled rows, the error
+    among those selected at it, and that among as many of the model's most confident. `shifts` has
+    the largest difference between the two tables' shares below a cut, or in a set of categories.
+    `slices` count only rows that their search did not see, and are None if none could be sought.
+    """
+
+    format: int = RESULT_FORMAT
+    kind: Literal["prediction"] = "prediction"
+    seed: int
+    settings: dict[str, Any]
+    versions: dict[str, str]
+    model: str
+    parameters: dict[str, str]
+    already_fitted: bool
+    train: TableRecord
+    test: TableRecord
+    confidence: Share
+    held_out_rows: Count
+    rejection_bound: Share
+    max_error: Share | None
+    ratio_bound: float
+    overall: Counts
+    classes: tuple[Counts, ...]
+    curve: tuple[tuple[Share, Share, Share], ...]
+    shifts: dict[str, Share]
+    drivers: dict[str, float]
+    slices: tuple[Counts, ...] | None
+    notes: tuple[str, ...]
+
+    @property
+    def exit_code(self) -> int:
+        return 0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -24,6 +100,7 @@ class PredictionResult:
 
     `model` is the fitted `PQClassifier`. `drivers` gives columns their share in the
     abstentions, and `notes` says what was skipped or assumed in reading the tables.
+    `summary` is the part that is saved and reported.
     """
 
     predictions: Any
@@ -36,26 +113,45 @@ class PredictionResult:
     seed: int
     out: Path | None
     model: Any = field(repr=False)
+    summary: PredictionSummary = field(repr=False)
+
+    def __str__(self) -> str:
+        return str(self.summary)
+
+    def _repr_html_(self) -> Any:
+        return self.summary._repr_html_()
 
 
 def _share(count: int, total: int) -> str:
-    return f"{count:,} of {total:,} ({count / total:.1%})"
+    return f"{count:,} of {total:,} ({count / max(total, 1):.1%})"
 
 
-def _bound(result: PredictionResult) -> str:
-    model, rounded_up = result.model, math.ceil(result.rejection_bound * 1e3) / 1e3
-    return (
-        f"Rejection bound: it abstains on at most {rounded_up:.1%} "
-        f"of the training distribution, with {model.confidence:.0%} confidence "
-        f"({model.held_out_rows_:,} rows held out)."
+def guarantees(summary: PredictionSummary) -> list[str]:
+    rounded_up, sure = (
+        math.ceil(summary.rejection_bound * 1e3) / 1e3,
+        f"{summary.confidence * 100:g}%",
     )
+    unit = "groups" if summary.settings.get("groups") else "rows"
+    rejection = (
+        f"Rejection bound: it abstains on at most {rounded_up:.1%} of the training distribution, "
+        f"with {sure} confidence ({summary.held_out_rows:,} {unit} held out)."
+    )
+    if summary.max_error is None:
+        return [rejection]
+    error = f"at most {summary.max_error * 100:g}% of its answers are wrong, with {sure} confidence"
+    return [f"Error bound: {error}, if {assumed_shift(summary)}.", rejection]
 
 
-def _drivers(result: PredictionResult) -> list[str]:
-    ranked = list(result.drivers.items())[:_MAX_DRIVERS]
-    leading = ranked[:1] + [(name, share) for name, share in ranked[1:] if share >= _MIN_SHARE]
-    listed = ", ".join(f"{name} ({share:.0%})" for name, share in leading)
-    return [f"Columns that drive the abstentions: {listed}."] if leading else []
+def assumed_shift(summary: PredictionSummary) -> str:
+    if summary.ratio_bound == 1:
+        return "the test rows come from the training distribution"
+    return f"no kind of labelled row is over {summary.ratio_bound:g} times as common as in training"
+
+
+def leading(shares: dict[str, float]) -> list[tuple[str, float]]:
+    """The largest share, and the next few that are worth a mention."""
+    ranked = sorted(shares.items(), key=lambda each: -each[1])[:_MAX_DRIVERS]
+    return ranked[:1] + [(name, share) for name, share in ranked[1:] if share >= _MIN_SHARE]
 
 
 def _mistakes(mistakes: Mistakes | None) -> list[str]:
@@ -69,14 +165,25 @@ def _mistakes(mistakes: Mistakes | None) -> list[str]:
     ]
 
 
-def prediction_as_text(result: PredictionResult) -> str:
-    selected = int(result.selected.sum())
-    lines = [
-        f"Coverage: {_share(selected, len(result.selected))} test rows selected.",
-        _bound(result),
-        *_drivers(result),
-        *_mistakes(result.mistakes),
-        "Mistakes on the selected rows are not bounded: that would take labelled test rows.",
-        *(f"Note: {each}." for each in result.notes),
+def worst_slice(summary: PredictionSummary) -> list[str]:
+    return [
+        f"Worst slice: on {each.name}, {_share(each.mistakes.wrong, each.rows)} answers were "
+        "wrong, among rows that the search did not see."
+        for each in (summary.slices or ())[:1]
+        if each.mistakes
     ]
-    return "\n".join(lines + [f"Wrote {result.out}. Seed {result.seed}."] * bool(result.out))
+
+
+def prediction_as_text(summary: PredictionSummary) -> str:
+    drivers = ", ".join(f"{name} ({share:.0%})" for name, share in leading(summary.drivers))
+    unbounded = "Mistakes on the selected rows are not bounded: that would take labelled test rows."
+    lines = [
+        f"Coverage: {_share(summary.overall.selected, summary.overall.rows)} test rows selected.",
+        *guarantees(summary),
+        *[f"Columns that drive the abstentions: {drivers}."] * bool(drivers),
+        *_mistakes(summary.overall.mistakes),
+        *worst_slice(summary),
+        *[unbounded] * (summary.max_error is None),
+        *(f"Note: {each}." for each in summary.notes),
+    ]
+    return "\n".join(lines)

@@ -4,9 +4,11 @@ Numbers are read as they are typed, with decimal commas, grouped digits, percent
 """
 
 import contextlib
+import dataclasses
+import re
 import textwrap
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,9 +17,9 @@ import pandas as pd
 import pyarrow as pa
 
 from pqverify.engine.errors import InputError
-from pqverify.tables.sheets import Sheet, find_columns, label_key, matches
+from pqverify.tables.dates import as_iso_dates
+from pqverify.tables.sheets import GAPS, TEXT, Sheet, find_columns, label_key, matches
 
-GAPS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", *"?-–—.")
 _SPACES, _CURRENCY = " \u00a0\u202f\u2009'’", "[$€£¥]"
 _OTHER_MARK = {".": ",", ",": "."}
 _SAMPLE = 5000
@@ -87,8 +89,8 @@ class Numerals:
 
     @cached_property
     def _marks_elsewhere(self) -> set[str]:
-        texts = self._sheet.cells.select_dtypes("str")
-        return {mark for _, cells in texts.items() for mark in self._votes(cells)[0]}
+        texts = (cells for _, cells in self._sheet.cells.items() if cells.dtype == TEXT)
+        return {mark for cells in texts for mark in self._votes(cells)[0]}
 
     def _mark(self, cells: pd.Series) -> str:
         votes, either = self._votes(cells)
@@ -112,6 +114,7 @@ _MOSTLY, _FEW_VALUES, _PROBE_ROWS = 0.8, 10, 1000
 _FEW_CLASSES = 20
 _EXACT = 2**53
 _NOTE_WIDTH = 200
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totaal|totale):?", re.IGNORECASE)
 
 
 def is_numeric(column: pd.Series) -> bool:
@@ -120,8 +123,8 @@ def is_numeric(column: pd.Series) -> bool:
 
 def _as_text(column: pd.Series) -> pd.Series:
     if column.dtype.kind in "bf":
-        column = _narrowed(column.astype(float)).astype("str").str.removesuffix(".0")
-    text = column.astype("str")
+        column = _narrowed(column.astype(float)).astype(TEXT).str.removesuffix(".0")
+    text = column.astype(TEXT)
     return text.mask(text == "")
 
 
@@ -140,58 +143,98 @@ def _truths(cells: pd.Series) -> pd.Series | None:
     return values if len(known) == len(cells) else values.astype(float)
 
 
+def _ends_in_totals(sheet: Sheet, numerals: Numerals) -> bool:
+    """Whether the last row has two of these marks: a word such as "Total", sums, empty cells."""
+    last, above = sheet.cells.iloc[-1], sheet.cells.iloc[:-1]
+    named = any(
+        _TOTAL.fullmatch(str(cell)) and cell not in set(above[name]) for name, cell in last.items()
+    )
+    gaps = [name for name, cell in last.items() if pd.isna(cell) or cell == ""]
+    has_gaps = any(not (above[each].isna() | above[each].eq("")).any() for each in gaps)
+    sums = 0
+    for _, cells in sheet.cells.items() if len(above) > 2 and (named or has_gaps) else ():
+        values = cells if is_numeric(cells) else numerals(cells.astype(TEXT).fillna(""))[0]
+        *parts, total = values.to_numpy(float, na_value=np.nan)
+        terms = np.nan_to_num(parts)
+        sums += bool(np.count_nonzero(terms) > 2 and np.isclose(terms.sum(), total))
+    return named + has_gaps + bool(sums) >= 2 and (
+        named or sums > 1 or len(gaps) + sums == len(last)
+    )
+
+
 class ColumnReader:
+    """`sheet` is the one given, less a row of totals. `date_formats` are those read so far."""
+
     def __init__(self, sheet: Sheet, decimal: str | None = None) -> None:
-        self._sheet, self._numerals = sheet, Numerals(sheet, decimal)
+        self._numerals, self.date_formats = Numerals(sheet, decimal), dict[Any, str | None]()
+        if _ends_in_totals(sheet, self._numerals):
+            sheet.note(f"row {sheet.cells.index[-1]} holds totals, and was left out")
+            sheet = dataclasses.replace(sheet, cells=sheet.cells.iloc[:-1])
+        self.sheet = sheet
 
     def features(self, leave_out: Sequence[Any], text: Sequence[Any] = ()) -> pd.DataFrame:
-        sheet = self._sheet
+        sheet = self.sheet
         left_out, texts = ({sheet.column(each).name for each in both} for both in (leave_out, text))
         columns = {
             name: _as_text(cells) if name in texts else self._inferred(cells)
             for name, cells in sheet.cells.items()
             if name not in left_out
         }
-        if words := [str(name) for name, cells in columns.items() if cells.dtype == "str"]:
-            sheet.note(f"read as categories: {textwrap.shorten(', '.join(words), _NOTE_WIDTH)}")
+        words = [name for name, cells in columns.items() if cells.dtype == TEXT]
+        for name in (each for each in words if each not in texts):
+            if dates := as_iso_dates(columns[name], sheet):
+                columns[name], self.date_formats[name] = dates
+        categories = [each for each in words if each not in self.date_formats]
+        for kind, names in (("categories", categories), ("dates", self.date_formats)):
+            if listed := textwrap.shorten(", ".join(map(str, names)), _NOTE_WIDTH):
+                sheet.note(f"read as {kind}: {listed}")
         if not columns:
             raise InputError(f"{sheet.header}: no column is left to learn from")
         return pd.DataFrame(columns, copy=False)
 
-    def features_like(self, train: pd.DataFrame) -> pd.DataFrame:
-        cells, columns = self._sheet.cells, {}
-        positions = find_columns(train, list(cells), self._sheet.header)
+    def features_like(
+        self, train: pd.DataFrame, date_formats: Mapping[Any, str | None] | None = None
+    ) -> pd.DataFrame:
+        cells, columns = self.sheet.cells, {}
+        positions = find_columns(train, list(cells), self.sheet.header)
         for (name, model), position in zip(train.items(), positions, strict=True):
             column = cells.iloc[:, position]
             if is_numeric(model):
                 columns[name] = self._numbers(column, "it held numbers in training")
+            elif date_formats and name in date_formats:
+                columns[name] = self._dates(_as_text(column), date_formats[name])
             else:
-                typed = not self._sheet.delimiter and not isinstance(model.dtype, pd.StringDtype)
+                typed = not self.sheet.delimiter and not isinstance(model.dtype, pd.StringDtype)
                 columns[name] = column if typed else _as_text(column)
         return pd.DataFrame(columns, copy=False)
 
     def labels(self, name: Any) -> pd.Series:
         """Whole numbers if that loses nothing, and otherwise text. Every row must have one."""
-        labels = self._spelled_labels(cells := self._sheet.column(name))
+        labels = self._spelled_labels(cells := self.sheet.column(name))
         if labels.isna().any():
-            raise self._sheet.fault(cells, labels.isna(), "this row has no label")
+            raise self.sheet.fault(cells, labels.isna(), "this row has no label")
         if (count := labels.nunique()) > max(_FEW_CLASSES, min(MAX_CLASSES, len(labels) // 2)):
             raise InputError(
-                f"{self._sheet.name}: column {cells.name!r} has {count:,} values in "
+                f"{self.sheet.name}: column {cells.name!r} has {count:,} values in "
                 f"{len(labels):,} rows; a label must recur, and be one of at most {MAX_CLASSES:,}"
             )
         if labels.dtype.kind in "bf" and (labels := _narrowed(labels)).dtype.kind == "f":
             if count > _FEW_CLASSES:
                 problem = "{} is one of many fractions, and a label must be a class"
-                raise self._sheet.fault(cells, labels % 1 != 0, problem)
+                raise self.sheet.fault(cells, labels % 1 != 0, problem)
             labels = _as_text(labels)
         if not is_numeric(labels):
             self._note_odd_classes(labels.unique().tolist())
         return labels
 
+    def groups(self, name: Any) -> pd.Series:
+        if (groups := _as_text(cells := self.sheet.column(name))).hasnans:
+            raise self.sheet.fault(cells, groups.isna(), "this row has no group")
+        return groups
+
     def labels_like(self, name: Any, classes: Sequence[Any]) -> pd.Series:
         """The position of each label in `classes`: -1 for another label, and NaN for none."""
-        cells = self._sheet.column(name)
+        cells = self.sheet.column(name)
         labels = self._spelled_labels(cells)
         as_typed = {each: matches(each, classes) for each in cells.dropna().unique().tolist()}
         as_read = {each: matches(each, classes, label_key) for each in labels.dropna().unique()}
@@ -202,11 +245,11 @@ class ColumnReader:
         codes = first.astype(float).fillna(second.astype(float))
         if (unknown := codes.isna() & labels.notna()).any():
             problem = "{} is no label of the training rows, so no prediction is right"
-            self._sheet.notes.append(str(self._sheet.fault(cells, unknown, problem)))
+            self.sheet.notes.append(str(self.sheet.fault(cells, unknown, problem)))
         return codes.mask(unknown, -1)
 
     def _spelled_labels(self, cells: pd.Series) -> pd.Series:
-        if not self._sheet.delimiter:
+        if not self.sheet.delimiter:
             cells = cells.infer_objects()
             return cells if is_numeric(cells) else _as_text(cells)
         values, odd = self._numerals(cells)
@@ -217,13 +260,28 @@ class ColumnReader:
         spellings: dict[str, str] = {}
         for each in classes:
             if each in GAPS:
-                self._sheet.note(f"the label {each!r} counts as a class, not as a missing label")
+                self.sheet.note(f"the label {each!r} counts as a class, not as a missing label")
             if (other := spellings.setdefault(label_key(each), each)) != each:
-                self._sheet.note(f"the labels {other!r} and {each!r} count as two classes")
+                self.sheet.note(f"the labels {other!r} and {each!r} count as two classes")
+
+    def _dates(self, cells: pd.Series, preferred: str | None) -> pd.Series:
+        if dates := as_iso_dates(cells, self.sheet, preferred):
+            return dates[0]
+        if cells.mask(cells.isin(GAPS)).isna().all():
+            return cells.mask(cells.notna())
+        place = f"{self.sheet.name}, column {cells.name!r}"
+        raise InputError(f"{place}: it held dates in training, and here not all fit one format")
 
     def _inferred(self, cells: pd.Series) -> pd.Series:
-        if not self._sheet.delimiter:
-            return self._numbers(cells) if is_numeric(cells) else cells
+        if not self.sheet.delimiter:
+            is_text = pd.api.types.infer_dtype(cells) == "string"
+            return (
+                self._numbers(cells)
+                if is_numeric(cells)
+                else cells.astype(TEXT)
+                if is_text
+                else cells
+            )
         if (truths := _truths(cells)) is not None:
             return truths
         values, odd = self._numerals(cells)
@@ -235,19 +293,19 @@ class ColumnReader:
         slip = others == 1 or values.nunique() > _FEW_VALUES
         if numbers and numbers >= _MOSTLY * (numbers + others) and slip:
             advice = "mend the cell, or name the column in `text` or `ignore`"
-            raise self._sheet.fault(cells, odd, f"{{}} is no finite number, unlike most; {advice}")
+            raise self.sheet.fault(cells, odd, f"{{}} is no finite number, unlike most; {advice}")
         if numbers > others:
-            self._sheet.note(f"column {cells.name!r} has numbers, but text in row {odd.idxmax()}")
+            self.sheet.note(f"column {cells.name!r} has numbers, but text in row {odd.idxmax()}")
         return _as_text(cells)
 
     def _numbers(self, cells: pd.Series, reason: str = "") -> pd.Series:
         if is_numeric(cells):
             values, odd = cells, cells.isin([np.inf, -np.inf])
-        elif (truths := _truths(text := cells.astype("str").fillna(""))) is not None:
+        elif (truths := _truths(text := cells.astype(TEXT).fillna(""))) is not None:
             return truths
         else:
             values, odd = self._numerals(text)
             values = _narrowed(values)
         if odd.any():
-            raise self._sheet.fault(cells, odd, f"{{}} is no finite number; {reason}".strip("; "))
+            raise self.sheet.fault(cells, odd, f"{{}} is no finite number; {reason}".strip("; "))
         return values

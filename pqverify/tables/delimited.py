@@ -19,7 +19,7 @@ from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
 from pqverify.engine.errors import InputError
-from pqverify.tables.sheets import Sheet, name_key
+from pqverify.tables.sheets import TEXT, Sheet, name_key
 
 _DELIMITERS = ",;\t|"
 _HEAD_BYTES, _HEAD_ROWS = 2**22, 200
@@ -171,7 +171,8 @@ def read_delimited(
         return Sheet(name, pd.DataFrame(columns=layout.names))
     _require_closed_quotes(content, layout, name)
     table, blank = _parsed(content, layout, name)
-    cells = pa.table(list(map(_trimmed, table.columns)), table.column_names).to_pandas()
+    cells = pa.table(list(map(_trimmed, table.columns)), table.column_names)
+    cells = cells.to_pandas(types_mapper=lambda _: TEXT)
     numbers = np.delete(np.arange(1, len(cells) + len(blank) + 1), np.array(blank, dtype=int) - 1)
     cells.index, cells.columns = layout.row + numbers, layout.names
     filled = (cells != "").any(axis=1)

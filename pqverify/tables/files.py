@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import io
 import os
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,20 +13,17 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
+from python_calamine import CalamineError
 
 from pqverify.engine.errors import InputError, LimitError, require_count
 from pqverify.tables.columns import is_numeric
-from pqverify.tables.delimited import read_delimited
-from pqverify.tables.sheets import Sheet
+from pqverify.tables.delimited import find_layout, read_delimited
+from pqverify.tables.sheets import Sheet, as_pandas
 
 MAX_ROWS = 20_000_000
 MAX_CELLS = 500_000_000
 MAX_BYTES = 4 * 2**30
-_OTHER_FORMATS = {
-    b"PK\x03\x04": "a workbook or a zip archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\x1f\x8b": "a gzip archive",
-}
+_ZIP, _OLD_WORKBOOK, _GZIP = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b"
 
 
 def _require_within_limits(name: str, rows: int, columns: int) -> None:
@@ -72,19 +71,49 @@ def _read_parquet(content: bytes, name: str) -> Sheet:
     return dataclasses.replace(sheet, read_by_pandas=lambda: pd.read_parquet(io.BytesIO(content)))
 
 
+def _read_workbook(content: bytes, name: str, expected: Sequence[Any]) -> Sheet:
+    """The worksheet with the most expected names, read as if it were saved as CSV."""
+    try:
+        if content.startswith(_ZIP):
+            parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
+            require_count(f"the bytes in {name}", sum(e.file_size for e in parts), most=MAX_BYTES)
+        options = {"header": None, "dtype": object, "na_filter": False, "engine": "calamine"}
+        worksheets = pd.read_excel(io.BytesIO(content), sheet_name=None, **options)
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{name} is a damaged workbook, or another kind of archive: {error}"
+        ) from None
+    saved = {
+        title: each.to_csv(header=False, index=False).encode() for title, each in worksheets.items()
+    }
+    found = {
+        title: layout.expected_found
+        for title in saved
+        if (layout := find_layout(saved[title], expected))
+    }
+    if not found:
+        raise InputError(f"{name} is empty")
+    sheet = read_delimited(saved[title := max(found, key=found.__getitem__)], name, expected, None)
+    if len(found) > 1:
+        sheet.note(f"of its {len(found)} worksheets, only {title!r} was read")
+    return sheet
+
+
 def _read_file(path: Path, expected: Sequence[Any], encoding: str | None) -> Sheet:
-    content = _content(path)
-    for signature, kind in _OTHER_FORMATS.items():
-        if content.startswith(signature):
-            raise InputError(f"{path} is {kind}; save the table as CSV, TSV or Parquet")
-    if content.startswith(b"PAR1") and b"\0" in content:
-        return _read_parquet(content, str(path))
-    return read_delimited(content, str(path), expected, encoding)
+    if (content := _content(path)).startswith(_GZIP):
+        raise InputError(f"{path} is a gzip archive; unpack it")
+    if content.startswith((_ZIP, _OLD_WORKBOOK)):
+        sheet = _read_workbook(content, str(path), expected)
+    elif content.startswith(b"PAR1") and b"\0" in content:
+        sheet = _read_parquet(content, str(path))
+    else:
+        sheet = read_delimited(content, str(path), expected, encoding)
+    return dataclasses.replace(sheet, sha256=hashlib.sha256(content).hexdigest())
 
 
 def read_sheet(source: Any, expected: Sequence[Any], encoding: str | None = None) -> Sheet:
     """`expected` names columns that the header should have, which helps to find it."""
-    if isinstance(source, pd.DataFrame):
+    if isinstance(source := as_pandas(source), pd.DataFrame):
         sheet = _typed_sheet("the table", source)
     elif isinstance(source, str | os.PathLike):
         sheet = _read_file(Path(source), expected, encoding)

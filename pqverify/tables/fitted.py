@@ -1,13 +1,14 @@
-"""Giving a model that the user has fitted the table in the form that it knows."""
+"""Giving the user's model the columns and the labels in the form that it knows."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import optimize
 
 from pqverify.engine.errors import InputError
-from pqverify.tables.sheets import find_columns, label_key
+from pqverify.tables.sheets import find_columns, label_key, matches
 
 _READING_ROWS = 2000
 
@@ -27,6 +28,68 @@ def is_fitted(model: Any) -> bool:
     except NotFittedError:
         return False
     return True
+
+
+def _counts_from_zero(model: Any) -> bool:
+    """Whether it is or holds a classifier of XGBoost's, which takes only the labels 0, 1, 2, ..."""
+    parts = [model, *(model.get_params().values() if hasattr(model, "get_params") else ())]
+    if any(hasattr(each, "select") for each in parts):  # `PQClassifier` renumbers for it.
+        return False
+    return any(kind.__name__ == "XGBClassifier" for each in parts for kind in type(each).__mro__)
+
+
+class _Renumbered:
+    """A classifier that knows each of `classes_` by its position."""
+
+    def __init__(self, model: Any, classes: Any = None) -> None:
+        self.model, self.classes_ = model, classes
+
+    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        self.model.fit(X, codes, **params)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        return self.model.__sklearn_tags__()
+
+    def predict(self, X: Any) -> Any:
+        return self.classes_[self.model.predict(X)]
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("predict_proba", "feature_names_in_", "n_features_in_", "get_params"):
+            raise AttributeError(name)
+        return getattr(self.model, name)
+
+
+def unwrapped(model: Any) -> Any:
+    return model.model if isinstance(model, _Renumbered) else model
+
+
+def with_any_labels(estimator: Any) -> Any:
+    """The unfitted estimator, made to take any labels if it does not."""
+    return _Renumbered(estimator) if _counts_from_zero(estimator) else estimator
+
+
+def with_labels_of(model: Any, X: Any, labels: Any, classes: Any) -> Any:
+    """The fitted model. If it could only learn the positions of `classes`, it predicts them.
+
+    It is left as it is, to be refused, if its predictions on `X` suggest another numbering.
+    """
+    numbered = np.array_equal(getattr(model, "classes_", ()), np.arange(len(classes)))
+    known = all(matches(each, range(len(classes)), label_key) for each in classes)
+    if known or not numbered or not _counts_from_zero(model):
+        return model
+    counts = np.zeros((len(classes), len(classes)))
+    np.add.at(counts, (model.predict(X), pd.Index(classes).get_indexer(labels)), 1)
+    best = counts[optimize.linear_sum_assignment(counts, maximize=True)].sum()
+    return _Renumbered(model, np.asarray(classes)) if counts.trace() == best else model
+
+
+def require_same_classes(model_classes: Any, table_classes: Any) -> None:
+    """A model of 0 and 1 on a table of -1 and 1 is a mix-up, and no violation."""
+    theirs, ours = np.asarray(model_classes).tolist(), np.asarray(table_classes).tolist()
+    if sum(bool(matches(each, theirs, label_key)) for each in ours) < min(len(ours), len(theirs)):
+        raise InputError(f"the model's classes are {theirs}, and the table's labels are {ours}")
 
 
 def columns_for(model: Any, frame: pd.DataFrame) -> Any:

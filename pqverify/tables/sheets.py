@@ -6,9 +6,23 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pqverify.engine.errors import InputError, unknown_name
+
+GAPS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", *"?-–—.")
+# This is "str" from pandas 3 on. Before that, "str" turns an empty cell into a word.
+TEXT = (
+    pd.StringDtype("pyarrow_numpy")
+    if pd.__version__.startswith("2.2.")
+    else pd.StringDtype("pyarrow", np.nan)
+)
+
+
+def as_pandas(table: Any) -> Any:
+    """A polars frame or an Arrow table as a DataFrame, and anything else as it is."""
+    return table.to_pandas() if hasattr(table, "to_pandas") else table
 
 
 def name_key(name: Any) -> str:
@@ -50,6 +64,7 @@ class Sheet:
     """The index of `cells` has each row's number, as a spreadsheet would show it.
 
     `delimiter` is empty if the source stores types. `notes` gathers what was skipped or assumed.
+    `sha256` is that of the file, if there is one.
     """
 
     name: str
@@ -58,6 +73,7 @@ class Sheet:
     header_row: int | None = None
     notes: list[str] = field(default_factory=list)
     read_by_pandas: Callable[[], pd.DataFrame] | None = None
+    sha256: str = ""
 
     def other_readings(self, ours: pd.DataFrame) -> list[pd.DataFrame]:
         """The same columns as `pandas.read_csv` gives them, and with only our numbers kept."""
@@ -65,7 +81,7 @@ class Sheet:
             theirs = self.read_by_pandas and self.read_by_pandas()
         except ValueError:  # No model can have been fitted to what pandas cannot read.
             return []
-        if theirs is None or len(theirs) != len(ours):
+        if theirs is None or len(theirs := theirs[: len(ours)]) != len(ours):
             return []
         theirs = theirs.iloc[:, find_columns(ours, list(theirs), self.header)]
         theirs = theirs.set_axis(ours.columns, axis=1).set_axis(ours.index)

@@ -13,10 +13,9 @@ import pandas as pd
 from pqverify.engine.arrays import Floats, Integers, Mask
 from pqverify.engine.guard import Fault
 from pqverify.engine.seeds import derive_rng
+from pqverify.tables.dates import are_iso_dates, seconds_of
 from pqverify.tables.sheets import find_column, label_key, name_key
 
-_ISO_DATE = r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d.*)?"
-_EPOCH = pd.Timestamp(0, tz="UTC")
 _NUMBER = re.compile(r"(?<![\w.])\d+\.\d*(?:e[-+]?\d+)?|(?<![\w.])\d{3,}")
 
 
@@ -29,19 +28,13 @@ class Column:
     dated: bool = False
 
 
-def seconds_of(dates: Any) -> Any:
-    """NaN for what is no ISO date."""
-    parsed = pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce")
-    return (parsed - _EPOCH).total_seconds()
-
-
 def _as_floats(name: Any, cells: pd.Series) -> tuple[Column, Any]:
     long_codes = cells.dtype.kind in "iu" and cells.abs().max() >= 2**53
     if cells.dtype.kind in "biuf" and not long_codes:
         return Column(name), cells.to_numpy(float, na_value=np.nan)
     codes, distinct = pd.factorize(cells)
     texts = pd.Index(distinct).astype(str)
-    if len(texts) and texts.str.fullmatch(_ISO_DATE).all() and not seconds_of(texts).hasnans:
+    if are_iso_dates(texts):
         return Column(name, dated=True), np.append(seconds_of(texts), np.nan)[codes]
     return Column(name, texts.tolist()), np.where(codes < 0, np.nan, codes)
 

@@ -2,7 +2,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pqverify.learners.selective.calibration import calibrate, held_out_count, rows_needed
+from pqverify.learners.selective.calibration import (
+    calibrate,
+    calibrate_error,
+    held_out_count,
+    rows_needed,
+)
 
 
 @pytest.mark.parametrize(("count", "rate"), [(29, 0.1), (119, 0.1), (1000, 0.02), (40, 0.5)])
@@ -38,3 +43,26 @@ def test_rows_needed_is_the_least_that_gives_the_bound(rate):
     needed = rows_needed(rate, 0.95)
     assert not bounded(needed - 1)
     assert all(map(bounded, [needed, needed + 1, 7 * needed, 10**6]))
+
+
+def worst_error(wrong, abstained, ratio_bound):
+    """The test mass goes to mistakes first, then to abstentions, and the rest to right answers."""
+    mistakes = min(1, ratio_bound * wrong)
+    right = max(0, 1 - mistakes - ratio_bound * abstained)
+    return mistakes and mistakes / (mistakes + right)
+
+
+@pytest.mark.parametrize("ratio_bound", [1, 2])
+@pytest.mark.parametrize(("power", "scale"), [(0, 1.02), (8, 12)])
+def test_the_error_passes_its_target_no_more_often_than_promised(ratio_bound, power, scale):
+    """Scores are uniform, and a row is wrong with a chance that grows as a power of its score."""
+    rng, height, failures, coverages = np.random.default_rng(0), scale * 0.08 / ratio_bound, 0, []
+    for _ in range(200):
+        scores = rng.random(3000)
+        wrong = rng.random(3000) < height * scores**power
+        kept = np.clip(calibrate_error(scores, wrong, 0.08, ratio_bound, 0.9).threshold, 0, 1)
+        mistakes = height * kept ** (power + 1) / (power + 1)
+        failures += worst_error(mistakes, 1 - kept, ratio_bound) > 0.08
+        coverages.append(kept)
+    assert failures <= 20
+    assert not power or np.mean(coverages) > 0.75

@@ -8,13 +8,15 @@ from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OutputCodeClassifier
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils import estimator_checks
 
-from pqverify import InputError, PQClassifier
+from pqverify import InputError, PQClassifier, SelectiveScorer
 from pqverify.learners.pq_classifier import METHODS, FewRowsWarning
 
 
@@ -139,15 +141,101 @@ def untidy(rows, seed):
     return frame, y
 
 
-@pytest.mark.parametrize(("column", "value"), [("city", "Pune"), ("size", np.nan), ("constant", 4)])
-def test_an_untidy_frame_works_and_a_changed_column_is_named(column, value):
+@pytest.mark.parametrize(
+    ("column", "value", "method"),
+    [("city", "Pune", "density-ratio"), ("size", np.nan, "risk"), ("constant", 4, "density-ratio")],
+)
+def test_an_untidy_frame_works_and_a_changed_column_is_named(column, value, method):
     (X, y), (X_test, truth) = untidy(500, 0), untidy(300, 1)
     X_test.loc[:99, column] = value
-    model = PQClassifier(random_state=0).fit(X, y, X_test)
+    model = PQClassifier(method=method, random_state=0).fit(X, y, X_test)
     assert (model.predict(X_test) == truth)[100:].mean() > 0.95
     assert model.select(X_test)[100:].mean() > 0.85
     assert model.select(X_test)[:100].mean() < 0.2
     assert next(iter(model.abstention_drivers(X_test))) == column
+
+
+def test_a_shift_in_a_column_that_the_label_ignores_costs_no_coverage():
+    (X, y), X_test = sample(600, 0), sample(400, 1)[0] + [0, 0, 1.5, 0]
+    assert linear().fit(X, y, X_test).select(X_test).mean() > 0.8
+
+
+DAYS = pd.date_range("2024-01-01", periods=100).repeat(2)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "reason"),
+    [
+        ("n", np.arange(200), "identifies"),
+        ("n", np.append(np.arange(120), np.arange(80)), "identifies"),
+        ("userId", np.random.default_rng(0).permutation(200) * 997, "identifies"),
+        ("code", [f"A-{each}" for each in range(200)], "identifies"),
+        ("seen", DAYS, "date"),
+        ("seen", DAYS.strftime("%Y-%m-%d"), "date"),
+        ("year", np.repeat([2020, 2021, 2022, 2023, 2024], 40), "date"),
+        ("seen", np.random.default_rng(0).permutation(DAYS), None),
+        (
+            "paid",
+            np.random.default_rng(0).integers(10**6, size=200) + 10**7 * (np.arange(200) > 119),
+            None,
+        ),
+    ],
+)
+def test_ids_and_later_dates_are_left_out_and_named(name, values, reason):
+    X, y = sample(200, 0)
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(**{name: values})
+    model = PQClassifier(random_state=0).fit(frame[:120], y[:120], frame[120:])
+    assert list(model.ignored_columns_) == [name] * bool(reason)
+    if reason:
+        assert reason in model.ignored_columns_[name]
+        rows, changed = frame[120:], frame[120:].assign(**{name: values[0]})
+        assert np.array_equal(model.abstention_score(rows), model.abstention_score(changed))
+
+
+def test_max_error_answers_more_as_the_target_or_the_shift_eases():
+    (X, y), (new, truth) = sample(4000, 0, noise=0.6), sample(10_000, 1, noise=0.6)
+    coverages = []
+    for max_error, ratio_bound in [(0.06, 1), (0.1, 1), (0.3, 1.5), (0.3, 1)]:
+        model = linear(max_error=max_error, ratio_bound=ratio_bound).fit(X, y)
+        selected, wrong = model.select(new), model.predict(new) != truth
+        assert ratio_bound * wrong[selected].mean() <= max_error
+        assert 1 - selected.mean() <= model.rejection_bound_
+        coverages.append(selected.mean())
+    assert 0.4 < coverages[0] < coverages[1] < coverages[2] <= coverages[3] == 1
+
+
+def test_an_error_that_cannot_be_shown_answers_nothing_and_says_so():
+    X, y = sample(100, 0)
+    with pytest.warns(FewRowsWarning, match="answers nothing"):
+        assert not linear(max_error=0.01).fit(X, y).select(X).any()
+
+
+def test_whole_groups_are_held_out_so_the_bound_is_about_new_ones():
+    (centres, y), new = sample(150, 0, noise=3), sample(1000, 1)[0]
+    X, groups = centres.repeat(8, axis=0), np.arange(150).repeat(8)
+    model = PQClassifier(KNeighborsClassifier(12), random_state=0).fit(X, y[groups], groups=groups)
+    assert (model.held_out_rows_, model.estimator_.n_samples_fit_) == (30, 120 * 8)
+    assert 1 - model.select(new).mean() <= model.rejection_bound_
+
+
+def test_weights_reach_the_last_step_of_a_pipeline_with_their_rows():
+    X, y = sample(120, 0)
+    flipped = np.arange(120) % 3 > 0
+    model = PQClassifier(make_pipeline(StandardScaler(), LogisticRegression()), random_state=0)
+    assert model.fit(X, y ^ flipped, sample_weight=~flipped).score(X, y) > 0.8
+    with pytest.raises(InputError, match="sample_weight must have shape"):
+        model.fit(X, y, sample_weight=[1, 2])
+
+
+def test_the_scorer_charges_for_abstention_so_a_search_can_tune_the_rate():
+    X, y = sample(200, 0, noise=1)
+    for cost, best in [(0.05, 0.6), (0.95, 0.1)]:
+        grid = {"rejection_rate": [0.1, 0.6]}
+        search = GridSearchCV(linear(), grid, scoring=SelectiveScorer(cost), cv=2).fit(X, y)
+        assert search.best_params_ == {"rejection_rate": best}
+    selected, wrong = (model := search.best_estimator_).select(X), model.predict(X) != y
+    expected = 1 - (wrong & selected).mean() - 0.3 * (~selected).mean()
+    assert SelectiveScorer(0.3)(make_pipeline(model), X, y) == pytest.approx(expected)
 
 
 def test_the_estimator_gets_the_columns_by_name():
@@ -200,6 +288,8 @@ def test_one_class_and_equal_rows_give_finite_scores(method):
     [
         ({"rejection_rate": 10}, [0, 1], "rejection_rate must lie"),
         ({"method": "boost"}, [0, 1], "nearest is 'tdsboost'"),
+        ({"max_error": 0.1, "rejection_rate": 0.2}, [0, 1], "cannot keep both"),
+        ({"ratio_bound": 2}, [0, 1], "only with `max_error`"),
         ({}, ["a", None], "no label .* position 1"),
     ],
 )

@@ -13,11 +13,12 @@ from pqverify.tables import files
 from pqverify.tables.columns import ColumnReader
 from pqverify.tables.delimited import read_delimited
 from pqverify.tables.files import read_sheet
+from pqverify.tables.sheets import TEXT
 
 CLEAN = "age,body mass,city,label\n31,70.5,Zürich,yes\n1045,,Lima,no\n-2,1.125,,yes\n"
 EXPECTED = pd.DataFrame(
     {"age": [31, 1045, -2], "body mass": [70.5, np.nan, 1.125], "city": ["Zürich", "Lima", None]}
-)
+).astype({"city": TEXT})
 SEMICOLONS = CLEAN.replace(",", ";")
 
 
@@ -30,6 +31,13 @@ def read(tmp_path):
         return ColumnReader(sheet, **options), sheet.notes
 
     return read
+
+
+def workbook(frame):
+    with pd.ExcelWriter(content := io.BytesIO()) as writer:
+        pd.DataFrame({"About": ["Some notes"]}).to_excel(writer, sheet_name="Cover", index=False)
+        frame.to_excel(writer, sheet_name="Data", index=False, startrow=2, startcol=1)
+    return content.getvalue()
 
 
 SAVED = {
@@ -62,6 +70,8 @@ SAVED = {
     "accent apart": CLEAN.replace("ü", "u\u0308").replace("Lima", "Lima\u00a0"),
     "percent": CLEAN.replace("70.5", "7050%"),
     "reordered": "label,city,body mass,age\nyes,Zürich,70.5,31\nno,Lima,,1045\nyes,,1.125,-2\n",
+    "totals": CLEAN + "1074,71.625,Total,\n",
+    "workbook": workbook(EXPECTED.assign(label=["yes", "no", "yes"])),
     "parquet": EXPECTED.assign(label=["yes", "no", "yes"]).set_axis([7, 3, 5]).to_parquet(),
     "parquet decimals": EXPECTED.assign(
         **{"label": ["yes", "no", "yes"], "body mass": [Decimal("70.5"), None, Decimal("1.125")]}
@@ -99,12 +109,16 @@ NUMBERS = "x,label\n" + "".join(f"{each}.5,a\n" for each in range(12))
         ('x,label\n1,a\n2,"b\n3,c\n4,d\n', "line 3: a quote opens and is never closed"),
         ('x,label\n2,"b\n3,c\n4,"d\n', "line 2: a quote opens"),
         ("x;label\n1.234;a\n2.500;b\n", "row 2, column 'x': '1.234' could have decimals or thou"),
+        (
+            "x,label\n1/1/2024,a\n01/02/2024,b\n",
+            "row 3, column 'x': '01/02/2024' could have the day",
+        ),
         (NUMBERS + "12kg,a\n", "row 14, column 'x': '12kg' is no finite number"),
         (NUMBERS + "inf,a\n", "row 14, column 'x': 'inf' is no finite number"),
         (NUMBERS + '"3,5",a\n', "row 14, column 'x': '3,5' is no finite number"),
         ("x,label\n" + "".join(f"1,{each}.5\n" for each in range(30)) * 3, "many fractions"),
         ("x,label\n" + "".join(f"1,id{each}\n" for each in range(30)), "30 values in 30 rows"),
-        (b"PK\x03\x04rest", "is a workbook"),
+        (b"PK\x03\x04rest", "is a damaged workbook"),
         (SAVED["parquet"][:-20], "damaged Parquet"),
         (CLEAN.encode("utf-16-le").replace(b"\xfc", b"u"), "NUL bytes"),
         (b"x,label\n\x81,a\n", "is not utf-8 or windows-1252 text"),
@@ -124,6 +138,29 @@ def test_a_bad_file_is_refused_with_its_place_and_cause(read, content, message):
 def test_an_option_settles_the_decimal_mark(read, decimal, value):
     columns, _ = read("x;label\n1.234;a\n", decimal=decimal)
     assert columns.features(["label"])["x"].tolist() == [value]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d-%b-%y", "%B %d, %Y", "%m/%d/%Y %I:%M %p"],
+)
+def test_dates_in_the_usual_spellings_are_dates(read, spelling):
+    dates = pd.Series(pd.to_datetime(["2024-02-01", None, "2023-12-25"]))
+    table = pd.DataFrame({"day": dates.dt.strftime(spelling), "label": "a"})
+    first, second = (read(each.to_csv(index=False))[0] for each in (table, table[:1]))
+    train = first.features(["label"])
+    assert train["day"].fillna("").tolist() == ["2024-02-01", "", "2023-12-25"]
+    assert second.features_like(train, first.date_formats)["day"].tolist() == ["2024-02-01"]
+
+
+@pytest.mark.parametrize(
+    ("last", "is_totals"),
+    [("10,Total,", True), ("10,,", True), ("10,d,b", False), ("5,Total,b", False), ("5,,", False)],
+)
+def test_a_row_of_totals_is_named_and_an_ordinary_one_is_kept(read, last, is_totals):
+    columns, notes = read(f"x,shop,label\n1,a,a\n2,b,a\n3,c,b\n4,a,b\n{last}\n")
+    assert len(columns.sheet.cells) == 5 - is_totals
+    assert any("row 6 holds totals" in each for each in notes) == is_totals
 
 
 def test_an_option_settles_the_encoding(read):

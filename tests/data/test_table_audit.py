@@ -168,6 +168,44 @@ def test_the_search_does_as_well_as_trying_every_pair_of_cuts(seed):
     assert wrong[inside].mean() >= best
 
 
+def test_a_threshold_or_a_label_makes_a_plain_model_abstain():
+    frame = patients().assign(ill=lambda rows: rows["ill"].mask(rows["dose"].abs() < 0.5, "yes"))
+    model = LogisticRegression().fit(frame[["dose"]], frame["ill"])
+    unseen = frame[guarantee_for(model, data=frame, **PROMISE).table.held_back]
+    sure = model.predict_proba(unseen[["dose"]]).max(axis=1) >= 0.9
+    run = one_run(model, frame, confidence_threshold=0.9)
+    assert 0 < run.losses["rejection"] == pytest.approx(1 - sure.mean())
+    marked = DecisionTreeClassifier().fit(frame[["age"]], frame["ill"].mask(frame["age"] > 60, "?"))
+    run = one_run(marked, frame, abstain_label="?")
+    assert run.losses["rejection"] == pytest.approx((unseen["age"] > 60).mean())
+
+
+@pytest.mark.parametrize(("side", "clause"), [(1, None), (-1, "accuracy")])
+def test_a_function_learns_many_classes_numbered_from_zero(side, clause):
+    def learner(X, y, X_test, rng):
+        assert set(y) == {0, 1, 2}
+        return lambda Z: np.digitize(side * Z[:, 0], [-0.5, 0.5]), lambda Z: np.ones(len(Z), bool)
+
+    frame = patients().assign(ill=lambda rows: 10 * np.digitize(rows["dose"], [-0.5, 0.5]) + 5)
+    run = one_run(learner, frame)
+    assert (run.clause, run.fault) == (clause, None)
+
+
+def test_xgboost_gets_its_labels_from_zero_fitted_or_not():
+    model, frame = pytest.importorskip("xgboost").XGBClassifier(n_estimators=5), patients()
+    for learner in (model, make_pipeline(StandardScaler(), model)):
+        assert one_run(learner, frame).losses["accuracy"] < 0.05
+    selective = PQClassifier(model, random_state=0).fit(frame[["dose"]][:100], frame["ill"][:100])
+    assert selective.score(frame[["dose"]], frame["ill"]) > 0.95
+    model.fit(frame[["dose"]], frame["ill"] == "yes")
+    assert one_run(model, frame).losses["accuracy"] < 0.05
+    assert (
+        pqverify.predict(frame[:100], frame[:90], label="ill", estimator=model).mistakes.wrong < 5
+    )
+    with pytest.raises(InputError, match="model's classes"):
+        one_run(model.fit(frame[["dose"]], frame["ill"] == "no"), frame)
+
+
 def test_every_case_is_covered_by_the_promise():
     frame = patients()
     guarantee = guarantee_for(by_dose, data=frame, min_slice=0.3, **PROMISE)
@@ -183,7 +221,10 @@ def test_every_case_is_covered_by_the_promise():
         (by_dose, patients(), {"contract": "rpu"}, "pq, tds or pac"),
         (by_dose, patients(), {"concepts": "boxes"}, "has no meaning"),
         (by_dose, patients().assign(ward="a"), {}, "column 'ward' has text"),
-        (by_dose, patients().assign(ill=np.arange(800) % 3), {}, "the table has 3"),
+        (by_dose, patients(), {"confidence_threshold": 0.9}, "needs a model with predict_proba"),
+        (by_dose, patients(), {"abstain_label": "?"}, "abstains by its selector"),
+        (LogisticRegression(), patients(), {"abstain_label": "no"}, "is a label in the table"),
+        (LogisticRegression(), patients(), {"abstain_label": "?", "contract": "tds"}, "no meaning"),
         (DecisionTreeClassifier().fit(np.eye(3), [0, 1, 1]), patients(), {}, "model's classes"),
         (DecisionTreeClassifier().fit(np.eye(2), ["yes", "no"]), patients(), {}, "2 unnamed"),
     ],

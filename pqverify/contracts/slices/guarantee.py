@@ -14,6 +14,7 @@ from pqverify.contracts.learners import configured
 from pqverify.contracts.options import TableOptions
 from pqverify.contracts.slices.search import Slicer, slice_score
 from pqverify.contracts.slices.trials import (
+    ABSTAINING,
     ROW_LUCK_SHARE,
     SliceCase,
     SliceTrials,
@@ -31,6 +32,7 @@ from pqverify.engine.shrinking import Shrinker
 from pqverify.tables.columns import ColumnReader
 from pqverify.tables.files import read_sheet
 from pqverify.tables.fitted import is_fitted
+from pqverify.tables.sheets import label_key, matches
 from pqverify.tables.table import MAX_CONDITIONS, Condition, Table, members, slice_in_words
 
 DEFAULT_SIZE = 1000
@@ -60,7 +62,8 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
         columns = ColumnReader(sheet, options.get("decimal"))
         labels = columns.labels(label)
         features = columns.features([label, *options.get("ignore", ())], options.get("text", ()))
-        self.table = table = Table(features, labels, sheet.other_readings(features))
+        self.table = table = Table(features, labels, columns.sheet.other_readings(features))
+        abstaining = self._abstention_in_words()
         if options.get("dim", len(table.columns)) != len(table.columns):
             raise InputError(
                 f"`dim` is {options['dim']}; the table has {len(table.columns)} features"
@@ -87,7 +90,20 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
             f"drawn from them (a fitted model is used as it is), {self.failures_in_words} The "
             "table's labels count as the truth, so their noise counts as error. Half of the rows "
             "are held back from training and from the search, and only they are evidence."
+            f"{abstaining}"
         ) + "".join(f" Note: {each}." for each in sheet.notes)
+
+    def _abstention_in_words(self) -> str:
+        threshold, label = map(self.options.get, ABSTAINING)
+        for name in (each for each in ABSTAINING if each in self.options):
+            if not self.contract.may_abstain:
+                raise InputError(f"`{name}` has no meaning under {self.contract.name}")
+        if label is not None and matches(label, self.table.classes.tolist(), label_key):
+            raise InputError(f"`abstain_label` is {label!r}, which is a label in the table")
+        unsure = f" It abstains where its largest probability is under {threshold}."
+        return unsure * (threshold is not None) + f" Predicting {label!r} is abstaining." * (
+            label is not None
+        )
 
     def prepare(self) -> TrialFunction:
         if not is_fitted(learner := self.subject.loaded()):
@@ -96,7 +112,7 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
             )
         elif self.subject.params:
             raise InputError(f"{self.subject.name} is already fitted, so it takes no `params`")
-        return SliceTrials(self, TableLearner(learner, self.contract, self.table))
+        return SliceTrials(self, TableLearner(learner, self.contract, self.table, self.options))
 
     def _covers(self, case: SliceCase) -> bool:
         inside, searched = members(case.conditions, self.table.points), ~self.table.held_back

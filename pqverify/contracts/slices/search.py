@@ -19,8 +19,9 @@ from pqverify.tables.table import (
 
 _MAX_BINS = 128
 _BEAM = 4
+_MAX_CONFIRMED, _MIN_CONFIRMED_SHARE, _MIN_CONFIRMED_ROWS = 3, 0.05, 20
 # A rarer value, such as a name, could tell whose row it is, so no slice mentions one.
-_MIN_CATEGORY_ROWS = 5
+MIN_CATEGORY_ROWS = 5
 # A slice is ranked this many standard errors below its share of mistakes, which prefers a large
 # slice to a sliver of it. Each further condition must add to that, to keep the slice readable.
 _STANDARD_ERRORS, _CONDITION_COST = 1.5, 0.06
@@ -66,7 +67,7 @@ class _BinnedColumn:
             counts = np.bincount(
                 known.astype(int), minlength=len(table.columns[column].categories) + 1
             )
-            frequent = min(_MAX_BINS, (counts >= _MIN_CATEGORY_ROWS).sum())
+            frequent = min(_MAX_BINS, (counts >= MIN_CATEGORY_ROWS).sum())
             values = (common := np.argsort(-counts, kind="stable")[:frequent]).astype(float)
             position = np.full(len(counts), len(common))
             position[common] = np.arange(len(common))
@@ -190,3 +191,29 @@ class Slicer:
                     _ScoredSlice(excess[each], scores[each], float(shares[each]), conditions)
                 )
         return found
+
+
+def confirmed_slices(table: Table, wrong: Mask, alpha: float) -> list[tuple[Slice, int, int]]:
+    """A few slices that are worse than the other rows, with their held-back rows and mistakes.
+
+    Each is sought outside the earlier ones, and all are fixed before a held-back row is looked at.
+    So the chance that any is no worse than the rest is at most `alpha`.
+    """
+    from scipy import stats  # An audit does not need it, and it is slow to load.
+
+    min_rows = max(_MIN_CONFIRMED_ROWS, round(_MIN_CONFIRMED_SHARE * len(table)))
+    slicer, unseen, left = Slicer(table, min_rows), table.held_back, ~table.held_back
+    confirmed = []
+    for _ in range(_MAX_CONFIRMED):
+        if not wrong[left].any():
+            break
+        found = slicer.worst(np.flatnonzero(left), wrong[left])[0]
+        inside = members(conditions := tuple(Condition(*each) for each in found), table.points)
+        is_new = 2 * (inside & left).sum() > (inside & ~unseen).sum()
+        rows, mistakes = int((inside & unseen).sum()), int((inside & unseen & wrong).sum())
+        # This is Fisher's exact test.
+        chance = stats.hypergeom.sf(mistakes - 1, unseen.sum(), (unseen & wrong).sum(), rows)
+        if is_new and chance <= alpha / _MAX_CONFIRMED:
+            confirmed.append((conditions, rows, mistakes))
+        left &= ~inside
+    return sorted(confirmed, key=lambda each: -each[2] / each[1])

@@ -6,8 +6,9 @@ otherwise 1 more than the position of the class.
 
 import bisect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -22,12 +23,32 @@ from pqverify.engine.arrays import Integers, Rng, signs
 from pqverify.engine.errors import InputError
 from pqverify.engine.guarantee import Request, Trial
 from pqverify.engine.sequential import DOUBT_LEVEL
-from pqverify.tables.fitted import best_reading, columns_for, is_fitted
+from pqverify.tables.fitted import (
+    best_reading,
+    columns_for,
+    is_fitted,
+    require_same_classes,
+    with_labels_of,
+)
 from pqverify.tables.sheets import label_key, matches
 from pqverify.tables.table import Slice, Table, members
 
+if TYPE_CHECKING:
+    from pqverify.contracts.slices.guarantee import SliceGuarantee
+
+ROW_LUCK_SHARE = 1 / 5
+"""The share of delta that is allowed for runs that fail only by the luck of the rows held back."""
+
+_MAX_ASKED, _REPEATED_ROWS = 20_000, 256
+# A slice that does not stand out this much on the search's own rows would never be confirmed.
+_SEARCH_LEVEL = 0.01
+
 Answers: TypeAlias = Callable[[Integers, int], Integers]
 """Takes rows of the table, and a nudge as `predictors.nudges` does."""
+
+
+ABSTAINING = ("confidence_threshold", "abstain_label")
+"""The options that make a plain model abstain."""
 
 
 def _nudged(frame: pd.DataFrame, nudge: int) -> pd.DataFrame:
@@ -41,19 +62,25 @@ def _nudged(frame: pd.DataFrame, nudge: int) -> pd.DataFrame:
 
 
 class TableLearner:
-    """Refuses, before any run, a learner that the table cannot be put to."""
+    """Refuses, before any run, a learner that the table or the options cannot be put to."""
 
-    def __init__(self, learner: Any, contract: Contract, table: Table) -> None:
+    def __init__(self, learner: Any, contract: Contract, table: Table, options: Any) -> None:
         self._learner, self._contract, self._table = learner, contract, table
+        self._threshold, self._abstain = map(options.get, ABSTAINING)
         self.fitted, self._frame = is_fitted(learner), table.frame
         self.note: str | None = None
+        if self._threshold is not None and not hasattr(learner, "predict_proba"):
+            raise InputError("`confidence_threshold` needs a model with predict_proba")
         if self.fitted:
-            self._require_same_classes(getattr(learner, "classes_", table.classes))
             searched = table.shuffled[len(table) // 2 :]
             readings, labels = [*table.readings, table.frame], table.classes[table.codes]
             self._frame = readings[best_reading(learner, readings, labels, searched)]
+            X = self._rows(searched)
+            self._learner = with_labels_of(learner, X, labels[searched], table.classes)
+            known = getattr(self._learner, "classes_", table.classes)
+            require_same_classes([e for e in known if not self._is_abstention(e)], table.classes)
         elif not is_estimator(learner):
-            self._require_signed_numbers()
+            self._require_numbers()
 
     def learn(self, train: Integers, test: Integers, rng: Rng) -> Answers | None:
         """From these rows of the table. None is a rejection."""
@@ -66,69 +93,72 @@ class TableLearner:
             return self._answers_of(
                 guard.call(fitted_clone, self._learner, self._rows(train), y, X_test, rng)
             )
-        inputs = Inputs(points[train], signs(codes[train] == 1), points[test], None, rng)
+        count = len(self._table.classes)
+        y = signs(codes[train] == 1) if count == 2 else codes[train]
+        inputs = Inputs(points[train], y, points[test], None, rng)
         if (predictor := self._contract.learn(self._learner, inputs)) is None:
             return None
-        return lambda rows, nudge: np.array([0, 2, 1])[predictor.on(points)(rows, nudge)]
+        if count == 2:
+            return lambda rows, nudge: np.array([0, 2, 1])[predictor.on(points)(rows, nudge)]
+        return lambda rows, nudge: self._answers(
+            predictor.hypothesis,
+            predictor.selector,
+            _nudged(pd.DataFrame(points[rows]), nudge).to_numpy(),
+            list(range(count)),
+        )
 
     def _rows(self, rows: Integers, nudge: int = 0) -> Any:
         frame = _nudged(self._frame.take(rows).reset_index(drop=True), nudge)
         return columns_for(self._learner, frame) if self.fitted else frame
 
     def _answers_of(self, model: Any) -> Answers:
-        selector = selector_of(model) if self._contract.may_abstain else None
-        self.note = NO_SELECTOR if self._contract.may_abstain and not selector else None
+        own = selector = selector_of(model) if self._contract.may_abstain else None
+        if (threshold := self._threshold) is not None:
 
-        def answers(rows: Integers, nudge: int) -> Integers:
-            X = self._rows(rows, nudge)
-            predictions = one_a_row(model.predict, X, "model")
-            selected = selection_from(selector, X) if selector else np.ones(len(X), bool)
-            positions, labels = pd.factorize(predictions[selected], use_na_sentinel=False)
-            codes = np.zeros(len(rows), dtype=np.int64)
-            codes[selected] = np.array([1 + self._code(each) for each in labels])[positions]
-            return codes
+            def selector(X: Any) -> Any:
+                return (np.max(model.predict_proba(X), axis=1) >= threshold) & (
+                    own(X) if own else True
+                )
 
+        answers_all = self._contract.may_abstain and not selector and self._abstain is None
+        self.note, classes = NO_SELECTOR if answers_all else None, self._table.classes.tolist()
+        return lambda rows, nudge: self._answers(
+            model.predict, selector, self._rows(rows, nudge), classes
+        )
+
+    def _answers(self, predict: Any, selector: Any, X: Any, classes: list[Any]) -> Integers:
+        predictions = one_a_row(predict, X, "model")
+        selected = selection_from(selector, X) if selector else np.ones(len(X), bool)
+        positions, labels = pd.factorize(predictions[selected], use_na_sentinel=False)
+        answers = np.zeros(len(X), dtype=np.int64)
+        answers[selected] = np.array([self._answer(each, classes) for each in labels])[positions]
         return answers
 
-    def _code(self, label: Any) -> int:
-        classes = self._table.classes.tolist()
+    def _is_abstention(self, label: Any) -> bool:
+        """pandas turns None into NaN, so either stands for both."""
+        spellings = ("none", "nan", "<na>") if pd.isna(label) else (label_key(label),)
+        return self._abstain is not None and label_key(self._abstain) in spellings
+
+    def _answer(self, label: Any, classes: list[Any]) -> int:
+        if self._is_abstention(label):
+            return 0
         if found := matches(label, classes, label_key):
-            return found[0]
+            return 1 + found[0]
         if self.fitted and label in list(getattr(self._learner, "classes_", ())):
-            return len(classes)  # The table has no row of this class.
+            return 1 + len(classes)  # The table has no row of this class.
         message = f"predict gave {np.asarray(label).item()!r}, and the table's labels are {classes}"
         raise guard.Misbehaved("labels", message)
 
-    def _require_same_classes(self, known: Any) -> None:
-        """A model of 0 and 1 on a table of -1 and 1 is a mix-up, and no violation."""
-        ours, theirs = self._table.classes.tolist(), np.asarray(known).tolist()
-        shared = sum(bool(matches(each, theirs, label_key)) for each in ours)
-        if shared < min(len(ours), len(theirs)):
-            raise InputError(f"the model's classes are {theirs}, and the table's labels are {ours}")
-
-    def _require_signed_numbers(self) -> None:
-        advice = "; audit a scikit-learn estimator instead"
-        if len(classes := self._table.classes) != 2:
-            raise InputError(
-                f"a function learns 2 classes, and the table has {len(classes)}{advice}"
-            )
+    def _require_numbers(self) -> None:
+        if self._abstain is not None:
+            raise InputError("a function abstains by its selector, so it takes no `abstain_label`")
         for column, cells in zip(self._table.columns, self._table.points.T, strict=True):
             if column.categories is not None or np.isnan(cells).any():
                 holds = "text" if column.categories is not None else "empty cells"
                 raise InputError(
-                    f"a function gets numbers, and column {column.name!r} has {holds}{advice}"
+                    f"a function gets numbers, and column {column.name!r} has {holds}; audit a "
+                    "scikit-learn estimator instead"
                 )
-
-
-if TYPE_CHECKING:
-    from pqverify.contracts.slices.guarantee import SliceGuarantee
-
-ROW_LUCK_SHARE = 1 / 5
-"""The share of delta that is allowed for runs that fail only by the luck of the rows held back."""
-
-_MAX_ASKED = 20_000
-# A slice that does not stand out this much on the search's own rows would never be confirmed.
-_SEARCH_LEVEL = 0.01
 
 
 @dataclass(frozen=True)
@@ -150,6 +180,7 @@ class SliceCase:
     judged: int = field(default=0, compare=False)
 
 
+@cache
 def chance_share(rows: int, limit: float, level: float) -> float:
     """If the true loss is within `limit`, that of so many rows passes this with chance `level`.
 
@@ -165,6 +196,7 @@ def chance_share(rows: int, limit: float, level: float) -> float:
 class SliceTrials:
     guarantee: "SliceGuarantee"
     learner: TableLearner
+    _known: dict[Hashable, Any] = field(default_factory=dict)
 
     def __call__(self, case: SliceCase, request: Request) -> Trial | None:
         guarantee, table, rng = self.guarantee, self.guarantee.table, request.rng
@@ -197,14 +229,21 @@ class SliceTrials:
             given = answer(asked := rows[positions], nudge)
             return np.where(given == table.codes[asked] + 1, 1, -np.sign(given))
 
-        answers, losses = ask(np.arange(len(rows)), 0), []
+        # A fitted model that tosses no coins is asked each question once.
+        half, losses = (searched, case.new_table), []
+        if (answers := self._known.get(half)) is None:
+            answers, few = ask(np.arange(len(rows)), 0), np.arange(min(len(rows), _REPEATED_ROWS))
+            if fitted and np.array_equal(ask(few, 0), answers[few]):
+                self._known[half] = answers
         for clause in (each for each in guarantee.contract.clauses if each.event):
             weights = (trained_on if clause.side == "train" else inside)[rows].astype(np.int64)
             loss = clause.loss(
                 guarantee.limit(clause), ask, answers, np.ones_like(rows), weights, rng
             )
             thresholds = self._thresholds(int(weights.sum()), float(loss.limit), request)
-            is_valid = loss.is_valid if request.purpose == "confirm" else None
+            is_valid = None
+            if request.purpose == "confirm":
+                is_valid = partial(self._once, half, (case, clause.name), loss.is_valid)
             losses.append(loss._replace(thresholds=thresholds, is_valid=is_valid))
         if request.purpose == "confirm" or (searching and not case.probes):
             return Trial(losses, note=self.learner.note)
@@ -215,8 +254,17 @@ class SliceTrials:
             "selected": int((on_slice != 0).sum()) / count,
         }
         if searching and (answers < 0).any():
-            hint["slices"] = guarantee.slicer.worst(rows, answers < 0)
+            search = partial(guarantee.slicer.worst, rows, answers < 0)
+            hint["slices"] = self._once(half, "slices", search)
         return Trial(losses, hint, self.learner.note)
+
+    def _once(self, half: Hashable, question: Hashable, answer: Any) -> Any:
+        """`answer()`, which is remembered if the answers on this half of the rows are."""
+        if half not in self._known:
+            return answer()
+        if (half, question) not in self._known:
+            self._known[half, question] = answer()
+        return self._known[half, question]
 
     def _drawn(self, rows: Integers, name: str, repeats: bool, rng: Rng) -> Integers:
         """Fresh rows never repeat, so these do only where the user asks for more than there are."""

@@ -1,4 +1,4 @@
-"""A threshold on any score, with a finite-sample bound on the training mass above it.
+"""A threshold on any score, with a finite-sample bound on rejection, or on the error below it.
 
 The held-out rows are independent of the score. So if k of n are let above the threshold, the mass
 above it is at most the k+1-th smallest of n uniform draws, which has a beta distribution.
@@ -10,9 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pqverify.engine.arrays import Floats
+from pqverify.engine.arrays import Floats, Mask
 
+# A threshold is some row's score, and its copies must pass however their batch rounds.
+ROUNDING = 1e-9
 _USUAL_SHARE, _MAX_SHARE, _ENOUGH_ROWS = 5, 2, 4000
+# Each threshold that is tested for its error takes a share of the confidence.
+_THRESHOLDS, _ENOUGH_FOR_ERROR = 16, 20_000
 
 
 class Calibration(NamedTuple):
@@ -55,3 +59,50 @@ def calibrate(scores: Floats, rate: float, confidence: float, min_threshold: flo
     spent = min(allowed, int((scores > min_threshold).sum()))
     threshold = max(float(np.sort(scores)[count - 1 - allowed]), min_threshold)
     return Calibration(threshold, float(bounds[spent]))
+
+
+def held_out_for_error(rows: int) -> int:
+    """An error is bounded by the selected rows alone, so more are held out for it."""
+    return min(2 * rows // 5, _ENOUGH_FOR_ERROR)
+
+
+def _upper_bound(count: int, total: int, level: float) -> float:
+    """Clopper and Pearson's."""
+    return float(special.betaincinv(count + 1, total - count, 1 - level)) if count < total else 1.0
+
+
+def calibrate_error(
+    scores: Floats, wrong: Mask, max_error: float, ratio_bound: float, confidence: float
+) -> Calibration:
+    """The highest threshold that is shown to keep P_test[wrong | selected] within `max_error`.
+
+    The rows come in random order. The first tenth propose thresholds, and the others test them from
+    the lowest up. One that passes hands its level on (the fallback procedure of Wiens, 2003).
+
+    With a density ratio of at most B, the worst test distribution weighs mistakes B times, then
+    abstentions. Its error is within e if P[selected and wrong] + e P[not selected] <= e / B.
+    """
+    if (first := math.ceil(len(scores) / 10)) == len(scores):
+        return Calibration(-math.inf, 1.0)
+    shares = np.arange(1, _THRESHOLDS) / _THRESHOLDS
+    proposed = np.quantile(scores[:first], shares[shares > 1 - 1 / ratio_bound]) + ROUNDING
+    thresholds, scores, wrong = [*np.unique(proposed), math.inf], scores[first:], wrong[first:]
+    share, level = (1 - confidence) / len(thresholds), 0.0
+    best = Calibration(-math.inf, 1.0)
+    for threshold in thresholds:
+        selected, level = scores <= threshold, level + share
+        mistakes, count = int((wrong & selected).sum()), int(selected.sum())
+        if ratio_bound == 1 or threshold == math.inf:
+            error, rejected = _upper_bound(mistakes, count, level), 0.0
+        else:
+            error = _upper_bound(mistakes, count, level / 2)
+            rejected = _upper_bound(len(scores) - count, len(scores), level / 2)
+        if (
+            rejected < 1
+            and error * (1 - rejected) + max_error * rejected <= max_error / ratio_bound
+        ):
+            bound = _upper_bound(len(scores) - count, len(scores), share)
+            best = Calibration(float(threshold), bound * (threshold < math.inf))
+        else:
+            level = 0.0
+    return best

@@ -1,5 +1,6 @@
-"""Any table as standardised numbers: text, empty cells and constant columns included."""
+"""Any table as standardised numbers, and the columns that say nothing about a new row."""
 
+import re
 import warnings
 from typing import Any, Self
 
@@ -15,11 +16,16 @@ from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncod
 
 from pqverify.engine.arrays import Floats
 from pqverify.engine.errors import InputError
+from pqverify.tables.dates import are_iso_dates, seconds_of
+from pqverify.tables.sheets import TEXT
 
 MAX_CATEGORIES = 64
 _MAX_SPARSE_COLUMNS = 64
 # Trees work in single precision, and squared distances must not overflow.
 _MAX_VALUE = 1e6
+_MIN_ID_ROWS, _NEARLY_ALL = 30, 0.95
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^(index|row_?\w*|unnamed: 0)$)|[a-z]I[dD]$")
+_DATE_NAME = re.compile(r"(^|[\W_])(date|timestamp|year|month|week)($|[\W_])|^(time|day)$", re.I)
 
 
 def _is_text(column: pd.Series) -> bool:
@@ -28,7 +34,18 @@ def _is_text(column: pd.Series) -> bool:
     return kind not in "biufmM" or (kind in "iu" and bool(column.abs().max() >= 2**53))
 
 
-def _numbers(column: pd.Series) -> Floats:
+def is_date(column: pd.Series) -> bool:
+    return column.dtype.kind == "M" or (_is_text(column) and are_iso_dates(column))
+
+
+def is_category(column: pd.Series) -> bool:
+    return _is_text(column) and not is_date(column)
+
+
+def as_numbers(column: pd.Series) -> Floats:
+    """Dates become seconds."""
+    if column.dtype.kind == "O" and are_iso_dates(column):
+        return np.asarray(seconds_of(column.astype(TEXT)), dtype=float)
     if column.dtype.kind in "mM":
         origin = pd.Timestamp(0, tz=column.dt.tz) if column.dtype.kind == "M" else pd.Timedelta(0)
         column = (column - origin).dt.total_seconds()
@@ -46,22 +63,68 @@ def _spelled(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _texts(column: pd.Series) -> pd.Series:
+def as_texts(column: pd.Series) -> pd.Series:
     if not isinstance(column.dtype, pd.StringDtype):
         column = column.astype(object).map(_spelled, na_action="ignore")
-    return column.astype("str").fillna("")
+    return column.astype(TEXT).fillna("")
 
 
 def _common_values(column: pd.Series) -> pd.Index:
-    counts = _texts(column).value_counts(sort=False).sort_values(ascending=False, kind="stable")
+    counts = as_texts(column).value_counts(sort=False).sort_values(ascending=False, kind="stable")
     return counts.index[counts > 1][:MAX_CATEGORIES]
+
+
+def _is_counter(values: Floats) -> bool:
+    """For distinct whole numbers: they rise, or lie too close to be distinct by chance."""
+    return bool((np.diff(values) > 0).all() or len(values) ** 2 > 20 * np.ptp(values))
+
+
+def _why_ignored(train: pd.Series, test: pd.Series) -> str | None:
+    name, train, test = str(train.name), train.dropna(), test.dropna()
+    if len(train) < _MIN_ID_ROWS:
+        return None
+    if is_category(train):
+        return (
+            "only identifies rows" if as_texts(train).nunique() > _NEARLY_ALL * len(train) else None
+        )
+    old, new = as_numbers(train), as_numbers(test)
+    later = len(new) and (new >= old.max()).mean() > _NEARLY_ALL and new.max() > old.max()
+    if later and (is_date(train) or _DATE_NAME.search(name)):
+        return "is a date, and the test rows come after the training rows"
+    if is_date(train) or (old % 1).any():
+        return None
+    distinct = len(np.unique(old)) == len(old)
+    if _ID_NAME.search(name):
+        is_id: Any = distinct or (len(new) and not np.isin(new, old).any())
+    else:
+        is_id = (
+            distinct and _is_counter(old) and (later or (len(new) > 9 and (np.diff(new) > 0).all()))
+        )
+    return "only identifies rows" if is_id else None
+
+
+def ignored_columns(X: Any, X_test: Any) -> dict[int, str]:
+    """The position of each id, and of each date that is wholly after training, with the reason."""
+    if sparse.issparse(X):
+        return {}
+    train, test = (
+        pd.DataFrame(X),
+        pd.DataFrame(X_test.toarray() if sparse.issparse(X_test) else X_test),
+    )
+    reasons = {at: _why_ignored(train.iloc[:, at], test.iloc[:, at]) for at in range(X.shape[1])}
+    found = {at: reason for at, reason in reasons.items() if reason}
+    return found if len(found) < X.shape[1] else {}
 
 
 class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Text gets one indicator for each common value, and one for the rest, so names do no harm.
 
-    `sources_` gives, for each column of the result, the position of the one it came from.
+    `sources_` gives, for each column of the result, the position of the one it came from. The
+    columns at the positions `ignored` are left out.
     """
+
+    def __init__(self, ignored: tuple[int, ...] = ()) -> None:
+        self.ignored = ignored
 
     def fit(self, X: Any, y: Any = None, X_test: Any = None) -> Self:
         """`X_test` tells only which columns may have empty cells."""
@@ -70,7 +133,7 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.projection_ = TruncatedSVD(components, random_state=0).fit(X) if wide else None
         frame = self._frame(X)
         columns = enumerate(column for _, column in frame.items())
-        self.common_ = {at: _common_values(each) for at, each in columns if _is_text(each)}
+        self.common_ = {at: _common_values(each) for at, each in columns if is_category(each)}
         numbers = [at for at in range(frame.shape[1]) if at not in self.common_]
         both = frame, self._frame(X if X_test is None else X_test)
         gappy = [at for at in numbers if any(each.iloc[:, at].hasnans for each in both)]
@@ -88,7 +151,8 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         weights = np.random.default_rng(0).random((len(first), 1))
         self.order_ = np.argsort((first * weights).sum(axis=0), kind="stable")
         texts = [at for at, each in zip(self.common_, codes, strict=True) for _ in each]
-        self.sources_ = np.array([*numbers, *gappy, *texts])[self.order_]
+        used = np.delete(np.arange(frame.shape[1] + len(self.ignored)), list(self.ignored))
+        self.sources_ = used[[*numbers, *gappy, *texts]][self.order_]
         return self
 
     def transform(self, X: Any) -> Floats:
@@ -101,12 +165,15 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _frame(self, X: Any) -> pd.DataFrame:
         if self.projection_:
             X = X @ self.projection_.components_.T
-        return pd.DataFrame(X.toarray() if sparse.issparse(X) else X, copy=False)
+        frame = pd.DataFrame(X.toarray() if sparse.issparse(X) else X, copy=False)
+        return (
+            frame.iloc[:, np.delete(np.arange(X.shape[1]), self.ignored)] if self.ignored else frame
+        )
 
     def _floats(self, frame: pd.DataFrame) -> Floats:
         """Text becomes its position among the common values, or -1."""
         columns = [
-            self.common_[at].get_indexer(_texts(each)) if at in self.common_ else _numbers(each)
+            self.common_[at].get_indexer(as_texts(each)) if at in self.common_ else as_numbers(each)
             for at, (_, each) in enumerate(frame.items())
         ]
         return np.array(columns, dtype=float).T

@@ -1,27 +1,29 @@
 """The classifier that predicts, and the samples that a score to abstain by is learnt from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, special
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import (
-    ExtraTreesClassifier,
-    HistGradientBoostingClassifier,
-    RandomForestClassifier,
-)
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils import gen_batches
 
-from pqverify.engine.arrays import Floats, Integers, Rng
+from pqverify.engine.arrays import Floats, Integers, Mask, Rng
 from pqverify.learners.selective.encoding import Encoder
+from pqverify.tables.fitted import with_any_labels
 
 # scikit-learn's trees keep a number for each class in each node: 4 GB for a forest on 5,000 rows
 # with 1,000 classes.
 MAX_DENSE_CLASSES = 64
+MAX_BATCH_CELLS = 500_000
 _PROJECTIONS = 8
 _MAX_TREE_ROWS = 20_000
 
@@ -39,7 +41,7 @@ class ManyClassForest(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Floats, y: Any) -> Self:
         rng = np.random.default_rng(self.random_state)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        self.trees_, out_of_bag = [], sparse.csr_array((len(y), len(self.classes_)))
+        self.trees_ = []
         for _ in range(self.n_estimators):
             rows = rng.integers(len(y), size=min(len(y), _MAX_TREE_ROWS))
             targets = rng.standard_normal((len(self.classes_), _PROJECTIONS))[codes[rows]]
@@ -50,55 +52,35 @@ class ManyClassForest(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 (1 / np.bincount(leaves)[leaves], (leaves, codes[rows])), shape
             )
             self.trees_.append((tree, votes))
-            if len(y) <= _MAX_TREE_ROWS:
-                unseen = np.bincount(rows, minlength=len(y)) == 0
-                out_of_bag += votes[tree.apply(X)] * unseen[:, None]
-        self.out_of_bag_ = out_of_bag
         return self
-
-    @property
-    def oob_decision_function_(self) -> Floats:
-        votes: Floats = self.out_of_bag_.toarray() + 1e-12
-        return np.asarray(votes / votes.sum(axis=1, keepdims=True))
 
     def predict_proba(self, X: Floats) -> Floats:
         total: Any = sum(votes[tree.apply(X)] for tree, votes in self.trees_)
         return np.asarray(total.toarray() / len(self.trees_))
 
     def predict(self, X: Floats) -> Any:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        batches = gen_batches(len(X), 1 + MAX_BATCH_CELLS // len(self.classes_))
+        return self.classes_[np.hstack([self.predict_proba(X[e]).argmax(axis=1) for e in batches])]
 
 
 # A forest's time and size grow faster than the table.
 MAX_FOREST_ROWS = 20_000
 
 
-def default_estimator(rows: int, classes: int) -> Any:
+def default_estimator(rows: int, classes: int, ignored: tuple[int, ...]) -> Any:
     if classes > MAX_DENSE_CLASSES:
-        return make_pipeline(Encoder(), ManyClassForest())
+        return make_pipeline(Encoder(ignored), ManyClassForest())
     if rows <= MAX_FOREST_ROWS:
-        return make_pipeline(Encoder(), RandomForestClassifier())
+        return make_pipeline(Encoder(ignored), RandomForestClassifier())
     boosted = HistGradientBoostingClassifier(early_stopping=False, l2_regularization=1.0)
-    return make_pipeline(Encoder(), boosted)
+    return make_pipeline(Encoder(ignored), boosted)
 
 
-def bagged_trees(points: Floats, codes: Integers, count: int, leaf_rows: int, seed: int) -> Any:
-    """Randomised trees, with an out-of-bag estimate for each row."""
-    if codes.max() >= MAX_DENSE_CLASSES:
-        return ManyClassForest(count, seed).fit(points, codes)
-    share = min(0.5, 3 / np.sqrt(points.shape[1]))
-    trees = ExtraTreesClassifier(
-        count,
-        min_samples_leaf=leaf_rows,
-        max_features=share,
-        bootstrap=True,
-        oob_score=True,
-        random_state=seed,
-    )
-    return trees.fit(points, codes)
+def take(X: Any, rows: Integers | slice) -> Any:
+    return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
 
-def fitted(estimator: Any, X: Any, y: Any, seed: int) -> Any:
+def fitted(estimator: Any, X: Any, y: Any, seed: int, **fit_params: Any) -> Any:
     """A fitted copy, with `seed` for each `random_state` that was left open."""
     if isinstance(estimator, FrozenEstimator):
         return estimator
@@ -108,7 +90,12 @@ def fitted(estimator: Any, X: Any, y: Any, seed: int) -> Any:
     params = model.get_params()
     unset = [name for name in params if name.endswith("random_state") and params[name] is None]
     model.set_params(**dict.fromkeys(unset, seed))
-    model.fit(X, y)
+    if "sample_weight" in fit_params and not get_config()["enable_metadata_routing"]:
+        last, prefix = model, ""
+        while steps := getattr(last, "steps", ()):
+            last, prefix = steps[-1][1], f"{prefix}{steps[-1][0]}__"
+        fit_params[f"{prefix}sample_weight"] = fit_params.pop("sample_weight")
+    (model := with_any_labels(model)).fit(X, y, **fit_params)
     return model
 
 
@@ -133,12 +120,19 @@ def probabilities(model: Any, X: Any, classes: Any) -> Floats:
     return table
 
 
+def confidences(model: Any, X: Any, classes: Any) -> Floats:
+    """The largest probability of each row."""
+    batches = gen_batches(X.shape[0], 1 + MAX_BATCH_CELLS // len(classes))
+    return np.hstack([probabilities(model, take(X, each), classes).max(axis=1) for each in batches])
+
+
 @dataclass(frozen=True)
 class Samples:
     """Training and test rows, as given (`X`) and encoded (`points`), less those held out.
 
     `model` was fitted to `model_rows` rows, of which the training sample is part.
-    `codes` are positions in `classes`.
+    `validation_model()` gives one like it that was not fitted to the rows that `validation` marks.
+    `codes` are positions in `classes`, and `sources` those in `X` of the columns of `points`.
     """
 
     model: Any
@@ -146,7 +140,10 @@ class Samples:
     classes: Any
     X: Any
     points: Floats
+    sources: Integers
     codes: Integers
+    validation: Mask
+    validation_model: Callable[[], Any]
     X_test: Any
     test_points: Floats
     rejection_rate: float

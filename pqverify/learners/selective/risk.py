@@ -1,131 +1,179 @@
-"""The default score: the test mistakes that abstaining saves, for each unit of training mass.
+"""The default score: the estimated chance of a mistake, raised where the test rows are suspect.
 
-That is the chance of a mistake times the density ratio, and by the Neyman-Pearson lemma the
-best use of a rejection budget is where it is largest. Both factors are estimates.
+Most natural shifts leave that estimate good, and distrusting rows for their density ratio then only
+adds mistakes. So the ratio counts only for rows far from all training rows, and as far as the test
+rows look chosen. The constants were set on the tuning tables of `benchmarks.selective`.
 """
 
+import contextlib
 import warnings
 from typing import Any
 
 import numpy as np
 from scipy import optimize, special
+from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from pqverify.engine.arrays import Floats
 from pqverify.learners.selective.models import (
+    MAX_DENSE_CLASSES,
+    MAX_FOREST_ROWS,
     Samples,
-    bagged_trees,
     fitted,
     predicted_codes,
     probabilities,
+    take,
 )
-from pqverify.learners.selective.shift import DensityRatio, Neighbours, nearest_rows
+from pqverify.learners.selective.shift import DensityRatio, TrainingRows, UnseenValues, means_differ
 
-_TIE_WEIGHT = 0.01
-_TREES = 50
-_SMOOTHING = 0.002
-_POWERS = (0.3, 5.0)
-
-
-class _Ensemble:
-    def __init__(self, samples: Samples, own_neighbours: Neighbours) -> None:
-        """`own_neighbours` has, for each training row, the nearest other ones."""
-        points, self._codes = samples.points, samples.codes
-        self._classes = np.arange(len(samples.classes))
-        self._trees = bagged_trees(points, self._codes, _TREES, 1, samples.seed())
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            self._linear = fitted(LogisticRegression(), points, self._codes, samples.seed())
-        # The user's model counts for more when it has seen more rows than the others.
-        self._model_weight = 2 * np.sqrt(samples.model_rows / len(points))
-        out_of_bag = np.zeros((len(points), len(self._classes)))
-        out_of_bag[:, self._trees.classes_] = self._trees.oob_decision_function_
-        unseen = self._pooled(out_of_bag, out_of_bag, points, own_neighbours)
-        truth = np.arange(len(points)), self._codes
-        self._power = optimize.minimize_scalar(
-            lambda power: -special.log_softmax(power * unseen, axis=1)[truth].mean(),
-            bounds=_POWERS,
-        ).x
-
-    def __call__(self, own: Floats, points: Floats, neighbours: Neighbours) -> Floats:
-        """The chance of each class, as it would be under the training distribution."""
-        trees = probabilities(self._trees, points, self._classes)
-        pooled = self._pooled(own, trees, points, neighbours)
-        return np.asarray(special.softmax(self._power * pooled, axis=1))
-
-    def _pooled(
-        self, model: Floats, trees: Floats, points: Floats, neighbours: Neighbours
-    ) -> Floats:
-        # The farthest neighbour weighs nothing, so it does not matter how a tie for it is broken.
-        weights = neighbours[0][:, -1:] - neighbours[0]
-        votes = _TIE_WEIGHT * trees + _TIE_WEIGHT**2
-        np.add.at(votes, (np.arange(len(points))[:, None], self._codes[neighbours[1]]), weights)
-        votes /= votes.sum(axis=1, keepdims=True)
-        linear = probabilities(self._linear, points, self._classes)
-        mean = (self._model_weight * model + trees + linear + votes) / (self._model_weight + 3)
-        return np.asarray(np.log(mean + _SMOOTHING / len(self._classes)))
-
-
-_ROUNDS = 50
-_PRIOR_ROWS = 20
-
-
-def reweighted(chances: Floats, class_ratios: Floats) -> Floats:
-    tilted = chances * class_ratios
-    return np.asarray(tilted / tilted.sum(axis=1, keepdims=True))
-
-
-def class_ratios(chances: Floats, row_weights: Floats, train_shares: Floats) -> Floats:
-    """Maximum likelihood by expectation-maximisation, drawn a little towards no shift."""
-    ratios = np.ones(len(train_shares))
-    for _ in range(_ROUNDS):
-        counts = row_weights @ reweighted(chances, ratios) + _PRIOR_ROWS * train_shares
-        ratios = counts / counts.sum() / train_shares
-    return ratios
-
-
-_NEIGHBOURS = 20
+# Boosting grows a tree for each class in each round.
+_MAX_BOOSTED_CLASSES = 16
+_MIN_ENSEMBLE_ROWS, _MIN_VALIDATION_ROWS = 30, 40
+_SMOOTHING = 0.003
+# Few validation rows leave the weights near equal. A member with less weight is not worth its time.
+_WEIGHT_PENALTY, _MIN_WEIGHT = 4.0, 0.03
+_ROUNDS, _PRIOR_ROWS = 50, 20
 # However sure the ensemble is, it has only seen the training distribution.
 _MIN_ERROR = 0.005
 # With no sign of a shift, abstaining costs as much on test as on training, and saves less.
 _UNSHIFTED_SHARE = 0.6
-_PILED = 2.0
+
+
+def _members(samples: Samples) -> list[Any]:
+    """Models that err in different ways, less those that would cost far more than the user's."""
+    classes, members = len(samples.classes), [LogisticRegression()]
+    if classes > MAX_DENSE_CLASSES or len(samples.points) < _MIN_ENSEMBLE_ROWS:
+        return []
+    if samples.model_rows <= MAX_FOREST_ROWS:
+        share = min(0.5, 3 / np.sqrt(samples.points.shape[1]))
+        members.append(ExtraTreesClassifier(40, max_features=share, bootstrap=True))
+    if classes <= _MAX_BOOSTED_CLASSES and samples.validation.sum() >= _MIN_VALIDATION_ROWS:
+        small = {"max_iter": 60, "max_leaf_nodes": 12, "max_features": 0.4, "max_bins": 63}
+        members.append(
+            HistGradientBoostingClassifier(learning_rate=0.12, l2_regularization=1.0, **small)
+        )
+    return members
+
+
+class _Ensemble:
+    """A weighted geometric mean of the user's model and others, with weights that are validated.
+
+    If the user's model is the best of them, it gets the weight, and this is its own confidence.
+    """
+
+    def __init__(self, samples: Samples) -> None:
+        self._codes, members = np.arange(len(samples.classes)), _members(samples)
+        weights = np.full(1 + len(members), 1 / (1 + len(members)))
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            if members and samples.validation.sum() >= _MIN_VALIDATION_ROWS:
+                # The user's estimator may refuse the smaller sample, which can lack a class.
+                with contextlib.suppress(ValueError):
+                    weights = self._validated(samples, members, weights)
+            self._own_weight = weights[0]
+            self._members = [
+                (weight, fitted(member, samples.points, samples.codes, samples.seed()))
+                for weight, member in zip(weights[1:], members, strict=True)
+                if weight >= _MIN_WEIGHT
+            ]
+
+    def _validated(self, samples: Samples, members: list[Any], equal: Floats) -> Floats:
+        rows, points, codes = samples.validation, samples.points, samples.codes
+        X = take(samples.X, np.flatnonzero(rows))
+        unseen = [probabilities(samples.validation_model(), X, samples.classes)]
+        for member in members:
+            model = fitted(member, points[~rows], codes[~rows], samples.seed())
+            unseen.append(probabilities(model, points[rows], self._codes))
+        logs, truth = np.log(np.array(unseen) + _SMOOTHING), (np.arange(rows.sum()), codes[rows])
+
+        def loss(weights: Floats) -> float:
+            likelihood = special.log_softmax(np.tensordot(weights, logs, 1), axis=1)[truth].sum()
+            return float(_WEIGHT_PENALTY * ((weights - equal) ** 2).sum() - likelihood)
+
+        return np.asarray(optimize.minimize(loss, equal, bounds=[(0, None)] * len(equal)).x)
+
+    def __call__(self, own: Floats, points: Floats) -> Floats:
+        """The chance of each class under the training distribution, given the model's `own`."""
+        if not self._members:
+            return own
+        pooled = self._own_weight * np.log(own + _SMOOTHING)
+        for weight, member in self._members:
+            pooled += weight * np.log(probabilities(member, points, self._codes) + _SMOOTHING)
+        return np.asarray(special.softmax(pooled, axis=1))
+
+
+def _reweighted(chances: Floats, class_ratios: Floats) -> Floats:
+    tilted = chances * class_ratios
+    tilted /= tilted.sum(axis=1, keepdims=True)
+    return tilted
+
+
+def _class_ratios(samples: Samples, chances: Floats) -> Floats:
+    """How much commoner each class is among the test rows, by expectation-maximisation.
+
+    Other shifts mislead that estimate, so it counts only as far as it explains the columns' means.
+    """
+    counts = np.bincount(samples.codes, minlength=len(samples.classes)) + 1
+    shares, ratios = counts / counts.sum(), np.ones(len(counts))
+    for _ in range(_ROUNDS):
+        expected = _reweighted(chances, ratios).sum(axis=0) + _PRIOR_ROWS * shares
+        ratios = expected / expected.sum() / shares
+    before, after = (
+        np.sum((samples.test_points.mean(axis=0) - np.average(samples.points, 0, weights)) ** 2)
+        for weights in (None, ratios[samples.codes])
+    )
+    explained = max(0.0, 1 - after / before) if before else 0.0
+    return np.asarray(ratios ** (explained**2))
 
 
 class RiskScore:
-    """The logarithm of error x (1 + ratio) / 2, which is the error where nothing has shifted.
-
-    Adding 1 keeps noise in the ratio from hiding a likely mistake.
-    """
+    """The logarithm of the chance of a mistake, plus what `DensityRatio` adds for chosen rows."""
 
     min_threshold = float(np.log(4 * _MIN_ERROR))
+    distrusts_every_shift = False
 
     def __init__(self, samples: Samples) -> None:
         self._model, self._classes = samples.model, samples.classes
-        self._nearest = nearest_rows(samples.points, min(_NEIGHBOURS, len(samples.points) - 1))
-        own = self._nearest.kneighbors()
-        self._ensemble = _Ensemble(samples, own)
-        self._ratio = DensityRatio(samples, own[0]) if len(samples.test_points) else None
-        self._class_ratios = np.ones(len(self._classes))
+        self._ensemble, self._train = _Ensemble(samples), TrainingRows(samples.points)
+        self._unseen = UnseenValues(samples)
+        self._class_ratios, self._ratio = np.ones(len(self._classes)), None
+        self._predicts_likeliest = self._is_likeliest(samples)
         self.budget_share = _UNSHIFTED_SHARE
-        if self._ratio:
-            chances, _, excess = self._estimates(samples.X_test, samples.test_points)
-            counts = np.bincount(samples.codes, minlength=len(self._classes)) + 1
-            # Piled or remote rows say little about the classes of the rest.
-            self._class_ratios = class_ratios(chances, np.exp(-excess), counts / counts.sum())
-            if self._ratio.shifted or (excess > _PILED).mean() > samples.rejection_rate / 4:
-                self.budget_share = 1.0
+        if not len(samples.test_points):
+            return
+        ratio = DensityRatio(samples, self._train, self.distrusts_every_shift)
+        if ratio.matters:
+            self._ratio = ratio
+        elif len(self._classes) <= MAX_DENSE_CLASSES:
+            own = probabilities(self._model, samples.X_test, self._classes)
+            self._class_ratios = _class_ratios(samples, self._ensemble(own, samples.test_points))
+        if ratio.weight or means_differ(samples.points, samples.test_points):
+            self.budget_share = 1.0
+
+    def _is_likeliest(self, samples: Samples) -> bool:
+        """On a large table it pays not to ask the model twice, if it predicts as is usual."""
+        if samples.model_rows <= MAX_FOREST_ROWS or len(self._classes) > MAX_DENSE_CLASSES:
+            return False
+        likeliest = probabilities(self._model, samples.X, self._classes).argmax(axis=1)
+        return bool((likeliest == predicted_codes(self._model, samples.X, self._classes)).all())
 
     def __call__(self, X: Any, points: Floats) -> Floats:
-        chances, broad, excess = self._estimates(X, points)
-        predicted = np.arange(len(points)), predicted_codes(self._model, X, self._classes)
-        error = 1 + _MIN_ERROR - reweighted(chances, self._class_ratios)[predicted]
-        return np.asarray(np.log(error * (1 + broad) / 2) + excess)
-
-    def _estimates(self, X: Any, points: Floats) -> tuple[Floats, Floats, Floats]:
-        neighbours = self._nearest.kneighbors(points)
         own = probabilities(self._model, X, self._classes)
-        chances = self._ensemble(own, points, neighbours)
-        if self._ratio is None:
-            return chances, np.ones(len(points)), np.zeros(len(points))
-        return chances, *self._ratio(points, neighbours[0])
+        if self._predicts_likeliest:
+            predicted = own.argmax(axis=1)
+        else:
+            predicted = predicted_codes(self._model, X, self._classes)
+        chances = _reweighted(self._ensemble(own, points), self._class_ratios)
+        error = 1 + _MIN_ERROR - chances[np.arange(len(points)), predicted]
+        score = np.log(error + self._unseen(points) + self._train.remoteness(points))
+        return np.asarray(score + self._ratio(points) if self._ratio else score)
+
+
+class DensityRatioScore(RiskScore):
+    """The same, with the density ratio counted in full whatever the test rows look like.
+
+    The product is the test mistakes that abstaining saves for each unit of training mass, so by the
+    Neyman-Pearson lemma it is the best use of a budget of training rejection.
+    """
+
+    distrusts_every_shift = True
