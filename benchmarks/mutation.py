@@ -28,7 +28,7 @@ from cosmic_ray.mutating import mutate_code
 from benchmarks.tables import print_table, print_target
 
 ROOT = Path(__file__).parent.parent
-SUBJECTS = ("probability", "boosting", "halfspaces", "density")
+SUBJECTS = ("probability", "boosting", "halfspaces", "density", "learners")
 # Each child starts from a process that has loaded these, and nothing of pqverify.
 LIBRARIES = ["hypothesis", "pandas", "scipy.stats", "sklearn.ensemble", "sympy", "z3"]
 # Replacing an operator by one of these nearly always raises an error, which any check notices.
@@ -36,6 +36,12 @@ UNLIKELY = ("Shift", "_BitAnd", "_BitOr", "_BitXor", "_Is", "_IsNot", "_Mod", "_
 MAX_BYTES = 4 * 2**30
 
 PLANTED = [
+    ("boosting/constants.py", "eta=epsilon / 2 if eta is None else eta", "eta=epsilon / 2"),
+    ("boosting/distinguishing.py", "Fraction(train - test, runs)", "Fraction(test - train, runs)"),
+    ("boosting/distinguishing.py", "draw(sampler.test, slot)", "draw(sampler.train, slot)"),
+    ("boosting/programs.py", "if n.selects) >= whole)", "if n.selects) > 0)"),
+    ("boosting/programs.py", "disputed |= hypothesis(", "disputed &= hypothesis("),
+    ("boosting/reductions.py", "kept, 1 - self.delta)", "kept, self.delta)"),
     ("halfspaces/rules.py", "spread) + rounding + _UNDERFLOW", "spread) + _UNDERFLOW"),
     ("halfspaces/peeling.py", "math.ceil(4 * dim * math.log(", "math.ceil(math.log("),
     ("halfspaces/learner.py", "peeling.peel(", "None and peeling.peel("),
@@ -55,9 +61,10 @@ class Edit(NamedTuple):
 
 
 def algorithm_files(subjects):
-    folders = [*subjects, *["learners"] * ("boosting" in subjects)]
-    paths = (path for folder in folders for path in (ROOT / "pqverify" / folder).rglob("*.py"))
-    return sorted(str(path.relative_to(ROOT)) for path in paths if "claims" not in path.parts)
+    """Of `PQClassifier`, only the bound is promised, so its scores are left out."""
+    paths = (path for folder in subjects for path in (ROOT / "pqverify" / folder).rglob("*.py"))
+    left_out = {"claims", "selective", "pq_classifier.py", "faulty_example.py"}
+    return sorted(str(path.relative_to(ROOT)) for path in paths if not left_out & {*path.parts})
 
 
 def _child(pipe, root, seconds, function, arguments):

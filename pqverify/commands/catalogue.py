@@ -14,7 +14,7 @@ from pqverify.engine.results import Remark
 
 Target: TypeAlias = str | Path | Claim | Erratum
 
-SUBJECTS = ("probability", "boosting", "halfspaces", "density")
+SUBJECTS = ("probability", "boosting", "halfspaces", "density", "learners")
 
 
 @dataclass
