@@ -14,6 +14,7 @@ from pqverify.engine.results import AuditResult
 from pqverify.reporting import latex
 from pqverify.reporting.document import Figure, blocks_in
 from pqverify.reporting.formats import FIGURE_FOLDER, as_html, as_markdown
+from pqverify.reporting.prediction_text import PredictionResult
 from pqverify.reporting.saved import Result, encoded_report
 
 EXAMPLE_LEARNER = "pqverify.learners.faulty_example:midpoint_threshold"
@@ -46,7 +47,7 @@ class Report:
 
 @usual_float_errors
 def report(
-    *results: str | Path | Result,
+    *results: str | Path | Result | PredictionResult,
     out: str | Path = "pqverify-report",
     formats: Sequence[str] = ("html", "markdown", "json"),
     seed: int = 0,
@@ -78,9 +79,10 @@ def report(
         If a result is damaged, or the report would replace a file that pqverify did not write.
     """
     paths = [each for each in results if isinstance(each, str | Path)]
+    given = [each.summary if isinstance(each, PredictionResult) else each for each in results]
     found = [
         result
-        for each in results
+        for each in given
         for result in (read_results(each) if isinstance(each, str | Path) else [each])
     ]
     files = tuple(Path(out) / look_up("format", name, _FILES) for name in formats)

@@ -134,7 +134,7 @@ class ShiftOptions(ClassifierOptions, total=False):
 class TableOptions(ClassifierOptions, total=False):
     data: Annotated[
         Any,
-        Option("A CSV, TSV or Parquet file. The audit then tries slices of its rows.", own="data"),
+        Option("A CSV, TSV, Excel or Parquet file, whose slices are then tried.", own="data"),
     ]
     label: Annotated[Any, Option("The column of that table that holds the labels.")]
     min_slice: Annotated[
@@ -151,6 +151,11 @@ class TableOptions(ClassifierOptions, total=False):
         Literal[".", ","], Option("The decimal mark, where the file leaves it open.")
     ]
     encoding: Annotated[str, Option("The encoding, if it is not UTF-8, UTF-16 or Windows-1252.")]
+    confidence_threshold: Annotated[
+        float,
+        Option("The model abstains where its top probability is under this.", require_probability),
+    ]
+    abstain_label: Annotated[Any, Option("The prediction by which the model abstains.")]
 
 
 class FamilyOptions(PromiseOptions, total=False):

@@ -8,7 +8,7 @@ from pqverify.engine.results import AuditResult, CheckResult, ErratumResult, Ver
 from pqverify.measuring.results import MeasureResult
 from pqverify.reporting import audit_text
 from pqverify.reporting import document as doc
-from pqverify.reporting.audit_sections import audit_section, status_of
+from pqverify.reporting.audit_sections import audit_section, audit_title, status_of
 from pqverify.reporting.claim_sections import (
     Checks,
     claims_section,
@@ -18,6 +18,8 @@ from pqverify.reporting.claim_sections import (
 )
 from pqverify.reporting.measure_sections import measure_section, measure_summary
 from pqverify.reporting.pictures.algorithms import illustrations
+from pqverify.reporting.prediction_sections import first_screen, prediction_section
+from pqverify.reporting.prediction_text import PredictionSummary
 from pqverify.reporting.saved import Result, shown_safely
 
 _ERRATA_ON_FIRST_SCREEN = 4
@@ -31,6 +33,7 @@ class Part(NamedTuple):
 
 
 SECTIONS = {
+    "prediction": Part("Predictions", prediction_section),
     "audit": Part("Audits", audit_section),
     "measure": Part("Measurements", measure_section),
 }
@@ -44,7 +47,7 @@ def _audits(audits: list[AuditResult], *statuses: str) -> Iterator[doc.Line]:
     for number, audit in enumerate(audits, 1):
         if (status := status_of(audit)) in statuses:
             yield [
-                doc.Link(audit.learner, f"audit-{number}"),
+                doc.Link(audit_title(audit, audits), f"audit-{number}"),
                 " ",
                 doc.Badge(status),
                 f" {audit_text.gist(audit)}",
@@ -101,7 +104,7 @@ def _unchecked(
     yield from _audits(audits, "inconclusive")
     for number, audit in enumerate(audits, 1):
         for line in audit_text.not_checked(audit):
-            yield [doc.Link(audit.learner, f"audit-{number}"), f": {line}"]
+            yield [doc.Link(audit_title(audit, audits), f"audit-{number}"), f": {line}"]
 
 
 def _provenance(results: Sequence[Result]) -> doc.Section:
@@ -123,19 +126,25 @@ def outline(results: Sequence[Result]) -> doc.Section:
     results = [shown_safely(result) for result in results]
     checks = Checks.of([result for result in results if isinstance(result, CheckResult)])
     audits = [result for result in results if isinstance(result, AuditResult)]
-    summary: dict[tuple[str, doc.Tone], Iterator[doc.Line]] = {
-        ("What holds", "good"): _holding(checks, audits),
-        ("What was refuted", "bad"): _refuted(checks, audits),
-        ("What was not checked", "unknown"): _unchecked(checks, audits, results),
+    guaranteed, measured, unchecked = first_screen(
+        [result for result in results if isinstance(result, PredictionSummary)]
+    )
+    measures = [result for result in results if isinstance(result, MeasureResult)]
+    measured += [measure_summary(each, number) for number, each in enumerate(measures, 1)]
+    unchecked += _unchecked(checks, audits, results)
+    nothing: list[doc.Line] = ["Nothing."] * bool(audits or checks.claims or checks.slips)
+    summary: dict[tuple[str, doc.Tone], list[doc.Line]] = {
+        ("What is guaranteed", "good"): guaranteed,
+        ("What holds", "good"): list(_holding(checks, audits)) or nothing,
+        ("What was refuted", "bad"): list(_refuted(checks, audits)) or nothing,
+        ("What was measured", "unknown"): measured,
+        ("What was not checked", "unknown"): unchecked or nothing,
     }
     blocks: list[doc.Block] = [
-        doc.Section(title, [doc.Items(list(lines) or ["Nothing."])], tone=tone)
+        doc.Section(title, [doc.Items(lines)], tone=tone)
         for (title, tone), lines in summary.items()
-        if audits or checks.claims or checks.slips
+        if lines
     ]
-    if measures := [result for result in results if isinstance(result, MeasureResult)]:
-        lines = [measure_summary(each, number) for number, each in enumerate(measures, 1)]
-        blocks.append(doc.Section("What was measured", [doc.Items(lines)], tone="unknown"))
     for kind, (title, section) in SECTIONS.items():
         if own := [result for result in results if result.kind == kind]:
             sections = [section(result, number) for number, result in enumerate(own, 1)]

@@ -9,8 +9,9 @@ import msgspec
 from pqverify.engine.errors import InputError
 from pqverify.engine.results import RESULT_FORMAT, AuditResult, CheckResult
 from pqverify.measuring.results import MeasureResult
+from pqverify.reporting.prediction_text import PredictionSummary
 
-Result: TypeAlias = CheckResult | AuditResult | MeasureResult
+Result: TypeAlias = CheckResult | AuditResult | MeasureResult | PredictionSummary
 AnyResult = TypeVar("AnyResult", bound=Result)
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -19,6 +20,7 @@ _KINDS: dict[str, type[Result]] = {
     "check": CheckResult,
     "audit": AuditResult,
     "measure": MeasureResult,
+    "prediction": PredictionSummary,
 }
 
 

@@ -6,12 +6,14 @@ from typing import Any
 from pqverify.reporting.audit_text import audit_as_text
 from pqverify.reporting.check_text import check_as_text
 from pqverify.reporting.measure_sections import measure_as_text
+from pqverify.reporting.prediction_text import prediction_as_text
 from pqverify.reporting.saved import Result, shown_safely
 
 _TEXTS: dict[str, Callable[[Any], str]] = {
     "check": check_as_text,
     "audit": audit_as_text,
     "measure": measure_as_text,
+    "prediction": prediction_as_text,
 }
 
 
@@ -23,6 +25,6 @@ def as_notebook_html(result: Result) -> str:
     from pqverify.reporting.formats import as_html
     from pqverify.reporting.outline import SECTIONS, outline
 
-    if result.kind not in SECTIONS:
+    if result.kind not in SECTIONS or result.kind == "prediction":
         return as_html(outline([result]), fragment=True)
     return as_html(SECTIONS[result.kind].section(shown_safely(result), 1), fragment=True)
