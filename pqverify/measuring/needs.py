@@ -46,6 +46,9 @@ _BEYOND = (3, 20)
 _QUICK_SHARE, _THOROUGH_SHARE = 1 / 40, 1 / 8
 # The next value goes this far towards the predicted answer, since overshooting costs a pass.
 _STRIDE = 0.65
+# A rate that is nearer than this to its limit takes thousands of calls to confirm, so values where
+# that is predicted are stepped over.
+_MIN_EXCESS = 1.08
 _CARRIED, _MIN_CALLS, _MAX_OVERSHOOT = 3, 100, 1.5
 
 Audit = Callable[[float, int, list[dict[str, Any]], bool], AuditResult]
@@ -114,10 +117,12 @@ class NeedSearch:
         self._points[value] = dataclasses.replace(point, calls=calls)
         return True
 
-    def _crossing(self) -> float | None:
-        """Where the worst rate would meet its limit, by the line through the last violations."""
+    def _crossing(self, margin: float = 1.0) -> float | None:
+        """Where the worst rate would be `margin` times its limit, by the last violations."""
         known = [self._points[v] for v in self._values("violated")]
-        excess = [(p.value, math.log(p.rate / p.limit)) for p in known if p.rate and p.limit]
+        excess = [
+            (p.value, math.log(p.rate / p.limit / margin)) for p in known if p.rate and p.limit
+        ]
         if not excess:
             return None
         (value, last) = excess[-1]
@@ -142,6 +147,12 @@ class NeedSearch:
             if (crossing := self._crossing()) and bound < crossing < ceiling:
                 value = bound + _STRIDE * (crossing - bound)
             value = max(value, bound * _PRECISION, bound + scale.whole)
+            if (
+                crossing
+                and bound < crossing < ceiling
+                and value > (self._crossing(_MIN_EXCESS) or 0)
+            ):
+                value = max(value, crossing * _PRECISION)
             if passing and scale.rounded(value) * math.sqrt(_PRECISION) >= passing:
                 return None
         return None if scale.rounded(value) in self._points else scale.rounded(value)
