@@ -50,7 +50,8 @@ def judge(
 ) -> Run:
     """`ratio` is the likelihood ratio of its samples, if they were tilted."""
     if trial is None:
-        return Run(scores=())
+        # A premise may depend on the sample. Dropping such runs would inflate the others' weight.
+        return Run(scores=()) if ratio is None else Run()
     if ratio is None:
         return _judged(trial, guarantee, purpose, guarantee.beta)
     # A wrong verdict adds only `ratio` to the score, so it may be that much likelier.

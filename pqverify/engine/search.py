@@ -301,7 +301,9 @@ class Search:
         # Rare samples add little to a mean, unless its limit is tiny.
         if run.atoms and 0 < bound.allowed < (RARE if bound.within else 1):
             self._least_allowed = min(self._least_allowed, bound.allowed)
-            if run.atoms <= _MAX_TILTED_ATOMS and (run.clause or self._runs_by_case[case] == 1):
+            # A fit may be unlucky, so a case is offered again each time that its runs double.
+            is_due = run.clause or self._runs_by_case[case].bit_count() == 1
+            if run.atoms <= _MAX_TILTED_ATOMS and is_due:
                 self._drew.add(case)
                 self.tiltable[case] = min(run.nearness, 1) + bool(run.clause)
 

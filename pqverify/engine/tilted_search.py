@@ -36,7 +36,7 @@ class TiltedSearch:
         self._names, self._owed = itertools.count(), 0.0
         self._waiting: list[tuple[Fit, Bound]] = []
         self.rng = derive_rng(self._guarantee.options["seed"], "tilted")
-        self.examined = 0
+        self.examined, self._has_tilted = 0, False
 
     def exhibit(self, case: Case) -> Any:
         """The hint of one exhibit run, whose samples are not tilted."""
@@ -97,10 +97,12 @@ class TiltedSearch:
                 raise StopSearch
             runs.append(self._runs.result(task, lambda done=done: tasks[done:]))  # type: ignore[misc]
             search.count(task, runs[-1])
+            self._has_tilted |= runs[-1].ratio is not None
         return runs
 
     def _consider(self, fit: Fit, bound: Bound) -> None:
-        self.examined += 1
+        self.examined += self._has_tilted
+        self._has_tilted = False
         if fit.calls < math.inf:
             self._waiting.append((fit, bound))
         self._confirm_waiting(max(_QUICK, _PATIENCE * self._search.calls.total()))

@@ -37,10 +37,11 @@ _WIDTHS = np.array([0.02, 0.5, 1, 2, 4, 8, 16])
 _WIDTH_BELIEF = np.array([0.58, *[0.07] * 6])
 # More runs for a direction whose failures fade, while the rate is at least this share of the limit.
 _ROUNDS = ((8, 0.0), (12, 0.3), (24, 0.7), (48, 0.9))
+# Failures are taken to end at this many times the chance of the likeliest step that has failed.
 _REACH, _MIN_FAILING = 3, 0.002
 _HOLD_OUTS = (1 / 2, 1 / 3, 1 / 4, 1 / 5, 1 / 10)
 _SPLITS = (0.1, 0.28, 0.72, 0.9)
-_OVERLAP_DRAWS = 48
+_OVERLAP_DRAWS, _MAX_ROWS = 48, 200_000
 _EVIDENCE_NEEDED = 17.0
 
 
@@ -76,7 +77,7 @@ class Fit(NamedTuple):
     calls: float = math.inf
 
 
-def evidence_a_run(rate: Floats | float, chance: Floats | float, allowed: float) -> Floats:
+def _evidence_a_run(rate: Floats | float, chance: Floats | float, allowed: float) -> Floats:
     """What a run adds, on average, if failures of this `rate` lie in an event of this `chance`."""
     seen, fair = (np.clip(each / chance, 1e-300, 1 - 1e-9) for each in (rate, allowed))
     gain = seen * np.log(seen / fair) + (1 - seen) * np.log((1 - seen) / (1 - fair))
@@ -84,7 +85,7 @@ def evidence_a_run(rate: Floats | float, chance: Floats | float, allowed: float)
 
 
 def calls_to_refute(rate: float, chance: float, allowed: float) -> float:
-    gain = float(evidence_a_run(rate, chance, allowed))
+    gain = float(_evidence_a_run(rate, chance, allowed))
     return _EVIDENCE_NEEDED / gain if gain > 0 else math.inf
 
 
@@ -109,7 +110,7 @@ class _Steps:
         first = max(0, int(chances.searchsorted(screen * _SCREEN, side="right")) - 1)
         stop = int(chances.searchsorted(0.995)) + 1
         kept = slice(first, stop, 1 + (stop - first) // _MAX_STEPS)
-        self._limits, self.chances = limits[:, kept], np.minimum(chances[kept], 1)
+        self._limits, self.chances = limits[:, kept], np.clip(chances[kept], 1e-300, 1)
         self.screen = self.step_at(screen)
         self.seen: list[tuple[int, float]] = []
 
@@ -150,7 +151,7 @@ class _Steps:
             if streak and exactly and stop - start < size:
                 row = stop if streak > 0 else start - 1
                 conditions.append(Condition(tilt.sample, size, tilt.atoms, row, row + 1, 1, 1))
-        return Event(tuple(conditions), max(float(self.chances[step]), 1e-300))
+        return Event(tuple(conditions), float(self.chances[step]))
 
     @property
     def last_failure(self) -> int:
@@ -187,15 +188,15 @@ class _Steps:
     def best(self, allowed: float) -> tuple[int, float]:
         """The step whose event refutes `allowed` soonest, or comes nearest; and its rate."""
         rates = (np.diff(self.chances, prepend=0) * self.failing()).cumsum()
-        gains = evidence_a_run(rates, self.chances, allowed)
+        gains = _evidence_a_run(rates, self.chances, allowed)
         step = int((gains if gains.any() else rates / self.chances * rates).argmax())
         return step, float(rates[step])
 
 
-def can_tilt(direction: Direction, samples: Samples) -> bool:
+def _can_tilt(direction: Direction, samples: Samples) -> bool:
     def is_possible(tilt: Tilt) -> bool:
         size, weights = samples.get(tilt.sample, (0, []))
-        if abs(tilt.window) >= size or max(tilt.atoms) >= len(weights):
+        if not abs(tilt.window) < size <= _MAX_ROWS or max(tilt.atoms) >= len(weights):
             return False
         return 0 < sum(weights[atom] for atom in tilt.atoms) < sum(weights)
 
@@ -206,10 +207,11 @@ def opposed(first: str, second: str, atoms: tuple[int, ...], rarer: bool = True)
     return Direction((Tilt(first, atoms, rarer), Tilt(second, atoms, not rarer)))
 
 
-def _sets_of_atoms(weights: list[int]) -> list[tuple[int, ...]]:
-    """Each atom, and the first few; or the rest, if that is lighter and so easier to explain."""
+def _sets_of_atoms(weights: list[int], rng: Rng) -> list[tuple[int, ...]]:
+    """Single atoms and the first few; or the rest, if that is lighter and easier to explain."""
     used, total = [atom for atom, weight in enumerate(weights) if weight], sum(weights)
-    sets = [*(used[:cut] for cut in range(1, len(used))), *([atom] for atom in used[1:])]
+    spans = [span for end in range(1, len(used)) for span in ((0, end), (end, end + 1))]
+    sets = [used[slice(*spans[each])] for each in sorted(rng.permutation(len(spans))[:_MAX_SETS])]
 
     def lighter(atoms: list[int]) -> tuple[int, ...]:
         twice = 2 * sum(weights[atom] for atom in atoms)
@@ -219,20 +221,18 @@ def _sets_of_atoms(weights: list[int]) -> list[tuple[int, ...]]:
     return list(dict.fromkeys(map(lighter, sets)))
 
 
-def blind_directions(samples: Samples, rng: Rng) -> list[Direction]:
+def _blind_directions(samples: Samples, rng: Rng) -> list[Direction]:
     """Some sets of atoms, made rarer and commoner: in each of two samples, and oppositely."""
     directions, first = [], next(iter(samples))
     for name, (_, weights) in itertools.islice(samples.items(), 2):
-        sets = _sets_of_atoms(weights)
-        chosen = [sets[each] for each in sorted(rng.permutation(len(sets))[:_MAX_SETS])]
-        for atoms, rarer in itertools.product(chosen, (True, False)):
+        for atoms, rarer in itertools.product(_sets_of_atoms(weights, rng), (True, False)):
             directions.append(Direction((Tilt(name, atoms, rarer),)))
             if name != first and weights == samples[first].weights:
                 directions.append(opposed(first, name, atoms, rarer))
     return directions
 
 
-def directions_of(events: Iterable[Event]) -> list[Direction]:
+def _directions_of(events: Iterable[Event]) -> list[Direction]:
     """Those that give events like these, at any sample size."""
 
     def tilt(each: Condition) -> Tilt:
@@ -288,7 +288,7 @@ class Fitter:
             each.seen.append((step, round(weighted / (run.ratio or 1), 9)))
 
     def _steps(self, directions: Iterable[Direction]) -> list[_Steps]:
-        possible = (each for each in directions if can_tilt(each, self._samples))
+        possible = (each for each in directions if _can_tilt(each, self._samples))
         return [_Steps(each, self._samples, self._allowed) for each in possible]
 
     def _failing(self, found: list[_Steps], tries: int = 1) -> list[_Steps]:
@@ -388,5 +388,5 @@ def refitted(
     if not (survey.samples and survey.bound and survey.bound.allowed):
         return Fit(case)
     fitter = Fitter(run, case, survey.samples, survey.bound.allowed + allowance, rng)
-    fit = fitter.fit(directions_of(like), tries=3)
-    return fit if fit.rate else fitter.fit(blind_directions(survey.samples, rng))
+    fit = fitter.fit(_directions_of(like), tries=3)
+    return fit if fit.rate else fitter.fit(_blind_directions(survey.samples, rng))

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,12 +13,13 @@ from scipy import stats
 
 import pqverify
 from benchmarks.zoo import rare
-from pqverify import FiniteDistribution, InputError, average, claim, make_scenario, trial
+from pqverify import FiniteDistribution, InputError, average, claim, make_scenario, premise, trial
 from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine import proposals
+from pqverify.engine.guarantee import Run
 from pqverify.engine.proposals import Condition, Draws, Event, Tilted, Weights, binomial
 from pqverify.engine.runner import audit_in_process, run_replay
-from pqverify.engine.runs import InlinePool, Runs, RunSetup
+from pqverify.engine.runs import InlinePool, Runs, RunSetup, Task
 from pqverify.reporting.audit_text import audit_as_text
 from pqverify.scenarios.classes import THRESHOLDS
 from pqverify.strategies import finite_distributions
@@ -167,6 +169,29 @@ def test_a_tiny_limit_that_nothing_could_tilt_is_inconclusive():
     assert audit_in_process(
         guarantee_for(max, contract=untilted, delta=1e-9, budget=60)
     ).inconclusive
+
+
+def test_a_premise_about_the_sample_does_not_inflate_the_rate():
+    @claim("odd", statement="It is rare.", given={"rows": st.just(20)})
+    def seldom_few(subject, rows, rng):
+        ones = BITS.sample(rows, rng).sum()
+        premise(ones != 3)
+        return trial(ones < 3, 211 / (2**20 - 1140))
+
+    guarantee = guarantee_for(max, contract=seldom_few)
+    case = Tilted(guarantee.loaded({"arguments": {"rows": 20}}), (FEW_ONES,))
+    work = RunSetup(guarantee)()
+    scores = [s for n in range(400) for s, _ in work(Task(str(n), case, "confirm")).scores]
+    assert np.mean(scores) == pytest.approx(211 / 2**20, rel=0.4)
+
+
+def test_a_run_that_reports_its_samples_can_be_recorded_for_resuming(scarce):
+    guarantee = guarantee_for(rare.scarce_class, **SCARCE)
+    case = guarantee.loaded(scarce.counterexample)
+    for each in (case, Tilted(case.case)):
+        run = RunSetup(guarantee)()(Task("run", each, "search"))
+        read = msgspec.json.decode(msgspec.json.encode(run), type=Run)
+        assert (read.ratio, read.samples) == (run.ratio, run.samples) != (None, None)
 
 
 def test_a_mean_that_comes_from_rare_samples_is_refuted():
