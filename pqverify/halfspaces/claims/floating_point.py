@@ -91,7 +91,9 @@ class _Problem(NamedTuple):
         return signs(above(rows, self.w, self.theta))
 
     def rounded(self, rows: Floats) -> Integers:
-        return signs(rows @ self.w >= self.theta)
+        """It gives 0 on the boundary, as users' oracles often do, unless it is constant."""
+        scores = rows @ self.w - self.theta
+        return np.sign(scores).astype(int) if self.w.any() else signs(scores >= 0)
 
     def biased(self, roundoff: float, rows: Floats) -> Integers:
         """Moves each score by all the rounding that is allowed, in a direction set by the row."""
@@ -191,7 +193,7 @@ def certain_labels(
     selected, labels = learned.selector(rows), learned.hypothesis(rows)
     wrong = selected & (labels != problem.exact(rows))
     if kind == "decimal ties":
-        wrong &= labels != query(rows)
+        wrong &= labels != signs(query(rows) >= 0)
     left = ~selected[:_SIZE]
     has_exact_ties = precision == "exact" or kind in ("integer ties", "one-hot", "zero rows")
     due = (_relative_margins(*problem) >= needed) | has_exact_ties
@@ -319,7 +321,7 @@ def contradictions_refused(
     row, named = problem.X[0], False
 
     def altered(rows: Floats) -> Integers:
-        return problem.rounded(rows) * signs((rows != row).any(axis=1))
+        return signs(problem.rounded(rows) >= 0) * signs((rows != row).any(axis=1))
 
     premise(not (lies and kind == "integer ties"))
     query: Callable[[Floats], Integers] = altered if lies else problem.rounded
