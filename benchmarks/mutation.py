@@ -16,6 +16,7 @@ import shutil
 import sys
 import tempfile
 import time
+import warnings
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -36,6 +37,11 @@ UNLIKELY = ("Shift", "_BitAnd", "_BitOr", "_BitXor", "_Is", "_IsNot", "_Mod", "_
 MAX_BYTES = 4 * 2**30
 
 PLANTED = [
+    ("boosting/constants.py", "epsilon / 2 if eta is None else eta", "epsilon / 2"),
+    ("boosting/distinguishing.py", "Fraction(train - test, runs)", "Fraction(test - train, runs)"),
+    ("boosting/programs.py", "if n.selects) >= whole)", "if n.selects) > 0)"),
+    ("boosting/programs.py", "disputed |= hypothesis(", "disputed &= hypothesis("),
+    ("boosting/reductions.py", "kept, 1 - self.delta)", "kept, self.delta)"),
     ("boosting/constants.py", "eta=epsilon / 2 if eta is None else eta", "eta=epsilon / 2"),
     ("boosting/distinguishing.py", "Fraction(train - test, runs)", "Fraction(test - train, runs)"),
     ("boosting/distinguishing.py", "draw(sampler.test, slot)", "draw(sampler.train, slot)"),
@@ -69,6 +75,7 @@ def algorithm_files(subjects):
 
 def _child(pipe, root, seconds, function, arguments):
     sys.path.insert(0, str(root))
+    warnings.showwarning = lambda *_: None  # Edited code overflows, and divides by zero.
     resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
     resource.setrlimit(resource.RLIMIT_DATA, (MAX_BYTES, MAX_BYTES))
     pipe.send(function(*arguments))

@@ -119,9 +119,10 @@ def growth_and_dimension(family: Family, size: int, fewer: int = 0) -> list[Comp
 
 @claim(
     "least-cover",
-    source=f"{PAPER}, Definitions 2.6 and 2.7",
+    source=f"{PAPER}, Definitions 2.6 to 2.8",
     statement="`smallest_cover` covers the class, and no fewer of its hypotheses do. A greedy net "
-    "covers it too, and one at twice the radius is no larger than any cover.",
+    "covers it too, and one at twice the radius is no larger than any cover. `metric_entropy` "
+    "is the largest least cover over a list of distributions.",
     given={"family": _SMALL, "seed": _SEEDS},
     mutants=[Mutant("a greedy net is a least cover", spacing=1)],
     caveat=_BY_DEFINITION,
@@ -136,8 +137,11 @@ def least_cover(family: Family, seed: int, spacing: int = 2) -> list[Comparison]
     least = subsets[(subsets @ (apart <= radius)).all(axis=1)].sum(axis=1).min()
     cover, net = density.smallest_cover(rows, weights, radius), density.net(apart, radius)
     covers = [density.is_cover(rows, weights, each, radius) for each in (cover, rows[net])]
+    listed = density.make_family(rows, [np.arange(len(weights)) == 0, weights])
+    entropy = max(least, 1 + (radius < 1 and len(set(rows[:, 0])) > 1))
     return [
         equal(len(cover), least, "the size of the cover"),
+        equal(density.metric_entropy(listed, radius), entropy, "the entropy, with a point mass"),
         equal(sum(covers), 2, "how many of the two cover"),
         equal(int(density.is_cover(rows, weights, cover[1:], radius)), 0, "whether fewer cover"),
         at_most(len(density.net(apart, spacing * radius)), least, "the size of the wider net"),
@@ -219,7 +223,7 @@ def lazy_samples(
     },
     mutants=[
         Mutant("all but less than a half of them", missing=Fraction(1, 2)),
-        Mutant("within 0.26", allowance=0.26),
+        Mutant("within 0.26", excess=0.02),
     ],
     caveat=f"{ON_MATRICES} {_OUR_DISTINGUISHER}",
     examples=60,
@@ -229,18 +233,21 @@ def distinguisher_is_right(
     hidden: bool,
     seed: int,
     missing: Fraction = Fraction(1, 4),
-    allowance: float = 0.24,
+    excess: float = 0,
 ) -> Comparison:
     """Each missing labeling spoils a different pair, and every error points the wrong way."""
     rng = np.random.default_rng(seed)
     half = rng.permutation(points) < points // 2
     truths = density.distances(density.all_subsets(points), half if hidden else None)
-    estimates = truths + (-allowance if hidden else allowance)
     one_of_each_pair = np.flatnonzero(density.all_subsets(points)[:, half.argmax()])
     spoiled = rng.permutation(one_of_each_pair)[: int(missing * 2**points) - 1]
-    estimates[spoiled] = estimates[:, spoiled] = not hidden
-    witnessed = ~np.isin(range(2**points), spoiled)
-    oracle = Unsupervised(lambda *_: (estimates, lambda _: witnessed), lambda *_: 0)
+
+    def estimate(family: Family, xs: Any, rng: Rng, epsilon: float, delta: float) -> Any:
+        estimates = truths + (epsilon + excess) * (-1 if hidden else 1)
+        estimates[spoiled] = estimates[:, spoiled] = not hidden
+        return estimates, lambda _: ~np.isin(range(2**points), spoiled)
+
+    oracle = Unsupervised(estimate, lambda *_: 0)
     answer = density.vc_distinguisher(oracle, points, [], rng, delta=1 / 20)
     return equal(int(answer), int(hidden), "whether it sees a hidden half")
 

@@ -69,9 +69,10 @@ def cube_majority_learns(
         for flips in range(size + 1)
         if too_wrong[density.majority_label((np.arange(size) < flips) ^ bit)]
     )
+    holds = equal if bit or size % 2 else at_most  # A tie gives 0, which is wrong only for a 1.
     return [
         at_most(failure, delta, "the chance of failure"),
-        at_most(failure, density.majority_failure(size, noise), "the chance of failure"),
+        holds(failure, density.majority_failure(size, noise), "the chance of failure"),
     ]
 
 

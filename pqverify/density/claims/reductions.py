@@ -18,6 +18,7 @@ from pqverify.density.families import Family
 from pqverify.density.strategies import families
 from pqverify.engine.arrays import Rng
 from pqverify.engine.claims import Claim, Mutant, Proof, claim, combined
+from pqverify.engine.errors import InputError
 from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.outcomes import Comparison, Trials, at_most, equal, premise, trial
 from pqverify.engine.results import Remark
@@ -76,7 +77,8 @@ _BUDGETS = {
     "reduction-budgets",
     source=f"{PAPER}, Propositions 3.1, 4.2 and 5.5, and Theorem 5.1",
     statement=r"Each reduction asks its oracle for just the $(\epsilon, \delta)$ that its claim "
-    r"states, gives it just the points that it then needs, and takes the stated number more.",
+    r"states, gives it just the points that it then needs, and takes the stated number more. No "
+    r"point serves two stages.",
     given={
         "name": st.sampled_from(list(_BUDGETS)),
         "points": st.integers(1, 4),
@@ -92,11 +94,21 @@ def reduction_budgets(
     name: str, points: int, epsilon: float, delta: float, radius: float = 1 / 8
 ) -> list[Comparison]:
     family, (oracle, asked, more) = density.make_family(density.all_subsets(points)), _BUDGETS[name]
-    algorithm, calls, rng = getattr(density, name), set(), np.random.default_rng(0)
+    algorithm, rng = getattr(density, name), np.random.default_rng(0)
+    calls: set[tuple[float, ...]] = set()
 
-    def recorded(family: Family, xs: Any, *rest: Any) -> Any:
-        calls.add((len(xs), *np.round(rest[-2:], 12)))
-        return oracle and oracle.run(family, xs, *rest)
+    def recorded(family: Family, part: Any, *rest: Any) -> Any:
+        start = (part.ctypes.data - xs.ctypes.data) // xs.itemsize  # It is a view of the sample.
+        calls.add((start, start + len(part), *np.round(rest[-2:], 12)))
+        return oracle and oracle.run(family, part, *rest)
+
+    def runs_on(size: int) -> bool:
+        labels = [family.hypotheses[-1, xs[:size]]] * isinstance(algorithm, Supervised)
+        try:
+            algorithm(family, xs[:size], *labels, rng, epsilon=epsilon, delta=delta)
+        except InputError:
+            return False
+        return True
 
     def entropy(radius: float) -> int:
         return math.ceil(0.24 / radius)
@@ -106,14 +118,15 @@ def reduction_budgets(
         algorithm = algorithm(*given, *[entropy] * sympy.sympify(more).has(_M))
     size = algorithm.sample_size(family, epsilon, delta)
     xs = rng.integers(points, size=size)
-    labels = [family.hypotheses[-1, xs]] * isinstance(algorithm, Supervised)
-    algorithm(family, xs, *labels, rng, epsilon=epsilon, delta=delta)
     values = {_E: epsilon, _D: delta, _K: family.size}
     values[_M] = min(family.size, entropy(radius * epsilon))
     limits = [[float(each.subs(values)) for each in pair] for pair in asked]
-    due = {(oracles.oracle_size(family, *pair), *np.round(pair, 12)) for pair in limits}
-    stated = sum(call[0] for call in due) + math.ceil(sympy.sympify(more).subs(values))
+    ends = np.cumsum([0, *(oracles.oracle_size(family, *pair) for pair in limits)]).tolist()
+    due = {(*ends[k : k + 2], *np.round(pair, 12)) for k, pair in enumerate(limits)}
+    stated = ends[-1] + math.ceil(sympy.sympify(more).subs(values))
     return [
+        equal(int(runs_on(size)), 1, "whether it runs on its sample"),
+        equal(int(runs_on(ends[-1])), int(more == 0), "whether it runs with no fresh point"),
         equal(len(calls ^ due), 0, "calls to the oracle that differ from those stated"),
         equal(size, stated, "the sample size"),
     ]

@@ -197,6 +197,7 @@ def ternary_entropy(
 
 
 _RATES = st.integers(2, 16).map(lambda each: Fraction(1, each))
+_SUMMED = 50_000
 _EPSILONS = st.integers(0, 9).map(lambda steps: Fraction(steps, 20))
 
 
@@ -347,8 +348,15 @@ def ternary_not_pac(
     )
     # The sum behind it is good to about nine digits; this margin keeps rounding from refuting.
     proper = Fraction(density.best_proper_success(prefix, samples)) * Fraction(999, 1000)
+    bits = (prefix + OFFSET - 1).bit_length()
+    stated = bits ** (samples + 1) / (2 * (1 - 2 * epsilon) ** 2 * prefix)
+    matches = np.log2(np.arange(1, _SUMMED + 1) + OFFSET) ** -float(samples)
+    summed = -np.expm1(np.log1p(-matches).sum()) / matches.sum()
+    miss = Fraction(abs(density.best_proper_success(_SUMMED, samples) / summed - 1))
     return [
         at_most(bound, success, "the bound on every learner"),
+        equal(density.learner_success_bound(prefix, samples, epsilon), stated, "the formula"),
+        at_most(miss, Fraction(1, 10**7), "the miss of `best_proper_success` on a short prefix"),
         at_most(proper, bound, "the best proper learner's success"),
     ]
 
