@@ -155,9 +155,9 @@ class PopulationGuarantee(Guarantee):
             smaller = replace(case, design=design)
             if shrinker.spent > _SHRINKING_SHARE:
                 return False
-            if shrinker.clause and size(design) <= READABLE_ATOMS:
-                return self._fails_quickly(smaller, shrinker)
-            return shrinker.fails(smaller)
+            readable = shrinker.clause and size(design) <= READABLE_ATOMS
+            quick = readable and self._fails_quickly(smaller, shrinker)
+            return bool(quick or shrinker.fails(smaller))
 
         self.source.shrink(case.design, fails)
 

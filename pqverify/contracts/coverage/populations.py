@@ -166,6 +166,10 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def adversary(self, design: Design) -> str: ...
 
+    def has_few_atoms(self, design: Design) -> bool:
+        """Whether a sample is sure to repeat its rows."""
+        return False
+
     def aimed(self, design: Design, atoms: Iterable[int]) -> Iterable[Hashable]:
         """The same training distribution, with the test mass moved to these atoms."""
         return ()

@@ -41,7 +41,7 @@ NOISE_SHAPES: dict[str, Any] = {
     "two-valued": lambda count: np.where(_evenly(count) < 0.5, 0.1, 0.7),
 }
 MASSES = ("equally likely", "of decaying mass", "one of them common", "two of them common")
-TRENDS = ("rise with x", "vary at random with x", "do not depend on x")
+TRENDS = ("rise with x", "vary at random with x", "alternate along x", "do not depend on x")
 NOISE_PLACES = ("everywhere", "growing with x", "mostly on the highest x")
 SHIFTS = {
     "none": ("none",),
@@ -110,7 +110,8 @@ def _class_atoms(recipe: Recipe, rng: Rng) -> tuple[Any, ...]:
     """For each atom: its point, its label, its weight within the point, and how noisy it is."""
     count, classes = recipe.points, recipe.classes
     bands = np.arange(count) * min(classes, count) // count
-    usual = dict(zip(TRENDS, (bands, rng.permutation(bands), 0 * bands), strict=True))[recipe.trend]
+    trends = (bands, rng.permutation(bands), np.arange(count) % classes, 0 * bands)
+    usual = trends[TRENDS.index(recipe.trend)]
     other = (usual + rng.integers(1, classes, count)) % classes
     chances = (recipe.noise * _noise_factors(recipe)).clip(max=max(0.5, recipe.noise))
     flipped = np.ceil(chances * _NOISE_STEPS - 1e-6).astype(np.int64)
@@ -121,8 +122,8 @@ def _class_atoms(recipe: Recipe, rng: Rng) -> tuple[Any, ...]:
 
 def _real_atoms(recipe: Recipe, x: Floats, rng: Rng) -> tuple[Any, ...]:
     owners = np.arange(recipe.points).repeat(recipe.copies)
-    trends = (2 * x, 2 * rng.permutation(_normal(len(x))), 0 * x)
-    trend = dict(zip(TRENDS, trends, strict=True))[recipe.trend]
+    trends = (2 * x, 2 * rng.permutation(_normal(len(x))), np.arange(len(x)) % 2, 0 * x)
+    trend = trends[TRENDS.index(recipe.trend)]
     noise = rng.permutation(NOISE_SHAPES[recipe.noise_shape](len(owners)))
     noise = noise * recipe.noise * _noise_factors(recipe)[owners]
     tenths = recipe.values == "tenths"

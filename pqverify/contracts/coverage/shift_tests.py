@@ -32,6 +32,8 @@ _ALTERNATIVES = {
 # A screened run draws a pool of pairs of samples, and takes one of the most unlike with this
 # chance. Those are a share of the pool a few times delta, so that they hold most rejections.
 _TOP_CHANCE, _TOP_PAIRS, _TOP_SHARE_OVER_DELTA = 0.8, 6, 2.5
+# A test may reject for a reason that no screen sees.
+_UNSCREENED_SHARE = 1 / 8
 _MAX_POOL, _MAX_POOLED_ROWS, _MAX_SCREENED_DIM = 256, 100_000, 16
 
 
@@ -173,10 +175,14 @@ class ShiftTestGuarantee(PopulationGuarantee):
 
     def cases(self, seed: int) -> Iterator[PopulationCase]:
         rng = derive_rng(seed, "populations")
-        screens = [*SCREENS, None] if self._can_screen else [None]
+        screens = list(SCREENS)
         for design in self.source.designs(rng):
             if "level" in self.audited:
-                yield PopulationCase(design, "level", screens[rng.integers(len(screens))])
+                # Counts say little unless rows repeat.
+                usable = len(screens) - (not self.source.has_few_atoms(design))
+                screened = self._can_screen and rng.random() > _UNSCREENED_SHARE
+                screen = screens[rng.integers(usable)] if screened else None
+                yield PopulationCase(design, "level", screen)
             if "power" in self.audited:
                 yield PopulationCase(design, "power", column=int(rng.integers(self.setting.dim)))
 

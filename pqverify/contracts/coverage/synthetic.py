@@ -27,7 +27,7 @@ from pqverify.scenarios.wording import mass_in_words
 T = TypeVar("T")
 
 READABLE_ATOMS = 8
-_MAX_LISTED = 12
+_MAX_LISTED = 16
 # Ties hide an error of rank, so a large population has at least so many points, within limits.
 _MIN_MANY, _MAX_MANY = 512, 4096
 _MAX_RARITY, _MAX_WEIGHT = 1_000_000, 2**62
@@ -76,7 +76,7 @@ class Synthetic(Source):
             changes += [groups | {"noise": min(1, risk * each)} for each in _JUST_OVER[:2]]
         else:
             changes = [{"points": 4, "classes": 2, "noise": 0.2}]
-            changes += [rare | {"trend": TRENDS[1], "classes": 2, "seed": 1}]
+            changes += [rare | {"trend": TRENDS[2], "masses": each} for each in MASSES[::3]]
             changes += [{"points": setting.classes, "values": "whole numbers"}]
             changes += [{"trend": TRENDS[1]}, {"noise": 0.2, "noise_place": NOISE_PLACES[2]}]
         return [replace(usual, **each) for each in changes]
@@ -118,6 +118,9 @@ class Synthetic(Source):
 
     def population(self, design: Recipe | Population) -> Population:
         return built(design, self.setting) if isinstance(design, Recipe) else design
+
+    def has_few_atoms(self, design: Recipe) -> bool:
+        return design.points < self.setting.train_size
 
     def aimed(self, design: Recipe | Population, atoms: Iterable[int]) -> list[Recipe]:
         if not isinstance(design, Recipe) or design.aim:
@@ -161,9 +164,7 @@ class Synthetic(Source):
         while isinstance(design, Recipe) and (plainer := first_failing(self._plainer(design))):
             design = plainer
         population = self.population(design)
-        while len(population) <= 4 * READABLE_ATOMS and (
-            smaller := first_failing(_smaller(population))
-        ):
+        while len(population) <= _MAX_LISTED and (smaller := first_failing(_smaller(population))):
             population = smaller
 
     def _readable(self, recipe: Recipe) -> Iterator[Recipe]:
@@ -172,7 +173,7 @@ class Synthetic(Source):
         small = replace(recipe, copies=1, aim=(), shift=shift, rarity=self._rarity // 2)
         for seed, masses in itertools.product(range(_SMALL_SEEDS), (MASSES[0], MASSES[3])):
             rest = {"points": READABLE_ATOMS // 2, "copies": 2}, {"points": READABLE_ATOMS}
-            for changes in (*rest, {"points": READABLE_ATOMS, "noise": 0, "trend": TRENDS[1]}):
+            for changes in (*rest, {"points": READABLE_ATOMS, "noise": 0, "trend": TRENDS[2]}):
                 each = replace(small, masses=masses, seed=recipe.seed + seed, **changes)
                 if len(self.population(each)) <= READABLE_ATOMS:
                     yield each
