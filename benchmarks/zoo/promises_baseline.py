@@ -49,10 +49,10 @@ def _shifted(entry: dict[str, Any], X: Any, y: Any, p: Any, slope: Any) -> Any:
 
 def _loss(learner: Any, entry: dict[str, Any], case: Any, rng: Any) -> float:
     """Whether one run failed or, with no delta, its miscoverage."""
-    X, y, p, q, keywords = case
-    rows = rng.choice(len(X), entry["train_size"], p=p)
+    X, y, cumulative, q, keywords = case
+    rows = cumulative.searchsorted(rng.random(entry["train_size"]))
     if entry["contract"] == "shift-test":
-        others = rng.choice(len(X), entry["test_size"], p=p)
+        others = cumulative.searchsorted(rng.random(entry["test_size"]))
         return learner(X[rows], X[others], rng) <= entry["delta"]
     answer = learner(X[rows], y[rows], rng, **keywords)
     if entry["contract"] == "prediction-set":
@@ -96,10 +96,10 @@ def audit(
         if entry["contract"] != "shift-test":
             X, y, p = _labelled(entry, X, p, X @ direction, noise, rng)
         q, keywords = _shifted(entry, X, y, p, slope)
-        total, runs = 0.0, 0
+        case, total, runs = (X, y, np.append(p.cumsum()[:-1], 1), q, keywords | offered), 0.0, 0
         while not runs or total > limit * runs:
             for _ in range(min(runs or FIRST_LOOK, budget - calls)):
-                total += _loss(learner, entry, (X, y, p, q, keywords | offered), rng)
+                total += _loss(learner, entry, case, rng)
                 runs, calls = runs + 1, calls + 1
             if (found := refutes(total, runs)) or calls == budget:
                 raise Stop

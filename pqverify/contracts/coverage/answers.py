@@ -101,9 +101,11 @@ class Answers(abc.ABC):
         the unselected mass, which is over `limit` just when the ratio is.
         """
 
+        share = float(limit)
+
         def linear(outcomes: Integers) -> float:
             wrong, answered = self._masses(outcomes)
-            return (wrong + float(limit) * (self._total - answered)) / self._total
+            return (wrong + share * (self._total - answered)) / self._total
 
         def again() -> float:
             return linear(self.ask(self._atoms))

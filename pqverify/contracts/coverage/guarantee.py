@@ -11,6 +11,7 @@ from pqverify.contracts.coverage.adapters import LIBRARY_REFUSAL, Adapted, adapt
 from pqverify.contracts.coverage.answers import Answers, Intervals, Selections, Sets
 from pqverify.contracts.coverage.base import PopulationCase, PopulationGuarantee
 from pqverify.contracts.coverage.populations import SURVEY, Population, Setting
+from pqverify.contracts.coverage.synthetic import Synthetic
 from pqverify.contracts.learners import configured, fitted_clone, is_estimator, selector_of
 from pqverify.contracts.options import CoverageOptions
 from pqverify.engine import guard
@@ -22,7 +23,10 @@ from pqverify.engine.loading import Subject
 from pqverify.engine.losses import BETA_SHARE
 from pqverify.engine.options import required
 from pqverify.engine.outcomes import Bound, average
+from pqverify.engine.proposals import Sample
 from pqverify.engine.seeds import derive_rng
+from pqverify.engine.tilted_search import TiltedSearch
+from pqverify.engine.tilting import Direction, Tilt
 
 CONTRACTS: dict[str, type[Answers]] = {
     "prediction-set": Sets,
@@ -40,6 +44,9 @@ _SHIFTS = {
 _ROUNDING_WAIT = 60
 _AIMED_WAIT = 2
 _SINGLE_ROW_SHARE = 1 / 20
+# The rows that a learner may calibrate on: all, or a share at the start or, if negative, the end.
+_CALIBRATION_SHARES = (-1 / 2, 1 / 2, -1 / 4, 0)
+_SELECTIVE_TILTED_SHARE = 0.4
 
 
 class CoverageGuarantee(PopulationGuarantee):
@@ -176,6 +183,23 @@ class CoverageGuarantee(PopulationGuarantee):
         if atoms := run.hint.get("aim"):
             for design in self.source.aimed(case.design, atoms):
                 yield _AIMED_WAIT, replace(case, design=design)
+
+    @property
+    def tilted_share(self) -> float:
+        return _SELECTIVE_TILTED_SHARE if self.kind is Selections else super().tilted_share
+
+    def search_tilted(self, search: TiltedSearch) -> None:
+        """A selector is misled by a calibration sample with too few noisy labels."""
+        if self.kind is Selections and isinstance(self.source, Synthetic):
+            size = self.setting.train_size
+            windows = dict.fromkeys(int(size * each) for each in _CALIBRATION_SHARES)
+            for population, noisy in self.source.barely_too_noisy():
+                samples = {"train": Sample(size, population.train.tolist())}
+                case = PopulationCase(population, self.audited[0])
+                for window in windows if noisy else ():
+                    tilt = Tilt("train", noisy, window=window)
+                    search.examine(case, samples, [Direction((tilt,))])
+        super().search_tilted(search)
 
     def unchecked(self, losses: Mapping[str, float]) -> list[str]:
         return [self.kind.unchecked]

@@ -31,28 +31,40 @@ _ALTERNATIVES = {
 }
 # A screened run draws a pool of pairs of samples, and takes one of the most unlike with this
 # chance. Those are a share of the pool a few times delta, so that they hold most rejections.
-_TOP_CHANCE, _TOP_PAIRS, _TOP_SHARE_OVER_DELTA = 0.8, 6, 2.5
+_TOP_CHANCE, _TOP_SHARE_OVER_DELTA = 0.9, 2.5
+# A larger pool ranks better, and costs more to draw.
+_TOP_PAIRS, _MIN_POOL, _MAX_POOLED_NUMBERS = 20, 16, 40_000
 # A test may reject for a reason that no screen sees.
-_UNSCREENED_SHARE = 1 / 8
-_MAX_POOL, _MAX_POOLED_ROWS, _MAX_SCREENED_DIM = 256, 100_000, 16
+_UNSCREENED_SHARE = 1 / 10
 
 
-def _mean_gaps(points: Floats, gaps: Floats, pooled: Any) -> Floats:
+def _mean_gaps(points: Floats, first: Integers, second: Integers) -> Any:
     spreads = points.std(axis=0)
-    return np.asarray(np.abs(gaps @ (points / np.where(spreads > 0, spreads, 1))).max(axis=1))
+    gaps = points[first].mean(axis=1) - points[second].mean(axis=1)
+    return np.abs(gaps / np.where(spreads > 0, spreads, 1)).max(axis=1)
 
 
-def _cumulative_gaps(points: Floats, gaps: Floats, pooled: Any) -> Floats:
-    orders = points.argsort(axis=0, kind="stable").T
-    largest = [np.abs(gaps[:, each].cumsum(axis=1)).max(axis=1) for each in orders]
-    return np.asarray(np.max(largest, axis=0))
+def _cumulative_gaps(points: Floats, first: Integers, second: Integers) -> Any:
+    largest = []
+    for column in points.T:
+        ranks = 2 * np.sort(column).searchsorted(column)  # The last bit will mark the sample.
+        merged = np.sort(np.hstack([ranks[first], ranks[second] + 1]), axis=1)
+        gaps = np.where(merged & 1, -1 / second.shape[1], 1 / first.shape[1]).cumsum(axis=1)
+        largest.append((np.abs(gaps[:, :-1]) * (np.diff(merged >> 1) > 0)).max(axis=1))
+    return np.max(largest, axis=0)
 
 
-def _count_gaps(points: Floats, gaps: Floats, pooled: Any) -> Floats:
-    return np.asarray((gaps**2 / pooled.clip(1)).sum(axis=1))
+def _count_gaps(points: Floats, first: Integers, second: Integers) -> Any:
+    starts, cells = len(points) * np.arange(len(first))[:, None], len(points) * len(first)
+    ours, theirs = (
+        np.bincount((each + starts).ravel(), minlength=cells).reshape(len(first), -1)
+        for each in (first, second)
+    )
+    gaps = ours / first.shape[1] - theirs / second.shape[1]
+    return (gaps**2 / (ours + theirs).clip(1)).sum(axis=1)
 
 
-# How unlike each pair of samples is, from the gap in each atom's share and its count in both.
+# How unlike each pair of samples is. Each row of `first` and of `second` holds a sample's atoms.
 SCREENS = {"means": _mean_gaps, "cumulative shares": _cumulative_gaps, "counts": _count_gaps}
 
 
@@ -75,13 +87,10 @@ class ShiftTestGuarantee(PopulationGuarantee):
         self.test_size = options.get("test_size", self.setting.train_size)
         require_count("`test_size`", self.test_size)
         share = _TOP_SHARE_OVER_DELTA * self.delta
-        self._pool = min(math.ceil(_TOP_PAIRS / share), _MAX_POOL)
+        numbers_a_pair = (self.setting.train_size + self.test_size) * self.setting.dim
+        self._pool = min(math.ceil(_TOP_PAIRS / share), _MAX_POOLED_NUMBERS // numbers_a_pair)
         self._top = max(1, round(share * self._pool))
-        self._can_screen = (
-            2 * self._top <= self._pool
-            and self._pool * (self.setting.train_size + self.test_size) <= _MAX_POOLED_ROWS
-            and self.setting.dim <= _MAX_SCREENED_DIM
-        )
+        self._can_screen = self._pool >= max(_MIN_POOL, 2 * self._top)
         clauses = {"level": f"p <= {self.delta:g}, though there is no shift"}
         promises = {"level": f"with no shift, P[p <= {self.delta:g}] <= {self.delta:g}"}
         if options.keys() & {"power", "effect_size", "alternative"}:
@@ -145,18 +154,16 @@ class ShiftTestGuarantee(PopulationGuarantee):
         if not case.screen:
             train = request.draw("train", training, sizes[0])
             return train, request.draw("test", training, sizes[1]), 1.0
-        rng, pool, atoms = request.rng, self._pool, len(population)
-        samples = [training.draw(pool * size, rng).reshape(pool, size) for size in sizes]
-        starts = atoms * np.arange(pool)[:, None]
-        first, second = (
-            np.bincount((each + starts).ravel(), minlength=pool * atoms).reshape(pool, atoms)
-            for each in samples
-        )
-        gaps = first / sizes[0] - second / sizes[1]
-        order = SCREENS[case.screen](population.points, gaps, first + second).argsort()[::-1]
-        is_top = rng.random() < _TOP_CHANCE
-        pair = order[rng.integers(self._top) if is_top else rng.integers(self._top, pool)]
-        return samples[0][pair], samples[1][pair], self._weights[not is_top]
+        rng, pool, top = request.rng, self._pool, self._top
+        first, second = (training.draw(pool * size, rng).reshape(pool, size) for size in sizes)
+        order = SCREENS[case.screen](population.points, first, second).argsort()[::-1]
+        if request.purpose != "confirm":  # A rare, heavy run would only mislead the search.
+            place, weight = rng.integers(top), top / pool
+        elif rng.random() < _TOP_CHANCE:
+            place, weight = rng.integers(top), self._weights[0]
+        else:
+            place, weight = rng.integers(top, pool), self._weights[1]
+        return first[order[place]], second[order[place]], weight
 
     def _shift(self, X: Floats, case: PopulationCase, population: Population, rng: Rng) -> bool:
         """Shifts the rows in place. False if the column is constant, and so has no such shift."""

@@ -34,7 +34,7 @@ _MAX_RARITY, _MAX_WEIGHT = 1_000_000, 2**62
 # Slight faults need many runs on one case, so this share of the runs goes to the standard recipes.
 _STANDARD_SHARE = 0.6
 # Label noise as a multiple of the risk allowed. Nearer to 1, a failure costs more to verify.
-_JUST_OVER = (1.02, 1.1, 1.5)
+_BARELY_OVER, _JUST_OVER = 1.02, (1.05, 1.15, 1.5)
 _SMALL_SEEDS = 2
 
 
@@ -84,6 +84,14 @@ class Synthetic(Source):
     @property
     def _training_risk(self) -> float:
         return float((self.setting.risk or 0.1) / self.setting.ratio_bound)
+
+    def barely_too_noisy(self) -> Iterator[tuple[Population, tuple[int, ...]]]:
+        """Populations on which to select anything is to fail, and their mislabelled atoms."""
+        noise = min(1, _BARELY_OVER * self._training_risk)
+        for points in (1, 16):
+            recipe = Recipe(points, "in two groups", noise=noise, classes=self.setting.classes)
+            population = built(replace(recipe, shift=SHIFTS[self.setting.shift][0]), self.setting)
+            yield population, tuple(range(1, len(population), 2))
 
     def _random(self, rng: Rng) -> Recipe:
         setting = self.setting
