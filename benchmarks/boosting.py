@@ -1,7 +1,7 @@
 """TDSboost over the reference learners: exact losses, oracle calls, and full audits.
 
-Run as `python -m benchmarks.boosting [--quick]`. The oracles run at practical sizes, far below
-their proved ones. Losses are exact, on 20,000 atoms.
+Run as `python -m benchmarks.boosting [--quick] [--seeds N]`. The oracles run at practical sizes,
+far below their proved ones. Losses are exact, on 20,000 atoms.
 """
 
 import argparse
@@ -73,6 +73,8 @@ class Run:
     bound: float
     depth: int
     calls: int
+    held_out_calls: int
+    black_box_agrees: bool
     calls_a_point: float
     seconds: float
 
@@ -93,6 +95,12 @@ def run(concepts, shift, seed):
     start = time.process_time()
     program = learner.fit(*sample, seed)
     seconds = time.process_time() - start
+    box = BlackBox(CLASSES[concepts][0])
+    slow = boosted(box).fit(*sample, seed)
+    fitting, rows = box.calls, scenario.points[:50]
+    agrees = np.array_equal(program.answer(rows), slow.answer(rows))
+    agrees &= (fitting, box.calls - fitting) == (slow.oracle_calls, program.calls_to_route(rows))
+    held_out = sample[0][learner.split(TRAIN_ROWS, np.random.default_rng(seed))[0]]
     answers, fresh = program.answer(scenario.points), scenario.sample(1, 1000, rng)[2]
     return Run(
         error=float(scenario.test.mass(answers == -scenario.labels)),
@@ -103,21 +111,12 @@ def run(concepts, shift, seed):
         coverage=float(scenario.test.mass(answers != 0)),
         bound=program.rejection_bound,
         depth=program.depth,
-        calls=program.oracle_calls,
+        calls=fitting,
+        held_out_calls=program.calls_to_route(held_out),
+        black_box_agrees=agrees,
         calls_a_point=program.calls_to_route(fresh) / len(np.unique(fresh, axis=0)),
         seconds=seconds,
     )
-
-
-def black_box_agrees(concepts, shift):
-    """Whether a plain black box gives the same answers, in the calls that the program reports."""
-    scenario, sample, _ = sampled(concepts, shift, 0)
-    box, rows = BlackBox(CLASSES[concepts][0]), scenario.points[:200]
-    fast = boosted(functools.partial(CLASSES[concepts][0], tolerance=TOLERANCE)).fit(*sample, 0)
-    slow = boosted(box).fit(*sample, 0)
-    fitting = box.calls
-    same = np.array_equal(fast.answer(rows), slow.answer(rows))
-    return same and (fitting, box.calls - fitting) == (fast.oracle_calls, fast.calls_to_route(rows))
 
 
 def never_rejects(learner):
@@ -165,9 +164,11 @@ def row(name, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    quick = parser.parse_args().quick
+    parser.add_argument("--seeds", type=int, default=20, help="the runs of each class and shift")
+    options = parser.parse_args()
+    quick = options.quick
     cells = {
-        cell: [run(*cell, seed) for seed in range(2 if quick else 20)]
+        cell: [run(*cell, seed) for seed in range(2 if quick else options.seeds)]
         for cell in itertools.product(CLASSES, SHIFTS)
     }
     runs = [each for cell in cells.values() for each in cell]
@@ -176,7 +177,7 @@ def main():
     print("Cells are median / worst; coverage is a mean.\n")
     print(
         "| case | selected and wrong | wrong, never abstaining | train rejection | coverage "
-        f"| depth | calls to fit | calls a point | CPU s, fit once |\n{'|---' * 9}|"
+        f"| depth | black-box calls to fit | calls a point | CPU s, fit once |\n{'|---' * 9}|"
     )
     for cell, found in cells.items():
         print(row(", ".join(cell), found))
@@ -184,23 +185,24 @@ def main():
     audited = audits(100 if quick else 1000)
     within = np.mean([max(each.error, each.rejection) <= EPSILON for each in runs])
     calls, a_point = [each.calls for each in runs], max(each.calls_a_point for each in runs)
+    median, held = np.median(calls), np.median([each.held_out_calls for each in runs])
     unshifted = [each for concepts in CLASSES for each in cells[concepts, "equal"]]
     whole, few = sum(each.coverage == 1 for each in unshifted), max(e.calls for e in unshifted)
     missed = sum(each.rejection > each.bound for each in runs)
-    checked = list(itertools.product(CLASSES, ["contaminated"] if quick else SHIFTS))
-    agreed = sum(black_box_agrees(*cell) for cell in checked)
+    agreed = sum(each.black_box_agrees for each in runs)
     targets = {
         f"error and rejection at most {EPSILON} in 95% of runs: {within:.1%}": within >= 0.95,
-        f"median calls to fit at most 10,000: {np.median(calls):,.0f}": np.median(calls) <= 10_000,
+        f"median calls to a black box at most 1,500: {median:,.0f}": median <= 1500,
         f"most calls to fit at most 300,000: {max(calls):,}": max(calls) <= 300_000,
         f"calls a predicted point at most 10: {a_point:.1f} in the worst run": a_point <= 10,
         f"no shift, no abstention: {whole} of {len(unshifted)} runs": whole == len(unshifted),
         f"no shift, a few dozen calls: at most {few}": few <= 60,
-        f"a counted black box matches answers and calls: {agreed} of {len(checked)} cases": agreed
-        == len(checked),
+        f"a counted black box matches answers and calls: {agreed} of {len(runs)} cases": agreed
+        == len(runs),
         "the auditor passes each sound oracle and catches each unsound one": audited,
     }
     print(f"\nThe {1 - DELTA:.0%} rejection bound missed in {missed} of {len(runs)} runs.\n")
+    print(f"A median of {held:,.0f} calls route the held-out rows for that bound.\n")
     for target, met in targets.items():
         wanted, _, measured = target.partition(": ")
         print_target(wanted, measured or "above", met)

@@ -37,6 +37,7 @@ test_boosting = claim_tests(
 
 # Section 3.2, with the practical constants and real oracles
 test_practical_boosting = claim_tests(
+    "group-testing",
     "practical-program",
     "practical-bounds",
     "practical-boost",

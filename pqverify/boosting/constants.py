@@ -46,10 +46,12 @@ class Constants:
         Algorithm 1 keeps a training sample whose gap, on `gap_runs` pairs of runs, is `kept_gap`.
     least_advantage, reused_advantage, ample_advantage
         A distinguisher needs the first. Bisection takes a parent's again if it has the second,
-        and tries no more contexts once one has the third.
+        and tries no more contexts once one has the third or, with room for group tests, the second.
     lopsided
         A distinguisher that rejects less than this share of a node's training mass is used as it
         is: it already sets test mass apart, and Balance would mix half of the rest back in.
+    group_testing
+        Whether bisection looks for contexts in which one call can pass many rows.
     probe_share, holdout_share
         The training rows that measure masses, and those kept for the rejection bound. The oracle
         trains on the rest.
@@ -77,6 +79,7 @@ class Constants:
     lopsided: Any = 0.1
     probe_share: float = 0.25
     holdout_share: float = 0.25
+    group_testing: bool = True
 
     def __post_init__(self) -> None:
         for each in dataclasses.fields(self):
@@ -233,7 +236,9 @@ def cost_of(constants: Constants, delta: float, test_size: int) -> Cost:
     if constants.search == "random":
         search = 2 * constants.rounds * constants.gap_runs + constants.candidates * candidate
     else:
-        candidate += 2 * BISECTION_TRIES + test_size.bit_length()
+        # At worst, group testing takes 5 calls a row.
+        candidate *= 5 if constants.group_testing else 1
+        candidate += 2 * BISECTION_TRIES + test_size.bit_length() + 2
         search = (constants.rounds * constants.candidates + 2) * candidate
     tests = 2 if constants.accept_unsplit_at else 1
     calls = inner * (tests * constants.fits * constants.runs_a_fit + search)

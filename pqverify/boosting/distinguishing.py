@@ -150,7 +150,9 @@ def by_random_contexts(sampler: NodeSampler, inherited: Sequence[Bit] = ()) -> B
     return next((c for c in random_contexts(sampler, tester) if sampler.slot_gap(c) >= least), None)
 
 
-def pivot(sampler: NodeSampler, tester: Tester, accepted: Floats, rejected: Floats) -> Bit:
+def pivot(
+    sampler: NodeSampler, tester: Tester, accepted: Floats, rejected: Floats
+) -> Distinguisher:
     """A context that accepts with `accepted`'s row in its slot, and rejects with `rejected`'s."""
 
     def hybrid(slot: int) -> Floats:
@@ -163,7 +165,21 @@ def pivot(sampler: NodeSampler, tester: Tester, accepted: Floats, rejected: Floa
     return Distinguisher(tester, hybrid(low), low)
 
 
-def _pivots(sampler: NodeSampler) -> Iterator[Bit]:
+def _wide_pivot(
+    sampler: NodeSampler, tester: Tester, accepted: Floats, rejected: Floats
+) -> Distinguisher:
+    """A pivot with room for group tests, if the tester accepts many copies of one training row."""
+    copies = accepted[:1].repeat(len(accepted), axis=0)
+    if not sampler.accepts(tester, copies):
+        return pivot(sampler, tester, accepted, rejected)
+    found = pivot(sampler, tester, copies, rejected)
+    # Some testers read only the first part of a sample, so the deciding row is tried last too.
+    if sampler.accepts(tester, np.vstack([found.context[:-1], rejected[found.slot]])):
+        return found
+    return dataclasses.replace(found, width=len(copies) - found.slot)
+
+
+def _pivots(sampler: NodeSampler, grouped: bool) -> Iterator[Distinguisher]:
     tester = sampler.fit()
 
     def sample_with_verdict(side: Flow, verdict: bool) -> Floats | None:
@@ -174,7 +190,7 @@ def _pivots(sampler: NodeSampler) -> Iterator[Bit]:
         if (accepted := sample_with_verdict(sampler.train, True)) is None:
             return
         if (rejected := sample_with_verdict(sampler.test, False)) is not None:
-            yield pivot(sampler, tester, accepted, rejected)
+            yield (_wide_pivot if grouped else pivot)(sampler, tester, accepted, rejected)
 
 
 def by_bisection(sampler: NodeSampler, inherited: Sequence[Bit] = ()) -> Bit | None:
@@ -186,10 +202,16 @@ def by_bisection(sampler: NodeSampler, inherited: Sequence[Bit] = ()) -> Bit | N
     scored = [(sampler.slot_gap(each), each) for each in inherited]
     if scored and (best := max(scored, key=lambda pair: pair[0]))[0] >= constants.reused_advantage:
         return best[1]
-    for _ in range(constants.rounds):
-        for candidate in _pivots(sampler):
+    for attempt in range(constants.rounds):
+        # Copies of one row are an odd sample, so the last round does without them.
+        grouped = constants.group_testing and attempt + 1 < constants.rounds
+        for candidate in _pivots(sampler, grouped):
             scored.append((sampler.slot_gap(candidate), candidate))
-            if scored[-1][0] >= constants.ample_advantage:
+            # A wide context is cheap to route by, so it pays less to look for a better one.
+            ample = (
+                constants.ample_advantage if candidate.width == 1 else constants.reused_advantage
+            )
+            if scored[-1][0] >= ample:
                 break
         if scored:
             leader = max(scored, key=lambda pair: pair[0])[1]

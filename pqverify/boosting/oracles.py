@@ -21,6 +21,10 @@ T = TypeVar("T", bound=Tester)
 TDSLearner: TypeAlias = Callable[..., Classifier | None]
 
 
+# These catch, nine times in ten, group tests that are wrong about a fifth of the rows.
+_SPOT_CHECKS = 12
+
+
 class HoldsClosures:
     """Pickles through cloudpickle, since oracles and their hypotheses are often closures."""
 
@@ -106,11 +110,16 @@ def run_tester(tester: Tester, X_test: Floats) -> Classifier | None:
 
 @dataclass(frozen=True, eq=False)
 class Distinguisher:
-    """Whether `tester` accepts `context` with a given row in `slot`. Training rows tend to pass."""
+    """Whether `tester` accepts `context` with a given row in `slot`. Training rows tend to pass.
+
+    The `width` slots from `slot` on hold a row that the tester does not object to, so that many
+    rows can be tried in one call.
+    """
 
     tester: Tester
     context: Floats
     slot: int
+    width: int = 1
 
     def __call__(self, rows: Floats) -> Mask:
         if at_once := getattr(self.tester, "accepts_with", None):
@@ -118,11 +127,39 @@ class Distinguisher:
             if verdicts.shape != (len(rows),):
                 raise InputError(f"accepts_with gave shape {verdicts.shape} for {len(rows)} rows")
             return verdicts
-        sample, verdicts = self.context.copy(), np.empty(len(rows), dtype=bool)
-        for index, row in enumerate(rows):
-            sample[self.slot] = row
-            verdicts[index] = run_tester(self.tester, sample) is not None
-        return verdicts
+        return np.array([self._accepts(row[None]) for row in rows], dtype=bool)
+
+    def in_groups(self, rows: Floats) -> tuple[Mask, int]:
+        """The verdicts by group testing, and the number of calls that they took.
+
+        They are exact if no row can cancel the tester's objection to another. If a spot check
+        shows otherwise, every row is tried alone.
+        """
+        if self.width == 1 or hasattr(self.tester, "accepts_with"):
+            return self(rows), len(rows)
+        verdicts, alone = np.ones(len(rows), dtype=bool), np.zeros(len(rows), dtype=bool)
+        start = failures = calls = suspects = 0
+        while start < len(rows):
+            # Halve what is left of a failed group, or take one that should pass half the time.
+            usual = min(round(0.7 * (start + 1) / (failures + 1)), self.width, len(rows) - start)
+            size = max(1, suspects // 2 if suspects else usual)
+            passed, calls = self._accepts(rows[start : start + size]), calls + 1
+            failures += not (passed or suspects)
+            if passed or size == 1:
+                verdicts[start], alone[start] = passed, size == 1
+                start, suspects = start + size, max(0, suspects - size) * passed
+            else:
+                suspects = size
+        vouched = np.flatnonzero(~alone)
+        checked = vouched[:: len(vouched) // _SPOT_CHECKS + 1]
+        if not self(rows[checked]).all():
+            verdicts[vouched], calls = self(rows[vouched]), calls + len(vouched)
+        return verdicts, calls + len(checked)
+
+    def _accepts(self, group: Floats) -> bool:
+        sample = self.context.copy()
+        sample[self.slot : self.slot + len(group)] = group
+        return run_tester(self.tester, sample) is not None
 
 
 def _labels_of(hypothesis: Classifier, X: Floats) -> Integers:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pqverify.boosting.oracles import HoldsClosures
+from pqverify.boosting.oracles import Distinguisher, HoldsClosures
 from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, as_rows, signs
 
 
@@ -96,16 +96,18 @@ class Flow:
     """Weighted rows on one level. Weights are floats, or fractions in an array of objects.
 
     `reach[position]` is the weight of each row there. A distinguisher sees a row at most once.
+    If `grouped`, its bits come from group testing. They may then depend on the other rows, so
+    that is only for building a program, and never for its predictions or its rejection bound.
     """
 
-    def __init__(self, rows: Floats, weights: Any) -> None:
-        self.rows, self.reach, self.calls = rows, {1: weights}, 0
+    def __init__(self, rows: Floats, weights: Any, *, grouped: bool = False) -> None:
+        self.rows, self.reach, self.calls, self._grouped = rows, {1: weights}, 0, grouped
         self.level, self._dtype = 1, weights.dtype
         self._bits: dict[int, tuple[Bit, Any]] = {}
 
     @classmethod
-    def even(cls, rows: Floats) -> "Flow":
-        return cls(rows, np.full(len(rows), 1 / len(rows)))
+    def for_building(cls, rows: Floats) -> "Flow":
+        return cls(rows, np.full(len(rows), 1 / len(rows)), grouped=True)
 
     @cached_property
     def _first_equal(self) -> Integers:
@@ -120,8 +122,11 @@ class Flow:
             self._bits[id(distinguisher)] = distinguisher, np.full(len(self.rows), -1, dtype)
         known, which = self._bits[id(distinguisher)][1], self._first_equal[which]
         if len(new := np.unique(which[known[which] < 0])):
-            known[new] = distinguisher(self.rows[new]) * 1
-            self.calls += len(new)
+            if self._grouped and isinstance(distinguisher, Distinguisher):
+                bits, calls = distinguisher.in_groups(self.rows[new])
+            else:
+                bits, calls = distinguisher(self.rows[new]), len(new)
+            known[new], self.calls = bits * 1, self.calls + calls
         return known[which].astype(self._dtype)
 
     def rate(self, distinguisher: Bit, position: int) -> Any:
@@ -161,7 +166,8 @@ class Program(HoldsClosures):
         The hypothesis for rows on which no leaf votes.
     oracle_calls, oracle_fits
         The test samples judged while fitting, and the training samples that they came with. A
-        black box runs once a call; a `FitOnce` learner is prepared once a fit.
+        black box runs once a call; a `FitOnce` learner is prepared once a fit. Each row that is
+        put to `accepts_with` counts as a call.
     rejection_bound
         With probability 1 - `delta`, at most this share of the training distribution is not
         selected. It comes from `held_out` rows that the program was not built on.

@@ -81,10 +81,10 @@ class BoostedLearner:
             self.train_size,
             self.test_size,
             self.constants,
-            pool=Flow.even(rows[pool]),
+            pool=Flow.for_building(rows[pool]),
             labels=labels[pool],
-            train=Flow.even(rows[probe]),
-            test=Flow.even(test),
+            train=Flow.for_building(rows[probe]),
+            test=Flow.for_building(test),
             rng=rng,
         )
         return self._bounded(ProgramBuilder(root).build(), rows[holdout])

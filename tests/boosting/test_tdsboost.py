@@ -72,11 +72,40 @@ def test_a_black_box_gives_the_same_program_in_the_calls_reported():
         return hypothesis
 
     slow, fast = fitted(black_box, constants=BALANCED), fitted(constants=BALANCED)
-    assert str(slow) == str(fast)
+    assert str(slow).splitlines()[:-1] == str(fast).splitlines()[:-1]
     assert set(calls) == {((300, 1), (60, 1))}
     assert len(calls) == slow.oracle_calls
     assert np.array_equal(slow.answer(LINE[::9]), fast.answer(LINE[::9]))
     assert len(calls) - slow.oracle_calls == fast.calls_to_route(LINE[::9])
+
+
+def test_group_testing_saves_calls_and_can_be_turned_off():
+    def black_box(X, y, X_test, rng):
+        return threshold_tds(X, y, X_test, rng, epsilon=0.1)
+
+    grouped = fitted(black_box)
+    singly = fitted(black_box, constants=PRACTICAL.but(group_testing=False))
+    assert grouped.oracle_calls < 0.7 * singly.oracle_calls
+    assert max(losses(grouped) + losses(singly)) <= 0.05
+
+
+def reads_half(X, y, X_test, rng):
+    return threshold_tds(X, y, X_test[:30], rng, tolerance=0.07)
+
+
+def compares_means(X, y, X_test, rng):
+    """Training rows far from the gap cancel test rows in it, and copies of one row pass."""
+    return None if np.minimum(np.abs(X_test) - 0.3, 0.05).mean() < 0.02 else THRESHOLDS(t=0)
+
+
+@pytest.mark.parametrize("oracle", [reads_half, compares_means])
+@pytest.mark.parametrize("seed", range(2))
+def test_an_oracle_unfit_for_group_testing_still_has_its_rows_routed_truly(oracle, seed):
+    X, y, X_test = GAP.sample(1200, 400, np.random.default_rng(seed))
+    program = boosted(oracle).fit(X, y, X_test, seed)
+    assert program.depth > 1
+    for leaf, chances in program.leaf_chances(X_test):
+        assert leaf.test_mass == pytest.approx(chances.mean(), abs=0.05)
 
 
 def test_a_randomised_oracle_gives_a_deterministic_program_that_pickles():

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from pqverify.boosting import FitOnce, Kind, Program, practical_constants, tdsboost
 from pqverify.boosting.claims.exact import atom_rows
 from pqverify.boosting.claims.programs import binomial_tail
+from pqverify.boosting.oracles import Distinguisher
 from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine.arrays import Classifier, Floats, Integers, Rng
 from pqverify.engine.claims import Mutant, claim
@@ -120,6 +121,10 @@ def practical_bounds(
     return trial(max(losses) > Fraction(1, 10), _DELTA, "the PQ contract")
 
 
+def _nodes(program: Program) -> list[str]:
+    return str(program).splitlines()[:-1]
+
+
 def _breaks_a_rule(program: Program, X_test: Floats) -> int:
     """How many leaves have a wrong test mass, or a kind that their masses do not allow."""
     allowed: dict[Kind, Any] = {
@@ -162,13 +167,54 @@ def practical_program(gaps: Gaps, depth: int, seed: int, cap: Any = None) -> lis
     options = {"epsilon": _EPSILON, "delta": _DELTA, "constants": constants, **_SIZES}
     fast, slow = (tdsboost(o, **options).fit(X, y, X_test, seed) for o in (interval_tds, black_box))
     copy, rows = pickle.loads(pickle.dumps(fast)), scenario.points
-    differing = (slow.answer(rows) != copy.answer(rows)).sum() + (str(slow) != str(copy))
+    differing = (slow.answer(rows) != copy.answer(rows)).sum() + (_nodes(slow) != _nodes(copy))
     reported = slow.oracle_calls + fast.calls_to_route(rows)
     return [
         equal(_breaks_a_rule(fast, X_test), 0, "the number of leaves that break a rule"),
         at_most(Fraction(fast.unvouched_mass), Fraction(1, 20) + _ROUNDING, "the unaccepted mass"),
         equal(int(differing), 0, "the number of answers that differ"),
         equal(len(calls), reported, "the number of calls"),
+    ]
+
+
+@claim(
+    "group-testing",
+    source="pqverify, in place of a call for each row",
+    statement="Let a tester count the rows that it objects to, in each of some regions. Then group "
+    "testing gives each row the verdict that it would get alone, in at most 5 calls a row. If "
+    "instead every group passes, because its rows cancel, the spot checks find that out.",
+    given={
+        "rows": st.lists(st.sampled_from([0, 0, 0, 0, 1, 2]), min_size=1, max_size=60),
+        "width": st.integers(1, 30),
+        "room": st.integers(0, 2),
+        "cancelling": st.booleans(),
+    },
+    rests_on=["bisection"],
+    mutants=[Mutant("never more calls than rows", most=1)],
+    caveat="A tester whose group verdicts are seldom wrong can pass the spot checks. That affects "
+    "which program is built, and neither its determinism nor its rejection bound.",
+    examples=100,
+)
+def group_testing(
+    rows: list[int], width: int, room: int, cancelling: bool, most: int = 5
+) -> list[Comparison]:
+    """Rows of value 1 fill one region, which has no room, and rows of value 2 the other."""
+    calls = []
+
+    def tester(X_test: Floats) -> Classifier | None:
+        calls.append(ones := (X_test == 1).sum())
+        is_cancelled = cancelling and np.count_nonzero(X_test) > 1
+        return (
+            THRESHOLDS(t=0) if is_cancelled or (not ones and (X_test == 2).sum() <= room) else None
+        )
+
+    X = np.array([3.0] * 20 + [1.0] * 20 if cancelling else rows, dtype=float)[:, None]
+    distinguisher = Distinguisher(tester, np.zeros((width + 1, 1)), 1, width)
+    verdicts, reported = distinguisher.in_groups(X)
+    return [
+        equal(reported, len(calls), "the number of calls reported"),
+        at_most(reported, most * len(X), "the number of calls"),
+        equal(int((verdicts != distinguisher(X)).sum()), 0, "the number of verdicts that differ"),
     ]
 
 
@@ -210,7 +256,7 @@ def held_out_bound(
     tail = 1 - binomial_tail(len(held), Fraction(program.rejection_bound), dropped + 1)
     # Moving the held-out rows must change nothing but the bound.
     X[held] = -1.5
-    changed = str(learner.fit(*sample)).splitlines()[:-1] != str(program).splitlines()[:-1]
+    changed = _nodes(learner.fit(*sample)) != _nodes(program)
     return [
         at_most(tail, share * Fraction(percent, 100) + _ROUNDING, "the binomial tail"),
         equal(int(changed), 0, "whether the held-out rows changed the nodes"),
