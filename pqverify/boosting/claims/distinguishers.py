@@ -172,6 +172,7 @@ def _hybrid_constants() -> list[Comparison]:
     rests_on=["reverse-markov"],
     mutants=[Mutant("some slot has gap 0.0031/m", promised=Fraction(31, 10_000))],
     proof=Proof("the constants, for every m", _hybrid_constants, whole=False),
+    examples=200,
 )
 def hybrid_advantage(
     slots: int, thirds: list[int], train: list[int], test: list[int], promised: Fraction = _KEPT_GAP
@@ -315,6 +316,7 @@ def _search_constants_suffice() -> list[Comparison]:
     proof=Proof("the constants, for every m and delta", _search_constants_suffice, whole=False),
     caveat="The search tries each possible context once, with estimates that are off by all they "
     "may be. The chance that random contexts miss every good one is computed by formula.",
+    examples=200,
 )
 def weak_distinguisher(
     steps: list[int], jointly: bool, shifted: Fraction, sign: int, promised: Any = proved_gap

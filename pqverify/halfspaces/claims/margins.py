@@ -176,6 +176,7 @@ def _reflection(mirror: Any) -> Any:
     ),
     proof=Proof("that it is at most 1, in up to four dimensions", _lagrange_proof, whole=False),
     mutants=[Mutant("any linear map", mapping=lambda mirror: np.diag(abs(mirror) + 1))],
+    examples=200,
 )
 def margin_is_an_angle(
     w: list[int], x: list[int], mirror: list[int], mapping: Callable[[Any], Any] = _reflection

@@ -80,6 +80,7 @@ def _diagonal_decides(points: Any, tolerance: Fraction) -> bool:
     r"$[1 - \varepsilon, 1 + \varepsilon]$ for every unit $w$.",
     given=_point_sets(),
     mutants=[Mutant("the diagonal decides", passes=_diagonal_decides)],
+    examples=200,
 )
 def radial_isotropy(
     points: list[list[int]],
@@ -200,6 +201,7 @@ def _dichotomies(draw: st.DrawFn) -> Arguments:
     ],
     caveat="Each answer is verified in exact arithmetic. The strongly polynomial running time is "
     "that of an algorithm which the paper cites; ours is iterative, and its time is only measured.",
+    examples=200,
 )
 def forster_dichotomy(
     points: Points,
@@ -234,6 +236,7 @@ def _recursion_proof() -> Comparison:
     rests_on=["forster-dichotomy"],
     mutants=[Mutant("strictly more than its share", holds=greater_than)],
     proof=Proof("that each step of the recursion keeps the share", _recursion_proof, whole=False),
+    examples=200,
 )
 def forster_subspace(
     points: Points, holds: Callable[..., Comparison] = at_least
