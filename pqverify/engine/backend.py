@@ -11,10 +11,9 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from random import Random
 from typing import Any, TypeVar
 
@@ -25,46 +24,13 @@ from hypothesis.errors import Flaky, FlakyBackendFailure, Unsatisfiable
 from hypothesis.internal.conjecture.providers import AVAILABLE_PROVIDERS, PrimitiveProvider
 from hypothesis.strategies import SearchStrategy
 
+from pqverify.engine.choices import Script
+
 T = TypeVar("T")
 
 _SMALL_RANGE = 256
 _UNBOUNDED_BITS = (4, 8, 8, 16, 16, 32, 64, 128)
 _SPECIAL_FLOATS = (0.0, 1.0, 0.5, 1e-9, 1e9, sys.float_info.min, sys.float_info.max, math.inf)
-# A number repeats an earlier one this often, since many faults need two things to be equal.
-_COPY_CHANCE = 0.05
-
-
-@dataclass
-class Script:
-    """How to draw one value: by repeating `choices`, but for those at the `changed` positions.
-
-    Where the choices run out or do not fit, it draws afresh, or the simplest if `rng` is None.
-    """
-
-    rng: Random | None
-    choices: Sequence[Any] = ()
-    changed: frozenset[int] = frozenset()
-    made: list[Any] = field(default_factory=list)
-
-    def choose(
-        self,
-        simplest: T,
-        fits: Callable[[T], bool],
-        fresh: Callable[[Random], T],
-        moved: Callable[[Random, T], T] | None = None,
-    ) -> T:
-        position, rng = len(self.made), self.rng
-        value = self.choices[position] if position < len(self.choices) else None
-        if type(value) is not type(simplest) or not fits(value):
-            value = fresh(rng) if rng else simplest
-            if rng and self.made and moved and rng.random() < _COPY_CHANCE:
-                value = copy if type(copy := rng.choice(self.made)) is type(value) else value
-                value = value if fits(value) else fresh(rng)
-        elif rng and position in self.changed:
-            value = moved(rng, value) if moved and rng.random() < 0.8 else fresh(rng)
-        self.made.append(chosen := value if fits(value) else simplest)
-        return chosen
-
 
 _scripts: ContextVar[Iterator[Script]] = ContextVar("scripts")
 
@@ -82,7 +48,13 @@ class _Provider(PrimitiveProvider):
         self._script = next(_scripts.get())
         rng = self._script.rng
         self._long_lists = bool(rng and rng.random() < 0.2)
-        self._ends = rng.choice((0.03, 0.03, 0.1, 0.4)) if rng else 0
+        self._ends = rng.choice(self._script.end_chances) if rng else 0
+
+    def span_start(self, label: int, /) -> None:
+        self._script.enter(label)
+
+    def span_end(self, discard: bool, /) -> None:
+        self._script.leave(discard)
 
     def draw_boolean(self, p: float = 0.5) -> bool:
         chance = p**0.3 if self._long_lists and p > 0.5 else p
@@ -124,7 +96,7 @@ class _Provider(PrimitiveProvider):
             width = min(high - low if bounded else 2 * abs(value) + 8, 2**200)
             return within(value + int(_offset(rng, width)))
 
-        return self._script.choose(within(shrink_towards), lambda v: low <= v <= high, fresh, moved)
+        return self._script.choose(within(shrink_towards), lambda v: low <= v <= high, fresh, moved, (low, high))
 
     def draw_float(
         self,
@@ -163,7 +135,7 @@ class _Provider(PrimitiveProvider):
             width = min(high - low, 4 * abs(value) + 1)
             return max(low, min(high, value + width * _offset(rng, 1e5) / 1e5))
 
-        return self._script.choose(simplest, fits, fresh, moved)
+        return self._script.choose(simplest, fits, fresh, moved, (low, high))
 
     def _sequence(self, letters: Any, min_size: int, max_size: int, join: Callable[..., T]) -> T:
         def fresh(rng: Random) -> T:

@@ -22,6 +22,7 @@ Given: TypeAlias = Mapping[str, st.SearchStrategy[Any]] | st.SearchStrategy[Argu
 Body: TypeAlias = Callable[..., Any]
 
 _MIN_CASES, _MIN_SHARE = 20, 0.1
+_EXAMPLES, _TRIALS = 200, 2000
 
 
 def too_few_cases(met: int, tried: int) -> str | None:
@@ -65,6 +66,15 @@ class Checker:
     given: Given | Domain | None
     examples: int
     trials: int
+    sizes_itself: bool = False
+
+    @classmethod
+    def of(
+        cls, body: Body, given: Given | Domain | None, examples: int | None, trials: int | None
+    ) -> "Checker":
+        """If neither count is given, `check` may go further than the usual ones."""
+        counts = (_EXAMPLES if examples is None else examples, _TRIALS if trials is None else trials)
+        return cls(body, given, *counts, sizes_itself=examples is None and trials is None)
 
     def __post_init__(self) -> None:
         require_count("examples", self.examples)
@@ -177,8 +187,8 @@ def claim(
     mutants: Sequence[Mutant] = (),
     proof: Proof | None = None,
     caveat: str | None = None,
-    examples: int = 200,
-    trials: int = 2000,
+    examples: int | None = None,
+    trials: int | None = None,
 ) -> Callable[[Body], Claim]:
     """Turn a function of one case into a claim.
 
@@ -205,7 +215,8 @@ def claim(
     caveat
         What the check does not establish.
     examples
-        How many cases Hypothesis draws.
+        How many cases Hypothesis draws. With neither this nor `trials`, the search sizes itself:
+        up to about 3,000 cases, or 10,000 trials. With only one, the other is 200 or 2,000.
     trials
         The random trials spent on the worst case, and up to ten times more if it keeps failing.
 
@@ -228,7 +239,7 @@ def claim(
     """
 
     def declare(body: Body) -> Claim:
-        checker = Checker(body, given, examples, trials)
+        checker = Checker.of(body, given, examples, trials)
         for mutant in mutants:
             checker.require_parameters(mutant.changes)
         return Claim(
@@ -278,8 +289,8 @@ def erratum(
     gist: str = "",
     kind: SlipKind = "false-statement",
     given: Given | Domain | None = None,
-    examples: int = 200,
-    trials: int = 2000,
+    examples: int | None = None,
+    trials: int | None = None,
 ) -> Callable[[Body], Erratum]:
     """Like `claim`, for a statement as printed. The claim `of` checks its repair.
 
@@ -296,4 +307,4 @@ def erratum(
         consequence=consequence,
         gist=gist,
     )
-    return lambda body: Erratum(remark, Checker(body, given, examples, trials))
+    return lambda body: Erratum(remark, Checker.of(body, given, examples, trials))

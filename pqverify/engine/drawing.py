@@ -1,22 +1,21 @@
-"""Drawing values from strategies: afresh, near a given one, steered by a score, or shrunk.
+"""Drawing values from strategies: afresh, near a given one, by scripts, or shrunk.
 
 The backend is imported on use. Workers never draw, and Hypothesis would double their start-up.
 """
 
 import contextlib
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from pqverify.engine.choices import Script
 from pqverify.engine.errors import InputError, blaming
 from pqverify.engine.seeds import derive_seed
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
-
-    from pqverify.engine.backend import Script
 
 T = TypeVar("T")
 
@@ -42,45 +41,31 @@ class Drawn(Generic[T]):
         object.__setattr__(self, "key", repr(self.choices))  # Unlike ==, this tells 1 from True.
 
 
-class Climber:
-    """Hill climbing: it keeps the best value for each label, and proposes values near those."""
+def _fresh_scripts(seed: int) -> Iterator[Script]:
+    """The simplest value, and then random ones."""
+    yield Script(None)
+    yield from map(Script, itertools.repeat(Random(seed)))
 
-    def __init__(self, seed: int) -> None:
-        self._rng = Random(seed)
-        self._best: dict[Hashable, tuple[float, Drawn[Any]]] = {}
 
-    def score(self, drawn: Drawn[Any], score: float, label: Hashable = None) -> None:
-        """A higher score is better. A tie moves on, so that the climb can cross a plateau."""
-        if label not in self._best or score >= self._best[label][0]:
-            self._best[label] = (score, drawn)
-
-    def scripts(self, blind: int) -> Iterator["Script"]:
-        """The simplest value, then `blind` fresh ones, then mostly neighbours of the best."""
-        from pqverify.engine.backend import Script
-
-        yield from [Script(None)] * bool(blind)
-        for count in itertools.count():
-            if count < blind or not self._best or self._rng.random() < 0.1:
-                yield Script(self._rng)
-                continue
-            choices = self._rng.choice(list(self._best.values()))[1].choices
-            moves = min(len(choices), self._rng.choice((1, 1, 1, 2, 2, 3, 1 + len(choices) // 3)))
-            yield Script(
-                self._rng, choices, frozenset(self._rng.sample(range(len(choices)), moves))
-            )
+def _scripts_near(choices: Sequence[Any], seed: int) -> Iterator[Script]:
+    rng = Random(seed)
+    while True:
+        moves = min(len(choices), rng.choice((1, 1, 1, 2, 2, 3, 1 + len(choices) // 3)))
+        changed = frozenset(rng.sample(range(len(choices)), moves))
+        yield Script(rng) if rng.random() < 0.1 else Script(rng, choices, changed)
 
 
 def find_simplest(
     strategy: "SearchStrategy[T]",
     wanted: Callable[[Drawn[T]], bool],
-    scripts: Iterable["Script"],
+    scripts: Iterable[Script],
     examples: int,
 ) -> Drawn[T] | None:
     """The simplest `wanted` value among up to `examples` distinct ones, after shrinking.
 
     `wanted` sees each value once, and may raise `StopSearch`.
     """
-    from pqverify.engine.backend import Script, run_hypothesis
+    from pqverify.engine.backend import run_hypothesis
 
     answers: dict[Drawn[T], bool] = {}
     found: list[Drawn[T]] = []
@@ -104,7 +89,7 @@ def find_simplest(
 
 
 def _collected(
-    strategy: "SearchStrategy[T]", scripts: Iterable["Script"], count: int
+    strategy: "SearchStrategy[T]", scripts: Iterable[Script], count: int
 ) -> list[Drawn[T]]:
     values: list[Drawn[T]] = []
 
@@ -119,13 +104,13 @@ def _collected(
 
 def draw_values(strategy: "SearchStrategy[T]", *, seed: int, count: int) -> list[Drawn[T]]:
     """Up to `count` distinct values, the simplest first."""
-    return _collected(strategy, Climber(seed).scripts(blind=4 * count), count)
+    return _collected(strategy, _fresh_scripts(seed), count)
 
 
 def batches(strategy: "SearchStrategy[T]", seed: int) -> Iterator[list[Drawn[T]]]:
     """Batch after batch of values, without end. Only the first starts with the simplest."""
     for batch in itertools.count():
-        scripts = Climber(derive_seed(seed, "batch", batch)).scripts(blind=4 * _BATCH)
+        scripts = _fresh_scripts(derive_seed(seed, "batch", batch))
         if not (values := _collected(strategy, itertools.islice(scripts, batch > 0, None), _BATCH)):
             raise InputError("your strategy gave no value")
         yield values
@@ -135,13 +120,11 @@ def draw_neighbours(
     strategy: "SearchStrategy[T]", drawn: Drawn[T], *, seed: int, count: int
 ) -> list[Drawn[T]]:
     """Up to `count` values that differ from `drawn` in a few choices."""
-    (climber := Climber(seed)).score(drawn, 0)
-    return [each for each in _collected(strategy, climber.scripts(blind=0), count) if each != drawn]
+    near = _collected(strategy, _scripts_near(drawn.choices, seed), count)
+    return [each for each in near if each != drawn]
 
 
 def redrawn(strategy: "SearchStrategy[T]", choices: Sequence[Any]) -> Drawn[T] | None:
-    from pqverify.engine.backend import Script
-
     return next(iter(_collected(strategy, [Script(None, choices)], 1)), None)
 
 
@@ -149,8 +132,6 @@ def shrink_drawn(
     strategy: "SearchStrategy[T]", original: Drawn[T], fails: Callable[[Drawn[T]], bool]
 ) -> None:
     """Have Hypothesis offer `fails` simpler values, each simpler than the last that failed."""
-    from pqverify.engine.backend import Script
-
     tries = itertools.count()
 
     def wanted(drawn: Drawn[T]) -> bool:

@@ -1,22 +1,34 @@
 """Attacking a claim that returns comparisons: steer by slack, recheck exactly, shrink."""
 
+import itertools
 import math
 import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from random import Random
+from typing import Any
 
 from hypothesis.errors import UnsatisfiedAssumption
 
+from pqverify.engine.choices import Script
 from pqverify.engine.claims import Arguments, Body, Checker, Domain, too_few_cases
-from pqverify.engine.drawing import Climber, Drawn, find_simplest
-from pqverify.engine.exactness import Decision, settle, slacks
+from pqverify.engine.climbing import Climber
+from pqverify.engine.drawing import Drawn, StopSearch, find_simplest
+from pqverify.engine.exactness import Decision, is_symbolic, settle, slacks
 from pqverify.engine.guard import stopwatch
 from pqverify.engine.outcomes import PremiseNotMet, comparisons_of
 from pqverify.engine.results import Evidence, Witness
+from pqverify.engine.rounding import cause_of_violation, is_within_rounding
 from pqverify.engine.witnesses import described, plain, saved_arguments
 
 _LARGEST = sys.float_info.max
 _ADVICE = "could not be rechecked exactly; return fractions or sympy values, or pass `recheck`"
+_IN_FLOATS = " (in floating point, by a wide margin, and at nearby inputs too)"
+_MAX_SHRINK_CALLS = 400
+# A search that sizes itself counts its work, so that its verdict is the same on any machine. For
+# each of its `examples` it has this much. A draw costs 1, and more for its choices and for sympy.
+_WORK_AN_EXAMPLE, _WORK_A_CHOICE, _WORK_IN_SYMPY = 16, 0.02, 3
 
 
 @dataclass
@@ -26,30 +38,27 @@ class _Attack:
     body: Body
     climber: Climber | None
     tried: int = 0
+    work: float = 0
     met: list[Arguments] = field(default_factory=list)
     witnesses: dict[Drawn[Arguments], Witness] = field(default_factory=dict)
+    in_floats: set[Drawn[Arguments]] = field(default_factory=set)
     doubt: str | None = None
     tightest: Witness | None = None
     least: tuple[bool, Fraction | float] = (True, math.inf)
     exact: bool = True
     only_float_ties: bool = True
+    rounded: int = 0
+    shrink_calls: int = 0
 
     def refuted_by(self, case: Drawn[Arguments]) -> bool:
         """A function that raises has refuted nothing, and passed nothing."""
         self.tried += 1
+        self.shrink_calls += bool(self.witnesses)
+        if self.shrink_calls > _MAX_SHRINK_CALLS:
+            raise StopSearch
         try:
             with stopwatch:
-                for position, each in enumerate(comparisons_of(self.body(**case.value))):
-                    decision = settle(
-                        each, self.body, case.value, position, thorough=not self.climber
-                    )
-                    if decision.holds is False:
-                        finding = described(decision.comparison)
-                        self.witnesses[case] = Witness(
-                            plain(case.value), finding, saved_arguments(case)
-                        )
-                        break
-                    self._record(decision, case, position)
+                self._run(case)
             self.met.append(case.value)
         except (PremiseNotMet, UnsatisfiedAssumption):
             pass
@@ -57,27 +66,58 @@ class _Attack:
             self.doubt = self.doubt or f"the check raised {error!r} at {plain(case.value)}"
         return case in self.witnesses
 
+    def _run(self, case: Drawn[Arguments]) -> None:
+        for position, each in enumerate(comparisons_of(self.body(**case.value))):
+            self.work += _WORK_IN_SYMPY * (is_symbolic(each.observed) or is_symbolic(each.bound))
+            decision = settle(each, self.body, case.value, position, thorough=not self.climber)
+            if decision.holds is None:
+                cause = cause_of_violation(each, self.body, case.value, position)
+                self.rounded += cause == "rounding"
+                if cause == "real":
+                    self.in_floats.add(case)
+                elif cause == "unclear":
+                    finding = f"in floating point {described(each)}, at {plain(case.value)}"
+                    self.doubt = self.doubt or f"{finding}, and that {_ADVICE}"
+            if decision.holds is False or case in self.in_floats:
+                finding = described(decision.comparison) + _IN_FLOATS * (case in self.in_floats)
+                self.witnesses[case] = Witness(plain(case.value), finding, saved_arguments(case))
+                return
+            self._record(decision, case, position)
+
     def _record(self, decision: Decision, case: Drawn[Arguments], position: int) -> None:
         comparison, (slack, share) = decision.comparison, slacks(decision.comparison)
         identity = comparison.relation == "=="
+        is_tie = share <= 0 or (not decision.exact and is_within_rounding(slack, share))
         self.exact &= decision.exact
-        self.only_float_ties &= not (decision.exact or identity or slack)
-        if decision.holds is None:
-            finding = f"in floating point {described(comparison)}, at {plain(case.value)}"
-            self.doubt = self.doubt or f"{finding}, and that {_ADVICE}"
+        self.only_float_ties &= is_tie and not (decision.exact or (identity and decision.holds))
         if math.isnan(share):
             return
         # An identity, or 0 against 0, has no slack to speak of, so it neither steers nor is shown.
         empty = identity or bool(comparison.observed == comparison.bound == 0)
         if self.climber and not empty:
-            self.climber.score(case, -share, position)
-        if (empty, slack) < self.least and -_LARGEST < slack < _LARGEST:
-            self.least = (empty, 0 if decision.holds and share < 0 else slack)
+            # Against a bound of 0 the share is always 1, and only the slack itself can steer.
+            steering = share if share < 1 else 1 + math.log1p(min(slack, _LARGEST))
+            self.climber.score(0 if is_tie else steering, position)
+        if (empty, slack := max(slack, 0)) < self.least and slack < _LARGEST and decision.holds:
+            self.least = (empty, slack)
             self.tightest = Witness(plain(case.value), described(comparison))
 
+    def within_budget(self, scripts: Iterator[Script], examples: int) -> Iterator[Script]:
+        """At least `examples` draws, and more while work is left and there is slack to follow."""
+        assert self.climber is not None
+        for count, script in enumerate(scripts):
+            has_work_left = self.work < _WORK_AN_EXAMPLE * examples
+            if self.tried >= examples or count >= 4 * examples:
+                if not (has_work_left and self.climber.has_slack_to_follow):
+                    raise StopSearch
+            yield script
+            self.work += 1 + _WORK_A_CHOICE * len(script.made)
 
-def search_exactly(checker: Checker, seed: int) -> tuple[Evidence, list[Arguments]]:
-    """The evidence, and the cases that met the premises."""
+
+def search_exactly(
+    checker: Checker, seed: int, hints: Sequence[Sequence[Any]] = ()
+) -> tuple[Evidence, list[Arguments]]:
+    """The evidence, and the cases that met the premises. `hints` are choices to try first."""
     if isinstance(domain := checker.given, Domain):
         attack = _Attack(checker.body, None)
         cases = (Drawn(each, (position,)) for position, each in enumerate(domain.cases()))
@@ -86,11 +126,18 @@ def search_exactly(checker: Checker, seed: int) -> tuple[Evidence, list[Argument
         method += ", partly in floats that could not be rechecked" * (not attack.exact)
         doubt = too_few_cases(len(attack.met), attack.tried) if not attack.met else None
     else:
-        attack = _Attack(checker.body, climber := Climber(seed))
-        scripts = climber.scripts(blind=checker.examples // 2)
-        found = find_simplest(checker.strategy, attack.refuted_by, scripts, checker.examples)
-        method = "Hypothesis, steered by slack; violations are decided exactly"
+        attack = _Attack(checker.body, climber := Climber(Random(seed)))
+        examples, blind = checker.examples, checker.examples // (1 if checker.sizes_itself else 2)
+        scripts = itertools.chain((Script(None, each) for each in hints), climber.scripts(blind))
+        if checker.sizes_itself:
+            scripts = itertools.chain(attack.within_budget(scripts, examples))
+            examples *= _WORK_AN_EXAMPLE
+        found = find_simplest(checker.strategy, attack.refuted_by, scripts, examples)
+        how = "in floating point" if found in attack.in_floats else "exactly"
+        method = f"Hypothesis, steered by slack; violations are decided {how}"
         doubt = too_few_cases(len(attack.met), attack.tried)
+    if attack.rounded and not found:
+        method += f"; {attack.rounded:,} in floats were put down to rounding"
     ties = f"every case was a tie in floating point, and {_ADVICE}" * attack.only_float_ties
     return Evidence(
         method,

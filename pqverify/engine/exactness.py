@@ -1,6 +1,7 @@
 """Deciding comparisons without trusting floating point."""
 
 import dataclasses
+import functools
 import math
 import numbers
 from collections.abc import Callable, Iterator, Mapping
@@ -52,6 +53,11 @@ def approximation(value: Any) -> Fraction | float:
         return Fraction(int(value.numerator), int(value.denominator))
     if not is_symbolic(value):
         return Fraction(float(value)) if math.isfinite(value) else float(value)
+    return _evaluated(value)
+
+
+@functools.lru_cache(16)
+def _evaluated(value: Any) -> Fraction | float:
     import sympy
 
     if (number := value.evalf(30)).is_real and number.is_Number:
@@ -150,6 +156,10 @@ def settle(
 
     Floats are rechecked exactly near or past a tie, and everywhere if `thorough`.
     """
+    sides = (comparison.observed, comparison.bound)
+    is_slow = any(map(is_symbolic, sides)) and all(getattr(s, "is_number", True) for s in sides)
+    if is_slow and not thorough and slacks(comparison)[1] > NEAR_TIE:
+        return Decision(True, all(map(is_exact, sides)), comparison)
     if (holds := decide(comparison)) is not None:
         return Decision(holds, True, comparison)
     gap, share = slacks(comparison)

@@ -26,6 +26,9 @@ from pqverify.engine.witnesses import plain
 _SHRINK_BUDGET = 100
 # With fewer, a claim with ordinary premises would be inconclusive by chance.
 _MIN_EXAMPLES = 80
+# A probabilistic claim that sizes itself has fewer cases and more trials, since it takes many
+# trials to tell a rate from one that is a third higher.
+_RANDOM_EXAMPLES_SHARE, _OWN_TRIALS = 0.6, 10_000
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,9 @@ def _attack(checker: Checker, name: str, effort: Effort) -> tuple[Evidence, list
     checker, seed = dataclasses.replace(checker, examples=examples), derive_seed(effort.seed, name)
     if not (checker.is_audit or "rng" in checker.parameters):
         return search_exactly(checker, seed)
+    if checker.sizes_itself:
+        examples = round(examples * _RANDOM_EXAMPLES_SHARE)
+        checker = dataclasses.replace(checker, examples=examples, trials=_OWN_TRIALS)
     # Each case gets a run, and the worst ones the claim's `trials`, to compare and to confirm.
     worst = max(4, checker.trials // checker.trials_a_run)
     options = {"seed": seed % 2**32, "alpha": effort.alpha, "budget": examples * 3 // 2 + 2 * worst}
