@@ -7,6 +7,7 @@ module touches it.
 """
 
 import contextlib
+import inspect
 import math
 import os
 import sys
@@ -172,6 +173,21 @@ def _without_cache_files() -> Iterator[None]:
     finally:
         with _folder_lock:
             configuration.set_hypothesis_home_dir(_usual_folders.pop())
+
+
+def made_by(strategy: Any) -> tuple[str | None, dict[str, Any], list[Any]]:
+    """Which of Hypothesis's functions gave the strategy, its arguments, and what maps its values.
+
+    The name is None if the strategy is filtered, or was made in another way.
+    """
+    with contextlib.suppress(AttributeError, TypeError):
+        function, steps = strategy.function, strategy._transformations
+        call = inspect.signature(function).bind(
+            *strategy._LazyStrategy__args, **strategy._LazyStrategy__kwargs
+        )
+        if function.__module__.startswith("hypothesis.") and all(s[0] == "map" for s in steps):
+            return function.__name__, call.arguments, [step[1] for step in steps]
+    return None, {}, []
 
 
 class _Wanted(Exception):

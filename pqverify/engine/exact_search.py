@@ -25,7 +25,7 @@ from pqverify.engine.witnesses import described, plain, saved_arguments
 _LARGEST = sys.float_info.max
 _ADVICE = "could not be rechecked exactly; return fractions or sympy values, or pass `recheck`"
 _IN_FLOATS = " (in floating point, by a wide margin, and at nearby inputs too)"
-_MAX_SHRINK_CALLS = 400
+_MAX_SHRINK_CALLS = 200
 # A search that sizes itself counts its work, so that its verdict is the same on any machine. For
 # each of its `examples` it has this much. A draw costs 1, and more for its choices and for sympy.
 _WORK_AN_EXAMPLE, _WORK_A_CHOICE, _WORK_IN_SYMPY = 16, 0.02, 3

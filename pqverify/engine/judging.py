@@ -3,9 +3,9 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pqverify.engine.claims import Arguments, Body, Checker, Claim, Erratum, Proof
+from pqverify.engine.claims import Arguments, Checker, Claim, Erratum, Proof
 from pqverify.engine.exact_search import search_exactly
 from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.guard import stopwatch
@@ -22,6 +22,9 @@ from pqverify.engine.results import (
 from pqverify.engine.runner import audit_in_process
 from pqverify.engine.seeds import derive_seed
 from pqverify.engine.witnesses import plain
+
+if TYPE_CHECKING:
+    from pqverify.engine.proofs import CheckedProof
 
 _SHRINK_BUDGET = 100
 # With fewer, a claim with ordinary premises would be inconclusive by chance.
@@ -68,12 +71,12 @@ def evidence_from(guarantee: Guarantee) -> Evidence:
     return Evidence(method, result.scenarios, None, doubt, slack, tightest)
 
 
-def _attack(checker: Checker, name: str, effort: Effort) -> tuple[Evidence, list[Arguments]]:
+def _attack(checker: Checker, name: str, effort: Effort, hints: Sequence[Sequence[Any]] = ()) -> tuple[Evidence, list[Arguments]]:
     """The evidence and, from an exact search, the cases that met the premises."""
     examples = max(round(checker.examples * effort.scale), min(checker.examples, _MIN_EXAMPLES))
     checker, seed = dataclasses.replace(checker, examples=examples), derive_seed(effort.seed, name)
     if not (checker.is_audit or "rng" in checker.parameters):
-        return search_exactly(checker, seed)
+        return search_exactly(checker, seed, hints)
     if checker.sizes_itself:
         examples = round(examples * _RANDOM_EXAMPLES_SHARE)
         checker = dataclasses.replace(checker, examples=examples, trials=_OWN_TRIALS)
@@ -85,20 +88,18 @@ def _attack(checker: Checker, name: str, effort: Effort) -> tuple[Evidence, list
     return found if isinstance(found, Evidence) else evidence_from(found), []
 
 
-def _with_proof(evidence: Evidence, cases: list[Arguments], proof: Proof, body: Body) -> Evidence:
-    from pqverify.engine.proofs import check_proof  # It loads sympy, which most claims never need.
+def _checked(proof: Proof, checker: Checker, unasked: bool) -> "CheckedProof":
+    from pqverify.engine.proofs import CheckedProof, check_proof  # Most claims never need sympy.
 
-    with stopwatch:
-        checked = check_proof(proof.steps, getattr(body, "__code__", None))
-    if checked.false_step:
-        doubt = f"a step of its proof is false: {checked.false_step}"
-        return dataclasses.replace(evidence, doubt=doubt)
-    gap = checked.gap
-    if proof.whole and (outside := next((c for c in cases if not checked.covers(c)), None)):
-        gap = f"its symbols do not cover the case {plain(outside)}"
-    if gap:
-        method = f"the prover could not close {proof.covers}; {evidence.method}"
-        return dataclasses.replace(evidence, method=method, note=f"its proof did not close: {gap}")
+    try:
+        with stopwatch:
+            code = getattr(checker.body, "__code__", None)
+            return check_proof(proof.steps, code, unasked=unasked)
+    except (Exception, SystemExit) as error:
+        return CheckedProof(gap=f"it raised {error!r}", raised=True)
+
+
+def _with_proof(evidence: Evidence, proof: Proof, checked: "CheckedProof") -> Evidence:
     methods = " and ".join(dict.fromkeys(step.method for step in checked.steps))
     return dataclasses.replace(
         evidence,
@@ -108,6 +109,53 @@ def _with_proof(evidence: Evidence, cases: list[Arguments], proof: Proof, body: 
     )
 
 
+def _with_stated_proof(
+    evidence: Evidence, cases: list[Arguments], proof: Proof, checked: "CheckedProof"
+) -> Evidence:
+    if checked.raised:
+        return dataclasses.replace(evidence, doubt=f"its proof did not run: {checked.gap}")
+    if checked.false_step:
+        doubt = f"a step of its proof is false: {checked.false_step}"
+        return dataclasses.replace(evidence, doubt=doubt)
+    gap = checked.gap
+    if proof.whole and (outside := next((c for c in cases if not checked.covers(c)), None)):
+        gap = f"its symbols do not cover the case {plain(outside)}"
+    if gap:
+        method = f"the prover could not close {proof.covers}; {evidence.method}"
+        return dataclasses.replace(evidence, method=method, note=f"its proof did not close: {gap}")
+    return _with_proof(evidence, proof, checked)
+
+
+def _search_and_prove(checker: Checker, stated: Proof | None, name: str, effort: Effort) -> Evidence:
+    """The prover goes first, so that the search can try the cases at which it finds a step false.
+
+    With no whole proof stated, one is tried unasked, if the parameters have plain ranges.
+    """
+    from pqverify.engine.ranges import hints_for, proof_over, ranges_of  # It loads the backend.
+
+    ranges = ranges_of(checker)
+    own = proof_over(ranges, checker) if ranges and not (stated and stated.whole) else None
+    of_own = _checked(own, checker, unasked=True) if own else None
+    of_stated = _checked(stated, checker, unasked=False) if stated else None
+    general = of_own or (of_stated if stated and stated.whole else None)
+    hints = list(hints_for(ranges, general.false_case)) if ranges and general and general.point else []
+    if general and not general.gap:  # The search now only guards against a slip in the proof.
+        checker = dataclasses.replace(checker, sizes_itself=False)
+    evidence, cases = _attack(checker, name, effort, hints)
+    if evidence.witness or evidence.doubt:
+        return evidence
+    if stated and of_stated:
+        with_stated = _with_stated_proof(evidence, cases, stated, of_stated)
+        if not of_own or of_own.gap or with_stated.proof is None:
+            return with_stated
+    if own and of_own and not of_own.gap:
+        return _with_proof(evidence, own, of_own)
+    if of_own and of_own.false_step:
+        note = f"it is false between the values that its strategy draws: {of_own.false_step}"
+        return dataclasses.replace(evidence, note=note)
+    return evidence
+
+
 def gather_evidence(target: Claim | Erratum, mutant: int | None, effort: Effort) -> Evidence:
     """Search for a witness against the target, or against its mutant at that position."""
     assert target.checker is not None
@@ -115,16 +163,14 @@ def gather_evidence(target: Claim | Erratum, mutant: int | None, effort: Effort)
         if isinstance(target, Erratum):
             # Less effort must not make an erratum survive: its search ends at the witness anyway.
             effort = dataclasses.replace(effort, scale=max(1.0, effort.scale))
-            return _attack(target.checker, target.id, effort)[0]
+            return _search_and_prove(target.checker, None, target.id, effort)
         if mutant is not None:
             name, changes = target.mutants[mutant].name, target.mutants[mutant].changes
-            return _attack(target.checker.changed(**changes), f"{target.id}/{name}", effort)[0]
-        evidence, cases = _attack(target.checker, target.id, effort)
-        if evidence.witness or evidence.doubt or not target.proof:
-            return evidence
-        return _with_proof(evidence, cases, target.proof, target.checker.body)
+            checker = target.checker.changed(**changes)
+            return _search_and_prove(checker, None, f"{target.id}/{name}", effort)
+        return _search_and_prove(target.checker, target.proof, target.id, effort)
     except (Exception, SystemExit) as error:
-        return Evidence("none", 0, doubt=f"its strategy, domain or proof raised {error!r}")
+        return Evidence("none", 0, doubt=f"its strategy or domain raised {error!r}")
 
 
 def _result(claim: Claim, subject: str, **findings: Any) -> ClaimResult:

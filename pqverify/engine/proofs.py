@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from types import CodeType
 from typing import Any
 
@@ -29,6 +30,8 @@ from pqverify.engine.tracing import Call, Trace, holds_symbol
 from pqverify.engine.witnesses import described
 
 _MAX_TEXT = 300
+# A proof that nobody asked for gets this share of z3's resources, and only small statements.
+_UNASKED_SHARE, _MAX_OPERATIONS, _MAX_EXPONENT = 0.3, 120, 16
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,16 @@ class CheckedProof:
     point: Point | None = None
     calls: tuple[Call, ...] = ()
     steps: tuple[ProofStep, ...] = ()
+    raised: bool = False
+
+    @property
+    def false_case(self) -> dict[str, Fraction]:
+        """The arguments of the claim's function at `point`, as far as it gives them."""
+        point = self.point or {}
+        symbols = {str(symbol): symbol for symbol in point}
+        for call in self.calls:
+            symbols |= {k: v for k, v in call.arguments.items() if isinstance(v, sympy.Symbol)}
+        return {name: Fraction(point[s].p, point[s].q) for name, s in symbols.items() if s in point}
 
     def covers(self, case: Mapping[str, Any]) -> bool:
         """False if the steps call the claim's function, and never for the values of this case."""
@@ -84,7 +97,7 @@ def _refute(step: Comparison, premises: Sequence[Condition], point: Point | None
 
 
 def _closed(
-    step: Comparison, premises: Sequence[Condition], solver: Solver
+    step: Comparison, premises: Sequence[Condition], solver: Solver, simplify: bool
 ) -> tuple[str, Sequence[str]] | None:
     """The method that closes the step, and the lines of its argument."""
     if not all(map(is_exact, (step.observed, step.bound))):
@@ -101,10 +114,25 @@ def _closed(
     answer = solver.solve([*premises, solver.denial(gap, relation)], _share_for(gap))
     if answer.solvable is False:
         return "z3", ()
-    _refute(step, premises, answer.point)
+    for point in _roundings(answer.point) if answer.point else ():
+        _refute(step, premises, point)
     if not is_identity and (lines := prove_by_derivatives(gap, step.strict, premises, solver)):
         return "the signs of derivatives", [_text(line) for line in lines]
-    return ("sympy", ()) if not answer.solvable and decide(step) else None
+    return ("sympy", ()) if simplify and not answer.solvable and decide(step) else None
+
+
+def _roundings(point: Point) -> Iterator[Point]:
+    """z3 takes integers for reals."""
+    for rounded in (sympy.floor, sympy.ceiling):
+        yield {symbol: rounded(v) if symbol.is_integer else v for symbol, v in point.items()}
+
+
+def _is_small(step: Comparison) -> bool:
+    sides = sympy.Tuple(step.observed, step.bound)
+    exponents = (power.exp for power in sides.atoms(sympy.Pow) if power.exp.is_Rational)
+    return sympy.count_ops(sides) <= _MAX_OPERATIONS and all(
+        max(abs(each.p), each.q) <= _MAX_EXPONENT for each in exponents
+    )
 
 
 def _share_for(gap: Expression) -> float:
@@ -148,19 +176,20 @@ def _can_hold(premises: Sequence[Condition], solver: Solver) -> bool:
 
 
 def check_proof(
-    steps: Callable[[], Any], body: CodeType | None = None, resources: int = RESOURCES
+    steps: Callable[[], Any], body: CodeType | None = None, *, unasked: bool = False
 ) -> CheckedProof:
     """Run the steps, and try to close them. `body` is the code of the claim's own function."""
-    (trace := Trace(body)).run(steps)
-    if trace.gap:
-        return CheckedProof(trace.gap)
-    solver, calls, closed, gap = Solver(resources), tuple(trace.calls), [], None
+    (trace := Trace(body, unasked)).run(steps)
+    if trace.gap or (unasked and not all(map(_is_small, trace.steps))):
+        return CheckedProof(trace.gap or "it is too large")
+    solver = Solver(int(RESOURCES * (_UNASKED_SHARE if unasked else 1)))
+    calls, closed, gap = tuple(trace.calls), [], None
     for step in trace.steps:
         premises = trace.premises_of(step)
         if any(each.has(sympy.Float) for each in premises):
             return CheckedProof("a premise has a float in it")
         try:
-            found = _closed(step, premises, solver)
+            found = _closed(step, premises, solver, simplify=not unasked)
         except _FalseStep as false:
             where, point = false.args
             return CheckedProof(f"{_statement(step)} is false", where, point, calls)

@@ -5,14 +5,17 @@ False, so one branch is never looked at, and `x / x` becomes 1, so a pole disapp
 therefore run under a tracer, which notes whatever would make the proof cover less than it says.
 """
 
+import builtins
 import dis
+import functools
+import gc
 import itertools
 import sys
 import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +30,14 @@ _REFLECTED_DIVISIONS = {"__rtruediv__", "__rfloordiv__", "__rmod__"}
 # Built-in functions that take a symbol for true, or that tell it from the number it stands for.
 _INSPECTING = {"all", "any", "bool", "filter", "format", "getattr", "hasattr", "isinstance", "repr"}
 _INSPECTING |= {"str", "type"}
+# A symbol takes these for logic, so that `n & 1` is simply n.
+_BITWISE = {f"__{r}{op}__" for op in ("and", "or", "xor", "lshift", "rshift") for r in ("", "r")}
+_BITWISE |= {"__invert__"}
+# Compiled code, such as numpy's, can branch on a symbol unseen. A function that was not written
+# for symbols may therefore use only these, and must be short.
+_TRUSTED_MODULES = ("sympy", "math", "fractions", "itertools", "pqverify")
+_TRUSTED_BUILTINS = (abs, divmod, enumerate, len, list, max, min, pow, range, sum, tuple, zip)
+_MAX_LINES = 500
 _COMPARING = ("COMPARE_OP", "CONTAINS_OP", "IS_OP")
 
 
@@ -48,11 +59,40 @@ def _is_authors(frame: FrameType) -> bool:
     return not (_is_standard(frame) or file.startswith(_ALGEBRA) or "mpmath" in file)
 
 
+@functools.lru_cache(256)
+def _instructions(code: CodeType, line: int) -> list[dis.Instruction]:
+    found = (each for each in dis.get_instructions(code) if each.opname != "TO_BOOL")
+    return [each for each in found if each.positions and each.positions.lineno == line]
+
+
+def _is_trusted(value: Any) -> bool:
+    if isinstance(value, ModuleType):
+        return value.__name__.startswith(_TRUSTED_MODULES)
+    if not callable(value) or any(value is each for each in _TRUSTED_BUILTINS):
+        return True
+    module = getattr(value, "__module__", None) or ""
+    return isinstance(value, FunctionType) or module.startswith(_TRUSTED_MODULES)
+
+
+def _uses_only_trusted_code(frame: FrameType) -> bool:
+    names = {**vars(builtins), **frame.f_globals, **frame.f_locals}
+    for each in _instructions(frame.f_code, frame.f_lineno):
+        if each.opname.startswith(("FORMAT_", "IMPORT_")):
+            return False
+        is_name = each.opname.startswith(("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST"))
+        if is_name and not _is_trusted(names.get(each.argval)):
+            return False
+    return True
+
+
+class _GiveUp(BaseException):
+    pass
+
+
 def _may_branch_on_symbol(frame: FrameType) -> bool:
     """Whether the line about to run tests the truth, or the type, of what may be a symbol."""
     names = {**frame.f_globals, **frame.f_locals}
-    code = [each for each in dis.get_instructions(frame.f_code) if each.opname != "TO_BOOL"]
-    line = [each for each in code if each.positions and each.positions.lineno == frame.f_lineno]
+    line = _instructions(frame.f_code, frame.f_lineno)
     if not any(map(holds_symbol, frame.f_locals.values())):
         return False
     for before, each in itertools.pairwise([None, *line]):
@@ -82,28 +122,37 @@ class Trace:
 
     `body` is the code of the claim's own function. `computed` has each expression that was built,
     and `divisors` each that was divided by, with the premises that were in force at the time.
+    If the proof is `unasked`, the steps are held to stricter rules, and stopped at the first gap.
     """
 
     body: CodeType | None
+    unasked: bool = False
     gap: str | None = None
     steps: list[Comparison] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     computed: list[tuple[Any, tuple[Any, ...]]] = field(default_factory=list)
     divisors: list[tuple[Any, tuple[Any, ...]]] = field(default_factory=list)
+    _lines: int = 0
     _premises: list[Any] = field(default_factory=list)
     _starts: dict[FrameType, int] = field(default_factory=dict)
     _returned: list[tuple[Comparison, tuple[Any, ...]]] = field(default_factory=list)
 
     def run(self, steps: Callable[[], Any]) -> None:
         earlier, collecting = sys.gettrace(), symbolic_premises.set(self._premises)
+        collects_garbage = gc.isenabled()
+        gc.disable()  # Its callbacks would be taken for the author's code.
         sys.settrace(self._on_call)
         try:
             self.steps = comparisons_of(steps())
         except PremiseNotMet:
             self.gap = self.gap or "a premise set the steps aside"
+        except _GiveUp:
+            self.gap = self.gap or "it was not written for symbols"
         finally:
             sys.settrace(earlier)
             symbolic_premises.reset(collecting)
+            if collects_garbage:
+                gc.enable()
 
     def premises_of(self, step: Comparison) -> tuple[Any, ...]:
         """Those in force when a function first returned it."""
@@ -128,6 +177,8 @@ class Trace:
             building = "MAP" in dis.opname[caller.f_code.co_code[caller.f_lasti]]
             if name in ("__eq__", "__ne__") or (name == "__hash__" and not building):
                 self._note(caller, "compares a symbol with ==, !=, `in` or a look-up")
+            if name in _BITWISE:
+                self._note(caller, "takes the bits of a symbol")
             if any(isinstance(each, float) for each in operands):
                 self._note(caller, "computes with a float")
         is_division = name in _DIVISIONS | _REFLECTED_DIVISIONS and len(operands) == 2
@@ -144,6 +195,10 @@ class Trace:
     def _in_authors_code(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "line" and _may_branch_on_symbol(frame):
             self._note(frame, "may branch on a symbol")
+        if event == "line" and self.unasked:
+            self._lines += 1
+            if self.gap or self._lines > _MAX_LINES or not _uses_only_trusted_code(frame):
+                raise _GiveUp
         if event == "exception" and issubclass(argument[0], TypeError | AttributeError):
             self._note(frame, "catches an error that a symbol caused")
         if event == "return":
