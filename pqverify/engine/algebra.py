@@ -8,6 +8,7 @@ is always a proof, but a solution may be spurious, and counts only once it is re
 import contextlib
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
@@ -16,7 +17,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import sympy
 import z3
-from scipy import special
 
 from pqverify.engine.arrays import Floats
 
@@ -26,7 +26,7 @@ Point: TypeAlias = dict[Any, Any]
 
 # z3's own count of its work, so that an answer is the same on any machine. A few of its steps
 # count for too little, and the time limit is there only for those.
-RESOURCES, _MAX_MILLISECONDS = 1_500_000, 20_000
+_RESOURCES, _MAX_MILLISECONDS = 1_500_000, 20_000
 _MAX_POWER, _CONSTANT_DIGITS, _SAMPLES = 64, 12, 3000
 _RELATIONS = {
     "<=": operator.le,
@@ -223,10 +223,10 @@ class Answer(NamedTuple):
 
 
 class Solver:
-    """Questions to z3, each within `resources`. The same questions always get the same answers."""
+    """Questions to z3, with the same answers on any machine. `effort` scales every budget."""
 
-    def __init__(self, resources: int = RESOURCES) -> None:
-        self._context, self._resources = z3.Context(), resources
+    def __init__(self, effort: float = 1.0) -> None:
+        self._context, self.effort = z3.Context(), effort
 
     def solve(self, conditions: Sequence[Condition], share: float = 1.0) -> Answer:
         translation = _Translation(self._context)
@@ -235,7 +235,7 @@ class Solver:
         except (Unsupported, sympy.PrecisionExhausted):
             return Answer(None)
         solver = z3.Tactic("qfnra-nlsat", self._context).solver()
-        solver.set(rlimit=int(self._resources * share), timeout=_MAX_MILLISECONDS)
+        solver.set(rlimit=int(_RESOURCES * self.effort * share), timeout=_MAX_MILLISECONDS)
         solver.add(*formulas, *translation.facts)
         if (outcome := solver.check()) != z3.sat:
             return Answer(False if outcome == z3.unsat else None)
@@ -278,8 +278,8 @@ _IN_FLOATS: dict[Any, Any] = {
     sympy.Pow: np.power,
     sympy.Abs: np.abs,
     sympy.ceiling: np.ceil,
-    sympy.erf: special.erf,
-    sympy.erfc: special.erfc,
+    sympy.erf: np.vectorize(math.erf),
+    sympy.erfc: np.vectorize(math.erfc),
 }
 
 

@@ -97,7 +97,9 @@ class _Provider(PrimitiveProvider):
             width = min(high - low if bounded else 2 * abs(value) + 8, 2**200)
             return within(value + int(_offset(rng, width)))
 
-        return self._script.choose(within(shrink_towards), lambda v: low <= v <= high, fresh, moved, (low, high))
+        return self._script.choose(
+            within(shrink_towards), lambda v: low <= v <= high, fresh, moved, (low, high)
+        )
 
     def draw_float(
         self,

@@ -33,7 +33,7 @@ Region: TypeAlias = tuple[Condition, ...]
 Argument: TypeAlias = list[str]
 """The lines of a proof, each following from those before it."""
 
-_MAX_GOALS, _MAX_DERIVATIVES, _MAX_OPERATIONS = 60, 5, 250
+_MAX_QUESTIONS, _MAX_DERIVATIVES, _MAX_OPERATIONS = 240, 5, 250
 # The share of z3's resources that one of the many small questions gets.
 _SHARE = 0.04
 _LIKELY_ZEROS = (0, 1, sympy.S.Half, -1, 2)
@@ -79,13 +79,13 @@ def _turning_points(f: Expression, x: Any) -> Iterator[Expression]:
     """The zeros of those factors of f' that are easy to solve."""
     top = sympy.fraction(sympy.factor(sympy.together(f.diff(x))))[0]
     for factor in sympy.Mul.make_args(top):
-        inner = [
-            p for p in sympy.ordered(factor.atoms(sympy.exp, sympy.log, sympy.Pow)) if p.has(x)
-        ]
+        terms = sympy.Add.make_args(factor)
         if factor.is_polynomial(x):
             is_easy = factor.has(x) and sympy.degree(factor, x) <= 2
+        elif factor.has(sympy.Function):
+            is_easy = len(terms) > 1 and factor.count(x) == 1 and not factor.has(sympy.erf)
         else:
-            is_easy = factor.is_Add and factor.count(x) == 1 and len(inner) == 1
+            is_easy = len(terms) == 2 and all(term.count(x) <= 1 for term in terms)
         if is_easy:
             yield from sympy.solve(factor, x, check=False, simplify=False)
 
@@ -93,12 +93,17 @@ def _turning_points(f: Expression, x: Any) -> Iterator[Expression]:
 class _Prover:
     def __init__(self, solver: Solver, symbols: Sequence[Any]) -> None:
         self._solver, self._samples = solver, Samples(symbols)
-        self._goals_left = _MAX_GOALS
         self._answers: dict[tuple[Expression, str, Region], bool] = {}
 
+    @property
+    def _is_spent(self) -> bool:
+        return len(self._answers) >= _MAX_QUESTIONS * self._solver.effort
+
     def _shows(self, f: Expression, relation: str, region: Region) -> bool:
+        if f.is_Rational and relation == ">" and f > 0:
+            return True
         if (question := (f, relation, region)) not in self._answers:
-            hopeless = relation != "!=" and self._samples.contradict(f, region)
+            hopeless = self._is_spent or (relation != "!=" and self._samples.contradict(f, region))
             self._answers[question] = not hopeless and self._solver.shows(*question, _SHARE)
         return self._answers[question]
 
@@ -131,9 +136,8 @@ class _Prover:
         if f.is_number:
             holds = (exact := sympy.expand_log(sympy.expand(f))).is_positive
             return [] if holds or (exact == 0 and not strict) else None
-        if self._goals_left <= 0 or self._samples.contradict(f, region):
+        if self._is_spent or self._samples.contradict(f, region):
             return None
-        self._goals_left -= 1
         if self._shows(f, relation, region):
             return [f"{f} {relation} 0, by z3"]
         if not depth or sympy.count_ops(f) > _MAX_OPERATIONS or not _transcendental_parts(f):
@@ -210,7 +214,7 @@ class _Prover:
         self, f: Expression, x: Any, strict: bool, region: Region, depth: int
     ) -> Argument | None:
         whole, closed = self._interval(x, region)
-        if self._goals_left <= 0 or not self._is_smooth(f, whole):
+        if self._is_spent or not self._is_smooth(f, whole):
             return None
         # Otherwise f >= 0 carries over to the ends, since f is continuous wherever it is defined.
         if strict or not self._precedes(whole.low, whole.high, whole.rest):
@@ -246,6 +250,8 @@ class _Prover:
         zeros = [c for c in likely if sympy.expand(f.xreplace({x: c})) == 0 and inside(c)]
         yield from ([zero] for zero in zeros)
         yield []
+        if self._is_spent:
+            return
         turns = [point for point in dict.fromkeys(_turning_points(f, x)) if inside(point)]
         yield from ([turn] for turn in turns if turn not in zeros)
         if len(points := {*zeros, *turns}) > 1 and all(each.is_number for each in points):
@@ -256,6 +262,8 @@ class _Prover:
     ) -> Argument | None:
         """An argument for the sign of f at a point of the interval, or of its limit at an end."""
         x, rest = interval.x, interval.rest
+        if self._is_spent:
+            return None
         if _is_finite(end) and self.is_defined(f, rest, {x: end}):
             value = f.xreplace({x: end})
         elif (value := _limit(f, x, end, "+" if end == interval.low else "-")) is None:

@@ -73,7 +73,10 @@ class Checker:
         cls, body: Body, given: Given | Domain | None, examples: int | None, trials: int | None
     ) -> "Checker":
         """If neither count is given, `check` may go further than the usual ones."""
-        counts = (_EXAMPLES if examples is None else examples, _TRIALS if trials is None else trials)
+        counts = (
+            _EXAMPLES if examples is None else examples,
+            _TRIALS if trials is None else trials,
+        )
         return cls(body, given, *counts, sizes_itself=examples is None and trials is None)
 
     def __post_init__(self) -> None:

@@ -19,7 +19,7 @@ from pqverify.engine.exactness import Decision, is_symbolic, settle, slacks
 from pqverify.engine.guard import stopwatch
 from pqverify.engine.outcomes import PremiseNotMet, comparisons_of
 from pqverify.engine.results import Evidence, Witness
-from pqverify.engine.rounding import cause_of_violation, is_within_rounding
+from pqverify.engine.rounding import Constants, cause_of_violation, is_within_rounding
 from pqverify.engine.witnesses import described, plain, saved_arguments
 
 _LARGEST = sys.float_info.max
@@ -42,6 +42,7 @@ class _Attack:
     met: list[Arguments] = field(default_factory=list)
     witnesses: dict[Drawn[Arguments], Witness] = field(default_factory=dict)
     in_floats: set[Drawn[Arguments]] = field(default_factory=set)
+    constants: Constants = field(default_factory=Constants)
     doubt: str | None = None
     tightest: Witness | None = None
     least: tuple[bool, Fraction | float] = (True, math.inf)
@@ -70,8 +71,9 @@ class _Attack:
         for position, each in enumerate(comparisons_of(self.body(**case.value))):
             self.work += _WORK_IN_SYMPY * (is_symbolic(each.observed) or is_symbolic(each.bound))
             decision = settle(each, self.body, case.value, position, thorough=not self.climber)
+            self.constants.record(each, position)
             if decision.holds is None:
-                cause = cause_of_violation(each, self.body, case.value, position)
+                cause = cause_of_violation(each, self.body, case.value, position, self.constants)
                 self.rounded += cause == "rounding"
                 if cause == "real":
                     self.in_floats.add(case)
@@ -107,9 +109,9 @@ class _Attack:
         assert self.climber is not None
         for count, script in enumerate(scripts):
             has_work_left = self.work < _WORK_AN_EXAMPLE * examples
-            if self.tried >= examples or count >= 4 * examples:
-                if not (has_work_left and self.climber.has_slack_to_follow):
-                    raise StopSearch
+            has_enough = self.tried >= examples or count >= 4 * examples
+            if has_enough and not (has_work_left and self.climber.has_slack_to_follow):
+                raise StopSearch
             yield script
             self.work += 1 + _WORK_A_CHOICE * len(script.made)
 

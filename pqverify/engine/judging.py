@@ -71,7 +71,9 @@ def evidence_from(guarantee: Guarantee) -> Evidence:
     return Evidence(method, result.scenarios, None, doubt, slack, tightest)
 
 
-def _attack(checker: Checker, name: str, effort: Effort, hints: Sequence[Sequence[Any]] = ()) -> tuple[Evidence, list[Arguments]]:
+def _attack(
+    checker: Checker, name: str, effort: Effort, hints: Sequence[Sequence[Any]] = ()
+) -> tuple[Evidence, list[Arguments]]:
     """The evidence and, from an exact search, the cases that met the premises."""
     examples = max(round(checker.examples * effort.scale), min(checker.examples, _MIN_EXAMPLES))
     checker, seed = dataclasses.replace(checker, examples=examples), derive_seed(effort.seed, name)
@@ -126,7 +128,9 @@ def _with_stated_proof(
     return _with_proof(evidence, proof, checked)
 
 
-def _search_and_prove(checker: Checker, stated: Proof | None, name: str, effort: Effort) -> Evidence:
+def _search_and_prove(
+    checker: Checker, stated: Proof | None, name: str, effort: Effort
+) -> Evidence:
     """The prover goes first, so that the search can try the cases at which it finds a step false.
 
     With no whole proof stated, one is tried unasked, if the parameters have plain ranges.
@@ -138,7 +142,9 @@ def _search_and_prove(checker: Checker, stated: Proof | None, name: str, effort:
     of_own = _checked(own, checker, unasked=True) if own else None
     of_stated = _checked(stated, checker, unasked=False) if stated else None
     general = of_own or (of_stated if stated and stated.whole else None)
-    hints = list(hints_for(ranges, general.false_case)) if ranges and general and general.point else []
+    hints = (
+        list(hints_for(ranges, general.false_case)) if ranges and general and general.point else []
+    )
     if general and not general.gap:  # The search now only guards against a slip in the proof.
         checker = dataclasses.replace(checker, sizes_itself=False)
     evidence, cases = _attack(checker, name, effort, hints)

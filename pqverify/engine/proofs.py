@@ -11,7 +11,6 @@ import numpy as np
 import sympy
 
 from pqverify.engine.algebra import (
-    RESOURCES,
     Condition,
     Expression,
     Point,
@@ -30,8 +29,8 @@ from pqverify.engine.tracing import Call, Trace, holds_symbol
 from pqverify.engine.witnesses import described
 
 _MAX_TEXT = 300
-# A proof that nobody asked for gets this share of z3's resources, and only small statements.
-_UNASKED_SHARE, _MAX_OPERATIONS, _MAX_EXPONENT = 0.3, 120, 16
+# A proof that nobody asked for gets this share of the budgets, and only small statements.
+_UNASKED_SHARE, _MAX_OPERATIONS, _MAX_EXPONENT = 0.5, 120, 16
 
 
 @dataclass(frozen=True)
@@ -85,9 +84,9 @@ class _FalseStep(Exception):
     pass
 
 
-def _refute(step: Comparison, premises: Sequence[Condition], point: Point | None) -> None:
+def _refute(step: Comparison, premises: Sequence[Condition], point: Point) -> None:
     """Raises `_FalseStep` if exact arithmetic shows that the step fails at the point."""
-    if point is None or not satisfies(point, premises):
+    if not satisfies(point, premises):
         return
     with contextlib.suppress(TypeError, ValueError):  # It is undefined there.
         observed, bound = (sympy.sympify(each).subs(point) for each in (step.observed, step.bound))
@@ -106,15 +105,13 @@ def _closed(
         return "sympy", ()
     is_identity = step.relation == "=="
     gap = sympy.sympify(step.observed - step.bound if is_identity else step.slack)
-    for point in Samples(symbols_of([gap, *premises])).lowest(
-        -abs(gap) if is_identity else gap, premises
-    ):
-        _refute(step, premises, point)
     relation = "==" if is_identity else ">" if step.strict else ">="
     answer = solver.solve([*premises, solver.denial(gap, relation)], _share_for(gap))
     if answer.solvable is False:
         return "z3", ()
-    for point in _roundings(answer.point) if answer.point else ():
+    samples = Samples(symbols_of([gap, *premises]))
+    lowest = samples.lowest(-abs(gap) if is_identity else gap, premises)
+    for point in (*(() if answer.point is None else _roundings(answer.point)), *lowest):
         _refute(step, premises, point)
     if not is_identity and (lines := prove_by_derivatives(gap, step.strict, premises, solver)):
         return "the signs of derivatives", [_text(line) for line in lines]
@@ -182,7 +179,7 @@ def check_proof(
     (trace := Trace(body, unasked)).run(steps)
     if trace.gap or (unasked and not all(map(_is_small, trace.steps))):
         return CheckedProof(trace.gap or "it is too large")
-    solver = Solver(int(RESOURCES * (_UNASKED_SHARE if unasked else 1)))
+    solver = Solver(_UNASKED_SHARE if unasked else 1)
     calls, closed, gap = tuple(trace.calls), [], None
     for step in trace.steps:
         premises = trace.premises_of(step)

@@ -25,6 +25,7 @@ _ROUNDING, _GROSS = (NEAR_TIE, 1e-12), (1e-6, 1e-9)
 # an expression such as (exp(x) - 1) / x loses all its digits.
 _SLIGHT_NUDGE, _WIDE_NUDGE = (1e-12, 0.0), (1e-5, 1e-5)
 _NUDGES, _MIN_RERUNS, _MAX_DRIFT = 8, 3, 0.25
+_SIDES, _FEW_BITS, _MIN_REPEATS = ("observed", "bound"), 24, 30
 
 
 def _exceeds(gap: Fraction | float, share: float, margin: tuple[float, float]) -> bool:
@@ -37,8 +38,9 @@ def is_within_rounding(gap: Fraction | float, share: float) -> bool:
 
 
 def _nudged(value: Any, move: Callable[[Any], Any], integers: bool) -> Any:
-    if isinstance(value, np.ndarray) and value.dtype.kind in ("fiu" if integers else "f"):
-        return np.vectorize(move, otypes=[float])(value)
+    if isinstance(value, np.ndarray) and value.dtype.kind in ("fOiu" if integers else "fO"):
+        entries = [_nudged(each, move, integers) for each in value.ravel().tolist()]
+        return np.array(entries, object if value.dtype == object else float).reshape(value.shape)
     if isinstance(value, Mapping):
         return {key: _nudged(each, move, integers) for key, each in value.items()}
     if type(value) in (list, tuple):
@@ -47,10 +49,10 @@ def _nudged(value: Any, move: Callable[[Any], Any], integers: bool) -> Any:
     return move(value) if is_movable else value
 
 
-def _nudged_gaps(
+def _nearby(
     rerun: Callable[..., Any], case: Mapping[str, Any], position: int, nudge: tuple[float, float]
-) -> list[Fraction | float]:
-    """The slack at inputs nearby. Integers are moved too, unless the function needs them whole."""
+) -> list[Comparison]:
+    """The comparison at inputs nearby. Integers are moved too, unless the function needs them whole."""
     moved: dict[Any, float] = {}
     rng = Random(0)
 
@@ -66,38 +68,68 @@ def _nudged_gaps(
     sizes = {name for name, value in case.items() if type(value) is int}
     # A lone integer is mostly a size, so it is moved only if nothing else can be.
     for kept, integers in ((sizes, True), (sizes, False), (set(), True)):
-        gaps = []
+        found = []
         for _ in range(_NUDGES):
             moved.clear()
             # The function may refuse the moved values, or a premise may no longer hold.
             with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
                 near = {k: v if k in kept else _nudged(v, move, integers) for k, v in case.items()}
                 if moved:
-                    gaps.append(slacks(comparisons_of(rerun(**near))[position])[0])
-        if len(gaps := [gap for gap in gaps if isinstance(gap, Fraction)]) >= _MIN_RERUNS:
-            return gaps
+                    found.append(comparisons_of(rerun(**near))[position])
+        finite = [each for each in found if isinstance(slacks(each)[0], Fraction)]
+        if len(finite) >= _MIN_RERUNS:
+            return finite
     return []
 
 
+class Constants:
+    """The float sides of a claim's comparisons that have been the same in every case."""
+
+    def __init__(self) -> None:
+        self._seen: dict[tuple[int, str], tuple[float, int]] = {}
+
+    def record(self, comparison: Comparison, position: int) -> None:
+        for side in _SIDES:
+            if type(value := getattr(comparison, side)) is float:
+                first, count = self._seen.get((position, side), (value, 0))
+                self._seen[position, side] = (first if first == value else math.nan, count + 1)
+
+    def has(self, position: int, side: str) -> bool:
+        value, count = self._seen[position, side]
+        return count >= _MIN_REPEATS and not math.isnan(value)
+
+
+def _has_few_digits(value: Any) -> bool:
+    return type(value) is float and (math.frexp(value)[0] * 2**_FEW_BITS).is_integer()
+
+
 def cause_of_violation(
-    comparison: Comparison, rerun: Callable[..., Any], case: Mapping[str, Any], position: int
+    comparison: Comparison,
+    rerun: Callable[..., Any],
+    case: Mapping[str, Any],
+    position: int,
+    constants: Constants,
 ) -> Cause:
     """Why the comparison that `rerun(**case)` gave at `position` is broken in floats."""
     gap, share = slacks(comparison)
     if is_within_rounding(gap, share):
         return "rounding"
 
-    def is_steady(gaps: list[Fraction | float]) -> bool:
-        return bool(gaps) and all(abs(each - gap) <= _MAX_DRIFT * abs(gap) for each in gaps)
+    def is_steady(others: list[Comparison]) -> bool:
+        drifts = [abs(slacks(each)[0] - gap) for each in others]
+        return bool(drifts) and max(drifts) <= _MAX_DRIFT * abs(gap)
 
     # An infinity or a NaN may come from an overflow.
-    if isinstance(gap, float) or not (near := _nudged_gaps(rerun, case, position, _SLIGHT_NUDGE)):
+    if isinstance(gap, float) or not (near := _nearby(rerun, case, position, _SLIGHT_NUDGE)):
         return "unclear"
     is_gross = _exceeds(gap, share, _GROSS)
     if not is_steady(near):
         return "unclear" if is_gross else "rounding"
-    # A computed side of exactly 0 may have lost all its digits.
-    has_vanished = any(type(s) is float and s == 0 for s in (comparison.observed, comparison.bound))
-    if is_gross and not has_vanished and is_steady(_nudged_gaps(rerun, case, position, _WIDE_NUDGE)):
-        return "real"
-    return "unclear"
+    if not (is_gross and is_steady(further := _nearby(rerun, case, position, _WIDE_NUDGE))):
+        return "unclear"
+    for side in _SIDES:  # Cancellation leaves a number with few digits, which no nudge changes.
+        value = getattr(comparison, side)
+        is_stuck = _has_few_digits(value) and all(getattr(each, side) == value for each in further)
+        if is_stuck and not constants.has(position, side):
+            return "unclear"
+    return "real"

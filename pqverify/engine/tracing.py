@@ -56,6 +56,8 @@ def _is_standard(frame: FrameType) -> bool:
 
 def _is_authors(frame: FrameType) -> bool:
     file = frame.f_code.co_filename
+    if file == "<string>":  # The methods of a dataclass belong to its module.
+        file = frame.f_globals.get("__file__", file)
     return not (_is_standard(frame) or file.startswith(_ALGEBRA) or "mpmath" in file)
 
 

@@ -21,6 +21,8 @@ def summary(result: CheckResult) -> str:
         f"{counts[each]} {each.value}" for each in reversed(Verdict) if counts[each]
     )
     sentences = [f"Claims: {verdicts}."] if verdicts else []
+    if parts := sum(bool(each.proof) and each.verdict == Verdict.HELD for each in result.claims):
+        sentences.append(f"Held, and proved in a stated part: {parts}.")
     if mutants := [mutant.refuted for claim in result.claims for mutant in claim.mutants]:
         sentences.append(f"Mutants refuted: {sum(mutants)} of {len(mutants)}.")
     if errata := [erratum.refuted for erratum in result.errata]:
@@ -64,7 +66,18 @@ def erratum_text(erratum: ErratumResult) -> str:
     return _witnessed(f"{title} is refuted as printed.", erratum.witness)
 
 
+def _proofs(result: CheckResult) -> list[str]:
+    """What each proof covers, since `proved` says nothing beyond it."""
+    lines = [
+        f"{each.id} is proved {'for' if each.proof.whole else 'in part'}: {each.proof.covers}."
+        for each in result.claims
+        if each.proof
+    ]
+    return ["\n".join(lines)] if lines else []
+
+
 def check_as_text(result: CheckResult) -> str:
     troubles = [trouble for claim in result.claims for trouble in claim_troubles(claim)]
     table = [_table(result)] if result.claims else []
-    return "\n\n".join([*table, *map(erratum_text, result.errata), *troubles, summary(result)])
+    errata = map(erratum_text, result.errata)
+    return "\n\n".join([*table, *_proofs(result), *errata, *troubles, summary(result)])

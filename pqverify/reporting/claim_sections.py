@@ -8,6 +8,7 @@ from pqverify.engine.results import (
     CheckResult,
     ClaimResult,
     ErratumResult,
+    ProofResult,
     Remark,
     SlipKind,
     Verdict,
@@ -19,12 +20,14 @@ from pqverify.reporting.check_text import mutant_count, slack_text
 from pqverify.reporting.pictures.dependencies import dependency_graph
 
 _LEGEND = (
-    "Proved: sympy closed the general statement, or a stated finite domain was enumerated. "
+    "Proved: sympy, z3 or an argument from the signs of derivatives closed the general statement, "
+    "or a stated finite domain was enumerated. A proof of a part leaves the verdict as it was. "
     "Held: a search steered towards the tightest case found no counterexample, which is no proof. "
     "Cited: no program can check it. A mutant is a false variant that the same search must "
     "refute, to show that it could have failed. For random trials the slack is measured, and may "
     "dip below 0 by chance."
 )
+_MAX_STEPS = 8
 _SLIPS: dict[SlipKind, tuple[str, str]] = {
     "false-statement": ("False as printed", "Each has a witness, and a repair that is checked."),
     "proof-gap": ("Gaps in proofs", "A step fails, though the result may stand."),
@@ -89,6 +92,20 @@ def _command(claim: ClaimResult, result: CheckResult) -> doc.Line:
     return doc.Mono(shlex.join(map(str, words)))
 
 
+def _proof_facts(proof: ProofResult | None) -> Iterator[tuple[str, doc.Line | None]]:
+    if proof is None:
+        return
+    yield "Proved" if proof.whole else "Proved in part", doc.prose(proof.covers)
+    for number, step in enumerate(proof.steps[:_MAX_STEPS], 1):
+        line: list[doc.Span] = [doc.Mono(step.statement)]
+        line += [" if ", doc.Mono(", ".join(step.premises))] if step.premises else []
+        line += [f", by {step.method}" + (": " if step.argument else ".")]
+        line += [doc.Mono("; ".join(step.argument))] if step.argument else []
+        yield f"Step {number}", line
+    if (more := len(proof.steps) - _MAX_STEPS) > 0:
+        yield "Further steps", f"{more:,} more are in the JSON."
+
+
 def _claim_card(claim: ClaimResult, result: CheckResult, checks: Checks) -> doc.Section:
     searched = claim.verdict != Verdict.CITED
     mutants = "; ".join(
@@ -100,6 +117,7 @@ def _claim_card(claim: ClaimResult, result: CheckResult, checks: Checks) -> doc.
         ("Witness", _witness(claim.witness)),
         ("Why not checked", claim.reason and doc.prose(claim.reason)),
         ("Method", claim.method if searched else None),
+        *_proof_facts(claim.proof),
         ("Cases", f"{claim.cases:,}" if searched else None),
         ("Tightest", tightest and [f"Slack {slack_text(claim)}. ", *doc.spans_of(tightest)]),
         ("Mutants", mutants),

@@ -1,7 +1,9 @@
 import importlib
 import math
+from collections import Counter
 from fractions import Fraction
 
+import numpy as np
 import pytest
 import sympy
 from hypothesis import strategies as st
@@ -13,7 +15,14 @@ from pqverify.engine.drawing import draw_values
 NUMBERS = {"n": st.integers(0, 1000)}
 
 
+@pytest.fixture(autouse=True)
+def in_this_process(monkeypatch):
+    """A new worker for each check would load sympy each time."""
+    monkeypatch.setattr("pqverify.commands.checking._can_travel", lambda selection: False)
+
+
 def checked(body, given=NUMBERS, **declared):
+    declared.setdefault("examples", 200)
     result = pqverify.check(claim("c", statement="s", given=given, **declared)(body), mutants=True)
     return result.claims[0], result.exit_code
 
@@ -25,11 +34,11 @@ def test_a_false_claim_is_refuted_with_the_smallest_witness():
 
 def test_a_true_claim_reports_its_tightest_case():
     result, code = checked(lambda n: at_most(n, 1003))
-    assert (result.verdict, result.slack, code) == ("held", 3, 0)
+    assert (result.verdict, result.slack, code) == ("proved", 3, 0)
 
 
 def test_a_tie_breaks_only_a_strict_inequality():
-    assert checked(lambda n: at_most(0, n))[0].verdict == "held"
+    assert checked(lambda n: at_most(0, n))[0].verdict == "proved"
     assert checked(lambda n: less_than(0, n))[0].verdict == "refuted"
 
 
@@ -37,14 +46,15 @@ def test_steering_finds_what_blind_draws_miss():
     grid = {name: st.integers(0, 60) for name in "xyz"}
 
     def off_the_point(x, y, z):
-        return less_than(1000, 1000 + abs(x - 37) + abs(y - 11) + abs(z - 52))
+        return less_than(1000, 1000 + abs(x - 37) + abs(y - 11) + abs(int(z) - 52))
 
     assert checked(off_the_point, grid, examples=1000)[0].verdict == "refuted"
 
 
 def test_rounding_neither_refutes_nor_hides():
     floats = {"x": st.floats(0.1, 1), "y": st.floats(0.1, 1)}
-    assert checked(lambda x, y: equal(x + y - y, x), floats)[0].verdict == "held"
+    assert checked(lambda x, y: equal(x + y - y, x), floats)[0].verdict == "proved"
+    assert checked(lambda x, y: equal(x + y - y, max(x, x * y)), floats)[0].verdict == "held"
     assert checked(lambda x, y: at_most(x + y / 10**30, x), floats)[0].verdict == "refuted"
 
 
@@ -52,6 +62,69 @@ def test_a_float_violation_that_cannot_be_rechecked_is_inconclusive():
     result, code = checked(lambda n: at_most(math.sqrt(n) ** 2, n))
     assert (result.verdict, code) == ("inconclusive", 4)
     assert "rechecked exactly" in result.reason
+
+
+UNIT_FLOATS = {"x": st.floats(0, 1, exclude_min=True)}
+SINGULAR = {"rows": st.lists(st.tuples(*[st.integers(-999, 999)] * 2), min_size=3, max_size=3)}
+
+
+def test_a_gross_violation_in_floats_refutes_and_says_so():
+    result = checked(lambda x: at_most(math.exp(x), 1 + x + 0.7 * x * x), UNIT_FLOATS)[0]
+    assert result.verdict == "refuted"
+    assert "floating point" in result.method
+    assert "floating point" in result.witness.finding
+
+
+@pytest.mark.parametrize(
+    ("body", "given"),
+    [
+        (lambda x: at_most(1, (math.exp(x) - 1) / x), UNIT_FLOATS),
+        (lambda x: at_most(1.4, 1 + (1 - math.cos(x)) / x / x), UNIT_FLOATS),
+        (lambda x: at_most((x - math.sin(x)) / x / x / x, 1 / 6), UNIT_FLOATS),
+        (lambda rows: at_most(0, np.linalg.det(np.dot(rows, np.transpose(rows)))), SINGULAR),
+        (lambda n: at_most(n, 1e18 + n - 1e18), NUMBERS),
+    ],
+)
+def test_lost_digits_never_refute_a_true_claim(body, given):
+    assert checked(body, given)[0].verdict in ("held", "inconclusive")
+
+
+def test_a_proof_is_tried_unasked_and_says_what_it_covers():
+    given = {"x": st.fractions(0, "1/2"), "n": st.integers(min_value=1)}
+    result = checked(lambda x, n: at_most(x * x, n * x), given)[0]
+    assert result.proof.covers == "every real x from 0 to 1/2, every integer n >= 1"
+    assert (result.verdict, result.proof.steps[0].method) == ("proved", "z3")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda n: at_most(2 * (n == 654_321), 1),
+        lambda n: at_most(np.where(n - 654_321, 0, 2).item(), 1),
+        lambda n: at_most(Counter([654_321, n])[654_321], 1),
+        lambda n: at_most(f"{n}".count("654321"), 0),
+        lambda n: equal((n - 654_321) / (n - 654_321), 1),
+    ],
+)
+def test_an_unasked_proof_misses_no_branch_or_pole(body):
+    assert checked(body, {"n": st.integers(0, 10**6)}, examples=20)[0].verdict != "proved"
+
+
+def test_a_mapped_strategy_is_no_plain_range():
+    given = {"n": st.integers(0, 10**6).map(lambda n: -1 if n == 654_321 else n)}
+    assert checked(lambda n: at_most(0, n), given, examples=20)[0].verdict == "held"
+
+
+def test_the_solvers_counterexample_becomes_the_witness():
+    given = {"x": st.fractions("1/3", "5/2"), "n": st.integers(0, 10**9)}
+    result = checked(lambda x, n: less_than(0, (997 * x - 500) ** 2 + (n - 123_456) ** 2), given)[0]
+    assert result.witness.case == {"x": "500/997", "n": 123_456}
+
+
+def test_a_violation_between_the_values_of_a_grid_is_told_and_refutes_nothing():
+    grid = {"x": st.fractions(0, 1, max_denominator=10)}
+    result = checked(lambda x: at_most(x, 10 * x * x), grid)[0]
+    assert (result.verdict, "between the values" in result.reason) == ("held", True)
 
 
 def test_premises_that_are_seldom_met_are_no_pass():
@@ -76,7 +149,7 @@ def test_only_a_closed_whole_proof_or_an_enumeration_proves():
     x = sympy.Symbol("x", real=True)
 
     def verdict(step, **options):
-        return checked(lambda n: at_most(0, n), proof=Proof("it", lambda: step, **options))[
+        return checked(lambda n: at_most(0, int(n)), proof=Proof("it", lambda: step, **options))[
             0
         ].verdict
 

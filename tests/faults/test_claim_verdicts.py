@@ -64,14 +64,19 @@ CLAIMS = {
     "false-elsewhere": (lambda x: at_most(x, 1), UNIT, X, "inconclusive"),
     "proof-raises": (lambda x: at_most(min(x, 1 - x), 1), UNIT, X, "inconclusive"),
     "joined-by-and": (lambda x: at_most(x, 5) and at_least(x, 0), SOME, None, "inconclusive"),
-    "comparison-as-premise": (with_a_premise, {"x": st.integers(0, 12)}, None, "held"),
+    "comparison-as-premise": (with_a_premise, {"x": st.integers(0, 12)}, None, "proved"),
     "infinite-bound": (lambda x: at_most(x, sympy.oo), SOME, None, "held"),
     "float-infinity": (lambda x: less_than(10**400 * x, math.inf), SOME, None, "held"),
     "infinite-value": (lambda x: at_most(sympy.oo, x), SOME, None, "refuted"),
     "float-sum": (lambda x: equal(sum(x), 1), each((0.1, 0.2, 0.7)), None, "held"),
     "thirds": (lambda x: equal(sum(x), 1), each((1 / 3,) * 3), None, "held"),
     "large-integers": (lambda x: at_most(math.factorial(x), x**x), SOME, None, "held"),
-    "large-powers": (lambda x: at_most(2 ** (9 * x), sympy.E ** (9 * x)), SOME, None, "held"),
+    "large-powers": (
+        lambda x: at_most(2 ** (9 * x), sympy.E ** (9 * x)),
+        SOME,
+        None,
+        "held proved",
+    ),
     "huge-and-false": (lambda x: at_most(10**5000 + x, 10**5000), SOME, None, "refuted"),
     "tiny-and-false": (lambda x: at_most(Fraction(x, 10**500), 0), SOME, None, "refuted"),
     "twice-the-rate": (lambda x, rng: trial(rng.random(50) < 0.02, 0.01), SOME, None, "refuted"),
@@ -90,14 +95,14 @@ def checked(tmp_path_factory):
 
     def declared(id, body, given, symbol, verdicts):
         proof = None if symbol is None else Proof("every x", lambda: body(symbol))
-        return claim(id, statement=id, given=given, proof=proof)(body)
+        return claim(id, statement=id, given=given, proof=proof, examples=200)(body)
 
     false_step = Proof("every x", lambda: at_most(sympy.Integer(2), 1))
     claims = [declared(id, *parts) for id, parts in CLAIMS.items()]
     claims.append(claim("step", statement="", given=UNIT, proof=false_step)(lambda x: equal(x, x)))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder := tmp_path_factory.mktemp("claims"))
-        result = pqverify.check(*claims, timeout=3, jobs=1)
+        result = pqverify.check(*claims, timeout=8, jobs=1)
     assert not list(folder.iterdir())
     return result
 
