@@ -24,12 +24,12 @@ _ROUNDING, _GROSS = (NEAR_TIE, 1e-12), (1e-6, 1e-9)
 # A slight nudge changes only the rounding errors. A wide one also leaves the tiny values at which
 # an expression such as (exp(x) - 1) / x loses all its digits.
 _SLIGHT_NUDGE, _WIDE_NUDGE = (1e-12, 0.0), (1e-5, 1e-5)
-_NUDGES, _MIN_RERUNS, _MAX_DRIFT = 8, 3, 0.25
+_NUDGES, _MIN_RERUNS, _MAX_DRIFT = 8, 3, Fraction(1, 4)
 _SIDES, _FEW_BITS, _MIN_REPEATS = ("observed", "bound"), 24, 30
 
 
 def _exceeds(gap: Fraction | float, share: float, margin: tuple[float, float]) -> bool:
-    return abs(share) > margin[0] and abs(gap) > margin[1]
+    return abs(share) > margin[0] and not -margin[1] <= gap <= margin[1]
 
 
 def is_within_rounding(gap: Fraction | float, share: float) -> bool:
@@ -116,8 +116,8 @@ def cause_of_violation(
         return "rounding"
 
     def is_steady(others: list[Comparison]) -> bool:
-        drifts = [abs(slacks(each)[0] - gap) for each in others]
-        return bool(drifts) and max(drifts) <= _MAX_DRIFT * abs(gap)
+        low, high = gap * (1 + _MAX_DRIFT), gap * (1 - _MAX_DRIFT)
+        return bool(others) and all(low <= slacks(each)[0] <= high for each in others)
 
     # An infinity or a NaN may come from an overflow.
     if isinstance(gap, float) or not (near := _nearby(rerun, case, position, _SLIGHT_NUDGE)):

@@ -134,7 +134,8 @@ def _triangles(dim: int, diagonal: st.SearchStrategy[int]) -> st.SearchStrategy[
     """Lower triangular matrices of fractions."""
 
     def filled(rows: Sequence[Sequence[int]]) -> Array:
-        return _array([[*row, *[0] * (dim - len(row))] for row in rows], exact=True) * _UNIT
+        padded = [[*row, *[0] * (dim - len(row))] for row in rows]
+        return _array([[each * _UNIT for each in row] for row in padded], exact=True)
 
     return st.tuples(*(st.tuples(*[_ENTRIES] * row, diagonal) for row in range(dim))).map(filled)
 
