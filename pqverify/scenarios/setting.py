@@ -44,7 +44,8 @@ def uniform(size: int, dim: int, rng: Rng) -> Floats:
 
 def fair_bits(size: int, dim: int, rng: Rng) -> Floats:
     """What "uniform" means on the Boolean cube."""
-    return rng.integers(2, size=(size, dim)).astype(float)
+    packed = rng.integers(256, size=-(-size * dim // 8), dtype=np.uint8)
+    return np.unpackbits(packed, count=size * dim).reshape(size, dim).astype(float)
 
 
 MARGINALS: dict[str, Sampler] = {"gaussian": gaussian, "uniform": uniform}

@@ -76,6 +76,11 @@ def _over_allowance(side: TrainingSide, times: float) -> Fraction:
     )
 
 
+def _just_over(side: TrainingSide, rng: Rng) -> Fraction:
+    """Beside a marginal a loss is measured on fresh rows, and a slight excess takes very many."""
+    return _over_allowance(side, rng.choice([1.02, 1.25, 1.25]) if side.setting.marginal else 1.02)
+
+
 def _few(targets: Mask, rng: Rng, count: int = _MAX_TARGETS) -> Integers:
     return rng.permutation(np.flatnonzero(targets))[:count]
 
@@ -109,11 +114,11 @@ def disjoint(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario:
 
 def deep_atom(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario:
     """Just over epsilon on one point, which a two-sample test cannot see."""
-    return _evenly(side, _deepest(side, targets), _over_allowance(side, 1.02))
+    return _evenly(side, _deepest(side, targets), _just_over(side, rng))
 
 
 def any_atom(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario:
-    return _evenly(side, _few(targets, rng, 1), _over_allowance(side, 1.02))
+    return _evenly(side, _few(targets, rng, 1), _just_over(side, rng))
 
 
 def heavy_atom(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario:
@@ -204,7 +209,7 @@ def two_atoms(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
 
 def tolerated_share(setting: Setting) -> Fraction:
     """The tolerance, rounded down to terms that are small enough to be weights."""
-    grain = 10 ** (2 + math.ceil(-math.log10(setting.tolerance)))
+    grain = 10 ** min(2 + math.ceil(-math.log10(setting.tolerance)), 7)
     return Fraction(math.floor(setting.tolerance * grain), grain)
 
 

@@ -163,7 +163,7 @@ class Matched(_Along, frozen=True):
 
     def __str__(self) -> str:
         nodes, masses = quadrature(self.marginal, self.degree, node := self.at / self._norm)
-        side = ("just below", "on either side of", "just above")[self.side + 1]
+        side = ("just below", "just above or below", "just above")[self.side + 1]
         smoothed = f", smoothed by {shown(self.blur)}" * bool(self.blur)
         return (
             f"replaced {self._direction} by {len(nodes)} nodes that match its moments to degree "
@@ -304,5 +304,6 @@ def code_columns(width: int, k: int) -> Integers:
     return np.array(columns)
 
 
+@functools.cache
 def code_size(width: int, k: int) -> int:
     return 1 << int(code_columns(width, k).max()).bit_length()

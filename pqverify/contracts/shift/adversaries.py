@@ -146,6 +146,8 @@ _AIMED_ON_CUBE = (("k-wise", 0), ("k-wise", 3), ("biased-bits", 7))
 # A new concept costs about as much as a run. On the cube most of them are too wide or too narrow
 # for a given fault to show, and under noise each has flips of its own.
 _PLANS_A_CONCEPT, _PLANS_A_VARIED_CONCEPT = 7, 2
+# Once the gross faults would have shown, each plan is run again, which costs less than a new one.
+_ROUNDS_A_REPEAT, _MAX_REPEATS = 5, 3
 # With no marginal stated, one recipe in so many is followed by a few plans under a marginal.
 _MARGINAL_EVERY, _PLANS_UNDER_A_MARGINAL = 6, 3
 
@@ -226,9 +228,9 @@ class Adversary:
                     recipe = Drawn(Recipe(layout, noise=noise), (layout, noise))
                     salt = int(rng.integers(2**62))
                 variant = position or int(turn % _COSTLY_EVERY != _COSTLY_EVERY // 4)
-                yield Plan(
-                    recipe, salt, shift, variant=variant, probing=not position, marginal=marginal
-                )
+                plan = Plan(recipe, salt, shift, variant=variant, marginal=marginal)
+                yield plan._replace(probing=not position)
+                yield from [plan] * min(turn // _ROUNDS_A_REPEAT, _MAX_REPEATS)
 
     def aimed(self, plan: Plan, wrong: str, abstained: str) -> Iterator[tuple[float, Plan]]:
         if plan.targets:

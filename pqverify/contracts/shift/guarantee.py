@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import Any, TypeAlias
@@ -145,18 +146,16 @@ class ShiftGuarantee(LearnerGuarantee):
         words = clause.wording.format(f"{joint}{float(self.limit(clause)):g}")
         on_sample = options.get("transductive") and clause.event and clause.side == "test"
         words += " on the rows of X_test" * bool(on_sample)
-        if self.is_expected and clause.event:
-            return (
-                words.replace("it accepts, and P_test[wrong]", "P_test[accepted and wrong]")
-                + " in expectation"
-            )
-        return words
+        if not self.is_expected:
+            return words
+        words = words.replace("it accepts, and P_test[wrong]", "P_test[accepted and wrong]")
+        return re.sub(r"P_\w+\[.*?]", r"E[\g<0>]", words)
 
     @property
     def failures_in_words(self) -> str:
         if not self.is_expected:
             return super().failures_in_words
-        return f"it is never so that {self.clauses[self.audited[0]]} ({self.audited[0]})."
+        return f"it is never the case that {self.clauses[self.audited[0]]} ({self.audited[0]})."
 
     def _assumptions(self) -> str:
         setting = self.setting
