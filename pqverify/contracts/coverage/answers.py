@@ -79,15 +79,12 @@ class Answers(abc.ABC):
         given = self._given(self.population.rows(atoms, nudge))
         return self._outcomes(given, self.population.labels[atoms])
 
-    def are_independent(self, rng: Rng, thorough: bool = False) -> bool:
+    def are_independent(self, rng: Rng) -> bool:
         """The loss is a sum over atoms, which is right only if no answer depends on the batch."""
         wrong = np.flatnonzero(self.outcomes == WRONG)[:_CHECKED_ROWS]
-        atoms = np.append(wrong, self._atoms[self.outcomes != WRONG])
-        atoms = np.append(atoms, np.setdiff1d(self._atoms, atoms, assume_unique=True))
+        atoms = np.append(wrong, np.delete(self._atoms, wrong))
         try:
-            return rows_are_independent(
-                self.ask, atoms, rng, None if thorough else self.outcomes[atoms]
-            )
+            return rows_are_independent(self.ask, atoms, rng)
         except Misbehaved as error:
             if error.fault.kind != "batch-dependence":
                 raise

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 MAX_DIM = 50
 _CACHED_POPULATIONS = 64
 _TABLE_ONLY = declared(TableOptions).keys() - declared(ClassifierOptions).keys()
-_MAX_MESSAGE = 160
+_MAX_MESSAGE, _MAX_NAMED_ATOMS = 160, 3
 _MIN_ACCEPTED_SHARE = 0.1
 # A readable case replaces a larger one if so few runs give this much evidence, as a log. It need
 # not fail as often as the larger one. Shrinking then stops early, to leave calls to confirm it.
@@ -183,6 +183,12 @@ class PopulationGuarantee(Guarantee):
 
     def described(self, case: PopulationCase) -> list[str]:
         return [*self.source.described(case.design), *filter(None, [case.remark])]
+
+    def atoms_in_words(self, case: PopulationCase, sample: str, atoms: tuple[int, ...]) -> str:
+        if not isinstance(source := self.source, Synthetic) or len(atoms) > _MAX_NAMED_ATOMS:
+            return super().atoms_in_words(case, sample, atoms)
+        population = source.population(case.design)
+        return " or ".join(f"({source.atom_in_words(population, each)})" for each in atoms)
 
     def redacted(self, fault: Fault) -> Fault:
         return self.source.redacted(fault)

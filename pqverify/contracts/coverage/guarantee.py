@@ -163,7 +163,7 @@ class CoverageGuarantee(PopulationGuarantee):
             hint = {"score": float(is_over if self.delta else answers.value)}
             hint |= answers.leads(limit, self.setting)
             if rng.random() < _SINGLE_ROW_SHARE:
-                answers.are_independent(rng, thorough=True)
+                answers.are_independent(rng)
         if self.delta:
             return Trial([answers.loss(limit, rng)], hint)
         # A loss within the limit cannot count against the learner, so it needs no check.

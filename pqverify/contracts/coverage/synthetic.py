@@ -235,12 +235,15 @@ class Synthetic(Source):
             return [*filter(None, [population.summary]), extent]
         shifted = not population.obeys(replace(self.setting, shift="none", ratio_bound=Fraction(1)))
         lines = ["Training and test mass:" if shifted else "Train and test are both:"]
-        for atom, label in enumerate(self._named(population).tolist()):
+        for atom in range(len(population)):
             sides = (train, test) if shifted else (train,)
             mass = " and ".join(mass_in_words(each[atom], int(each.sum())) for each in sides)
-            labelled = f", label {label}" * (self.setting.labels != "none")
-            lines.append(f"  {mass} on x = {shown(points[atom])}{labelled}")
+            lines.append(f"  {mass} on {self.atom_in_words(population, atom)}")
         return lines
+
+    def atom_in_words(self, population: Population, atom: int) -> str:
+        label = f", label {self._named(population)[atom]}" * (self.setting.labels != "none")
+        return f"x = {shown(population.points[atom])}{label}"
 
 
 def _weights(saved: Any, count: int) -> Integers:
