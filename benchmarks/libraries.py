@@ -293,7 +293,7 @@ def _section(entry: Entry, result: AuditResult) -> Iterator[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("reports/libraries/README.md"))
-    parser.add_argument("--budget", type=int, default=800, help="the calls for each audit")
+    parser.add_argument("--budget", type=int, default=600, help="the calls for each audit")
     options = parser.parse_args()
     rows = ["| Library | Version | Audited | Contract | Calls | Result |", "|---" * 6 + "|"]
     sections: list[str] = []
