@@ -1,15 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report reports test lint wheel-test lowest-test docs benchmarks mutation
+.PHONY: report reports libraries test lint wheel-test lowest-test docs benchmarks mutation
 
 report: .venv/installed
 	$(BIN)/pqverify report --out pqverify-report
 
 # The copy that is kept in the repository.
 reports: .venv/installed
-	rm -rf reports
+	rm -rf reports/report.md reports/figures
 	$(BIN)/pqverify report --out reports --formats markdown
+
+# The field report on what libraries promise.
+libraries: .venv/installed-libraries
+	$(BIN)/python -m benchmarks.libraries
 
 test: .venv/installed-test
 	$(BIN)/pytest -n auto --dist worksteal -q
