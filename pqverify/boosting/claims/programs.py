@@ -68,6 +68,7 @@ def _proof() -> list[Comparison]:
         Mutant("the printed keep-probability", balancer=balance_as_printed),
     ],
     proof=Proof("the general statement", _proof),
+    examples=200,
 )
 def balance(
     rates: list[Fraction],
