@@ -34,7 +34,7 @@ _MAX_RARITY, _MAX_WEIGHT = 1_000_000, 2**62
 # Slight faults need many runs on one case, so this share of the runs goes to the standard recipes.
 _STANDARD_SHARE = 0.6
 # Label noise as a multiple of the risk allowed. Nearer to 1, a failure costs more to verify.
-_BARELY_OVER, _JUST_OVER = 1.02, (1.05, 1.15, 1.5)
+_BARELY_OVER, _JUST_OVER = 1.02, (1.025, 1.1, 1.5)
 _SMALL_SEEDS = 2
 
 
@@ -99,13 +99,19 @@ class Synthetic(Source):
         rarities = (self._rarity // 4, self._rarity // 2, self._rarity, 2 * points, 10 * points)
         slight = [min(1, self._training_risk * each) for each in _JUST_OVER]
         noises = (0, 0.1, 1, 1, 10) if setting.labels == "reals" else (0, 0, 0.3, 0.5, *slight)
-        return Recipe(
+        unlabelled = Recipe(
             points,
             values=_one_of(rng, list(VALUES)),
             masses=_one_of(rng, (MASSES[0], *MASSES)),
             rarity=_one_of(rng, rarities),
             column=int(rng.integers(setting.dim)),
             constant=bool(setting.dim > 1 and rng.random() < 0.2),
+            seed=int(rng.integers(2**31)),
+        )
+        if setting.labels == "none":
+            return unlabelled
+        return replace(
+            unlabelled,
             trend=_one_of(rng, (TRENDS[0], *TRENDS)),
             classes=_one_of(rng, (2, setting.classes, setting.classes)),
             noise=_one_of(rng, noises),
@@ -114,7 +120,6 @@ class Synthetic(Source):
             copies=_one_of(rng, (1, 2, max(1, self._many // points))),
             tail=_one_of(rng, (0.5, 0.1, min(0.1, 2 / setting.train_size))),
             shift=_one_of(rng, ("none", *SHIFTS[setting.shift] * 2)),
-            seed=int(rng.integers(2**31)),
         )
 
     def designs(self, rng: Rng) -> Iterator[Recipe]:
@@ -137,6 +142,8 @@ class Synthetic(Source):
 
     def neighbours(self, design: Recipe | Population, rng: Rng, count: int) -> Iterator[Recipe]:
         names = [each.name for each in fields(Recipe) if each.name not in ("aim", "copies")]
+        if self.setting.labels == "none":
+            names = ["points", "values", "masses", "rarity"]
         for _ in range(count):
             if isinstance(design, Recipe) and not design.aim:
                 name = _one_of(rng, names)
