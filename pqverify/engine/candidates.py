@@ -131,6 +131,9 @@ class Ranking:
         )
         fit = precision * (seen.total * logs[0] + (seen.trials - seen.total) * logs[1])
         most = np.maximum(logs[0] - math.log(max(candidate.allowed, 1e-12)), 0)
+        if candidate.bound.within and seen.trials:
+            # A mean is soon known more finely than the grid, whose next step would flatter it.
+            most = np.minimum(most, max(0, candidate.excess + 2) ** 2 / (2 * seen.trials))
         self._table[row, 0] = np.exp(fit - fit.max())
         self._table[row, 1] = np.minimum(growth * precision, most) * candidate.trials_a_run
         level = candidate.level
