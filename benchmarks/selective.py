@@ -1,6 +1,6 @@
 """`PQClassifier` and the slice search against today's tools: mistakes, coverage, time and memory.
 
-Run as `python -m benchmarks.selective [DATA] [--parts ...] [--tuning] [--quick] [--jobs N]`. The
+Run as `python -m benchmarks.selective [DATA] [--parts ...] [--tuning] [--quick] [--seeds N]`. The
 tables are the held-out ones of `benchmarks.natural_shifts`, or else those that it was tuned on, or
 the folders in DATA, each with a `train.csv` and a `test.csv` whose last column is the label.
 
@@ -28,17 +28,18 @@ from benchmarks.tables import print_table, print_target
 from pqverify import PQClassifier
 from pqverify.commands.prediction_summary import mistakes_at
 from pqverify.contracts.catalogue import guarantee_for
+from pqverify.contracts.slices.search import Slicer
 from pqverify.engine.runner import audit_in_process
 from pqverify.learners.selective.encoding import Encoder, as_numbers, is_category
 from pqverify.learners.selective.models import default_estimator
-from pqverify.tables.table import members
+from pqverify.tables.table import Condition, Table, members
 
 PEERS = ["confidence", "isolation forest", "domain classifier", "Rejectron"]
 PILES, JITTER = 20, 0.02
-MIN_SLICE = 0.05
+MIN_SLICE, SLICED_ROWS = 0.05, 12_000
 
 
-def from_folder(folder, rng):
+def from_folder(folder, rng, test_rows=None):
     train, test = (pd.read_csv(folder / f"{part}.csv") for part in ("train", "test"))
     return train.iloc[:, :-1], train.iloc[:, -1].values, test.iloc[:, :-1], test.iloc[:, -1].values
 
@@ -162,9 +163,21 @@ def by_tree(frame, wrong, searched):
     return errors == errors.max()
 
 
+def by_our_search(frame, wrong, searched):
+    """The audit's search alone: like the peers, it holds no rows back and confirms nothing."""
+    table = Table(frame, pd.Series(wrong))
+    table.held_back = ~searched
+    slicer = Slicer(table, round(MIN_SLICE * len(table)))
+    found = slicer.worst(np.flatnonzero(searched), wrong[searched])[0]
+    return members([Condition(*each) for each in found], table.points)
+
+
 def slices_of(name, load, seed):
-    """Each tool searches the same rows. The error of its slice is on rows that none was given."""
-    X, y, X_test, y_test = load(np.random.default_rng(seed))
+    """Each tool is given the same rows. The error of its slice is on the others.
+
+    An audit that confirms no slice scores as all rows do.
+    """
+    X, y, X_test, y_test = load(np.random.default_rng(seed), SLICED_ROWS)
     model = (
         default_estimator(len(X), 2, ())
         .set_params(randomforestclassifier__random_state=seed)
@@ -191,14 +204,17 @@ def slices_of(name, load, seed):
             everything.restored(result.counterexample).conditions, everything.table.points
         )
     theirs, their_seconds = timed(by_sliceline, frame, wrong, given)
+    found, search_seconds = timed(by_our_search, frame, wrong, given)
     slices = {
         "all rows": given | True,
-        "ours": inside,
+        "our audit": inside,
+        "our search": found,
         "sliceline": theirs,
         "tree": by_tree(frame, wrong, given),
     }
     errors = {tool: wrong[rows & ~given].mean() for tool, rows in slices.items()}
-    times = {"our seconds": seconds, "sliceline's seconds": their_seconds + asking}
+    times = {"our audit, s": seconds, "our search, s": search_seconds + asking}
+    times["sliceline, s"] = their_seconds + asking
     return [{"table": name, **errors, "confirmed": bool(result.counterexample), **times}]
 
 
@@ -210,16 +226,11 @@ def print_slices(loaders, seeds, jobs):
     cases = averaged(slices_of, loaders, seeds, jobs, "table")
     print("The error on unseen rows of each tool's worst slice:\n")
     print_frame(pd.concat([cases, (means := cases.mean()).to_frame("mean").T]))
-    best, ratio = (
-        means[["sliceline", "tree"]].max(),
-        means["our seconds"] / means["sliceline's seconds"],
-    )
-    print_target(
-        "slices as bad as the peers'",
-        f"{means['ours']:.3f} against {best:.3f}",
-        means["ours"] >= best,
-    )
-    print_target("half of sliceline's time", f"{ratio:.2f} times", ratio <= 0.5)
+    best = means[["sliceline", "tree"]].max()
+    for tool in ("our audit", "our search"):
+        error, ratio = means[tool], means[f"{tool}, s"] / means["sliceline, s"]
+        print_target(f"{tool}, as bad a slice", f"{error:.3f} against {best:.3f}", error >= best)
+        print_target(f"{tool}, in half of sliceline's time", f"{ratio:.2f} times", ratio <= 0.5)
 
 
 def memory_of(classes, selective):
@@ -262,9 +273,10 @@ def main():
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--tuning", action="store_true")
     parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
-    loaders, seeds = TUNING if options.tuning else HELD_OUT, 1 if options.quick else 3
+    loaders, seeds = TUNING if options.tuning else HELD_OUT, 1 if options.quick else options.seeds
     if options.data:
         folders = sorted(each.parent for each in options.data.glob("*/train.csv"))
         if not (loaders := {each.name: functools.partial(from_folder, each) for each in folders}):

@@ -217,9 +217,9 @@ class SliceTrials:
         test = train if alike else np.flatnonzero(inside & judged)
         if not (len(train) and len(test)):
             return None
-        train, test = (
-            self._drawn(*each, alike, rng) for each in ((train, "train_size"), (test, "test_size"))
-        )
+        if not fitted:
+            train = self._drawn(train, "train_size", alike, rng)
+            test = self._drawn(test, "test_size", alike, rng)
         if (answer := self.learner.learn(train, test, request.subject_rng)) is None:
             return Trial(guarantee.contract.rejected(unshifted))
         rows = table.shuffled[judged[table.shuffled]][:_MAX_ASKED]
@@ -244,7 +244,9 @@ class SliceTrials:
             is_valid = None
             if request.purpose == "confirm":
                 is_valid = partial(self._once, half, (case, clause.name), loss.is_valid)
-            losses.append(loss._replace(thresholds=thresholds, is_valid=is_valid))
+            # The thresholds allow for coins, so answers that are remembered need no repeats.
+            again = None if half in self._known else loss.again
+            losses.append(loss._replace(thresholds=thresholds, is_valid=is_valid, again=again))
         if request.purpose == "confirm" or (searching and not case.probes):
             return Trial(losses, note=self.learner.note)
         on_slice = answers[inside[rows]]

@@ -22,7 +22,7 @@ _DIMENSION_NEIGHBOURS, _PILE_ROWS, _LANDMARKS = 20, 5, 128
 _REMOTE, _MIN_REACH = (2.0, 3.0), 0.5
 # The test rows look chosen if this share of them has a local log ratio over `_PILED`. Natural
 # shifts reached about the first share, and an adversary with half of the rows far more.
-_PILED, _CHOSEN_SHARES = 3.0, (0.05, 0.15)
+_PILED, _CHOSEN_SHARES = 3.0, (0.12, 0.25)
 # They also do if three quarters have this log ratio, as when they all come from one narrow slice.
 _NARROWED = (0.7, 1.2)
 # A row is distrusted from the first log ratio or, if the rows look chosen, from the second.
