@@ -10,7 +10,7 @@ from pqverify.reporting import prediction_text as text
 from pqverify.reporting.pictures.predictions import columns_picture, curve_picture
 from pqverify.reporting.prediction_text import ALPHA, Counts, PredictionSummary
 
-_INTERVALS = f"In brackets are exact {1 - ALPHA:.0%} intervals, each by itself."
+_INTERVALS = f"In brackets are exact {1 - ALPHA:.0%} intervals."
 
 
 def interval(count: int, total: int) -> tuple[float, float]:
@@ -25,7 +25,7 @@ def _share(count: int, total: int) -> str:
     if not total:
         return "no rows"
     low, high = interval(count, total)
-    ends = f"{math.floor(low * 1000) / 10}\u00a0to\u00a0{math.ceil(high * 1000) / 10}"
+    ends = f"{math.floor(low * 1000) / 10} to\u00a0{math.ceil(high * 1000) / 10}"
     return f"{count / total:.1%} ({ends})"
 
 
@@ -35,7 +35,8 @@ def _title(summary: PredictionSummary) -> str:
 
 def _measured(summary: PredictionSummary) -> Iterator[str]:
     overall = summary.overall
-    yield f"It answered {_share(overall.selected, overall.rows)} of {overall.rows:,} test rows."
+    answered = f"{_share(overall.selected, overall.rows)} of {overall.rows:,} test rows"
+    yield f"It answered {answered}. {_INTERVALS}"
     if found := overall.mistakes:
         wrong = (
             f"{_share(found.selected_and_wrong, found.selected)} of its answers were wrong, and "
@@ -107,7 +108,11 @@ def _slices(slices: Sequence[Counts]) -> Iterator[doc.Block]:
 def _blocks(summary: PredictionSummary, name: str) -> Iterator[doc.Block]:
     title = "Class" if summary.overall.mistakes else "Predicted class"
     table = _counts_table(title, [summary.overall, *summary.classes])
-    blocks: list[doc.Block] = [table, doc.Paragraph(_INTERVALS), *curve_picture(name, summary)]
+    blocks: list[doc.Block] = [
+        table,
+        doc.Paragraph(f"{_INTERVALS} Each holds by itself."),
+        *curve_picture(name, summary),
+    ]
     yield doc.Section("Coverage and error", blocks)
     if figures := columns_picture(name, summary):
         yield doc.Section("Columns", figures)

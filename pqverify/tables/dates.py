@@ -61,7 +61,7 @@ def as_iso_dates(
     If both day and month could be first, only a `preferred` format settles it.
     """
     if are_iso_dates(cells := cells.mask(cells.isin(GAPS))):
-        return cells, None
+        return cells.str.removesuffix(" 00:00:00"), None
     positions, distinct = pd.factorize(cells)
     texts = pd.Series(distinct)
     if texts.empty or not re.match(_SPELLED, texts[0]) or not (readings := _readings(texts)):

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import itertools
+import logging
 import re
 import unicodedata
 from collections import Counter
@@ -20,6 +21,9 @@ from pyarrow import csv as arrow_csv
 
 from pqverify.engine.errors import InputError
 from pqverify.tables.sheets import TEXT, Sheet, name_key
+
+# A file that cannot be decoded gets our own message.
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 _DELIMITERS = ",;\t|"
 _HEAD_BYTES, _HEAD_ROWS = 2**22, 200

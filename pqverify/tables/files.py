@@ -7,6 +7,7 @@ import io
 import os
 import zipfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -96,7 +97,11 @@ def _read_workbook(content: bytes, name: str, expected: Sequence[Any]) -> Sheet:
     sheet = read_delimited(saved[title := max(found, key=found.__getitem__)], name, expected, None)
     if len(found) > 1:
         sheet.note(f"of its {len(found)} worksheets, only {title!r} was read")
-    return sheet
+    header = (sheet.header_row or 1) - 1
+    as_saved = partial(pd.read_excel, sheet_name=title, header=header, engine="calamine")
+    return dataclasses.replace(
+        sheet, read_by_pandas=lambda: as_saved(io.BytesIO(content)).dropna(how="all")
+    )
 
 
 def _read_file(path: Path, expected: Sequence[Any], encoding: str | None) -> Sheet:
@@ -114,7 +119,7 @@ def _read_file(path: Path, expected: Sequence[Any], encoding: str | None) -> She
 def read_sheet(source: Any, expected: Sequence[Any], encoding: str | None = None) -> Sheet:
     """`expected` names columns that the header should have, which helps to find it."""
     if isinstance(source := as_pandas(source), pd.DataFrame):
-        sheet = _typed_sheet("the table", source)
+        sheet = dataclasses.replace(_typed_sheet("the table", source), read_by_pandas=source.copy)
     elif isinstance(source, str | os.PathLike):
         sheet = _read_file(Path(source), expected, encoding)
     else:

@@ -76,7 +76,7 @@ class Sheet:
     sha256: str = ""
 
     def other_readings(self, ours: pd.DataFrame) -> list[pd.DataFrame]:
-        """The same columns as `pandas.read_csv` gives them, and with only our numbers kept."""
+        """The same columns as pandas gives them, and with only our numbers kept."""
         try:
             theirs = self.read_by_pandas and self.read_by_pandas()
         except ValueError:  # No model can have been fitted to what pandas cannot read.

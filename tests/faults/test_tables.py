@@ -50,6 +50,15 @@ def test_a_fitted_model_gets_the_cells_as_its_own_reader_gave_them(rng, words, r
     assert pqverify.predict("t.csv", "t.csv", label="y", estimator=model).mistakes.wrong == 0
 
 
+@pytest.mark.parametrize("source", ["frame", "t.csv", "t.xlsx"])
+def test_a_fitted_model_gets_dates_as_they_were_spelled(rng, source):
+    table = pd.DataFrame({"day": ["31/01/2024", "29/02/2024"] * 30, "y": [0, 1] * 30})
+    table.to_csv("t.csv", index=False), table.to_excel("t.xlsx", index=False)
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), DecisionTreeClassifier())
+    data, model = table if source == "frame" else source, model.fit(table[["day"]], table.y)
+    assert pqverify.predict(data, data, label="y", estimator=model).mistakes.wrong == 0
+
+
 @pytest.mark.parametrize("through_a_file", [False, True])
 def test_dates_are_ordered(rng, through_a_file):
     table = pd.DataFrame({"x": rng.normal(size=3650)})
