@@ -219,7 +219,7 @@ def claim(
         What the check does not establish.
     examples
         How many cases Hypothesis draws. With neither this nor `trials`, the search sizes itself:
-        up to about 3,000 cases, or 10,000 trials. With only one, the other is 200 or 2,000.
+        up to about 2,400 cases, or 10,000 trials. With only one, the other is 200 or 2,000.
     trials
         The random trials spent on the worst case, and up to ten times more if it keeps failing.
 

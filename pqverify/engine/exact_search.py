@@ -28,7 +28,7 @@ _IN_FLOATS = " (in floating point, by a wide margin, and at nearby inputs too)"
 _MAX_SHRINK_CALLS = 200
 # A search that sizes itself counts its work, so that its verdict is the same on any machine. For
 # each of its `examples` it has this much. A draw costs 1, and more for its choices and for sympy.
-_WORK_AN_EXAMPLE, _WORK_A_CHOICE, _WORK_IN_SYMPY = 16, 0.02, 3
+_WORK_AN_EXAMPLE, _WORK_A_CHOICE, _WORK_IN_SYMPY = 12, 0.02, 3
 
 
 @dataclass
