@@ -37,11 +37,6 @@ UNLIKELY = ("Shift", "_BitAnd", "_BitOr", "_BitXor", "_Is", "_IsNot", "_Mod", "_
 MAX_BYTES = 4 * 2**30
 
 PLANTED = [
-    ("boosting/constants.py", "epsilon / 2 if eta is None else eta", "epsilon / 2"),
-    ("boosting/distinguishing.py", "Fraction(train - test, runs)", "Fraction(test - train, runs)"),
-    ("boosting/programs.py", "if n.selects) >= whole)", "if n.selects) > 0)"),
-    ("boosting/programs.py", "disputed |= hypothesis(", "disputed &= hypothesis("),
-    ("boosting/reductions.py", "kept, 1 - self.delta)", "kept, self.delta)"),
     ("boosting/constants.py", "eta=epsilon / 2 if eta is None else eta", "eta=epsilon / 2"),
     ("boosting/distinguishing.py", "Fraction(train - test, runs)", "Fraction(test - train, runs)"),
     ("boosting/distinguishing.py", "draw(sampler.test, slot)", "draw(sampler.train, slot)"),

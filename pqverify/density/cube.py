@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike
 
 from pqverify.density.families import Family, all_subsets, make_family
 from pqverify.density.matrices import as_class, as_members, estimates_on
-from pqverify.density.sampling import BLOCK, LazySample, Symbols, binomial_tail
+from pqverify.density.sampling import BLOCK, LazySample, Symbols
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng, as_bits
 from pqverify.engine.errors import InputError, require_count, require_probability
 from pqverify.engine.exactness import as_decimal
 from pqverify.engine.seeds import derive_rng
+from pqverify.probability.markov import binomial_tail
 
 MAX_TABULATED = 10
 MAX_VOTES = 5000

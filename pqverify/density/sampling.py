@@ -1,9 +1,7 @@
 """Product distributions: samples drawn only at the coordinates that are read, and exact tails."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import TypeAlias
 
 import numpy as np
@@ -54,11 +52,3 @@ class LazySample:
 
     def column(self, index: int) -> Symbols:
         return self.columns(index, index + 1)[:, 0]
-
-
-def binomial_tail(draws: int, rate: Fraction, least: int) -> Fraction:
-    """Pr[Bin(draws, rate) >= least], exactly."""
-    hit, miss = rate.numerator, rate.denominator - rate.numerator
-    counts = range(max(0, least), draws + 1)
-    ways = sum(math.comb(draws, count) * hit**count * miss ** (draws - count) for count in counts)
-    return Fraction(ways, rate.denominator**draws)

@@ -23,7 +23,6 @@ from pqverify.boosting.claims.exact import (
     total_variation,
     weight_lists,
 )
-from pqverify.boosting.claims.programs import binomial_tail
 from pqverify.boosting.constants import Constants, proved_gap, search_constants
 from pqverify.boosting.distinguishing import (
     NodeSampler,
@@ -48,7 +47,7 @@ from pqverify.engine.outcomes import (
 )
 from pqverify.engine.results import Remark
 from pqverify.learners import threshold_tds
-from pqverify.probability.markov import mass_above_half_mean
+from pqverify.probability.markov import binomial_tail, mass_above_half_mean
 from pqverify.scenarios.strategies import log_integers
 
 _KEPT_GAP = Fraction(3, 1000)

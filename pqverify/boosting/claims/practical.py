@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from pqverify.boosting import FitOnce, Kind, Program, practical_constants, tdsboost
 from pqverify.boosting.claims.exact import atom_rows
-from pqverify.boosting.claims.programs import binomial_tail
 from pqverify.boosting.oracles import Distinguisher
 from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine.arrays import Classifier, Floats, Integers, Rng
@@ -19,6 +18,7 @@ from pqverify.engine.claims import Mutant, claim
 from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.outcomes import Comparison, Trials, at_most, equal, premise, trial
 from pqverify.learners import agnostic_threshold_tds, interval_sizes, interval_tds, threshold_tds
+from pqverify.probability.markov import binomial_tail
 from pqverify.scenarios.classes import INTERVALS, THRESHOLDS
 from pqverify.scenarios.scenario import Scenario, make_scenario
 

@@ -32,6 +32,7 @@ from pqverify.engine.outcomes import (
     premise,
 )
 from pqverify.engine.results import Remark
+from pqverify.probability.markov import binomial_tail
 
 HALF = Fraction(1, 2)
 rates = st.integers(0, 20).map(lambda steps: Fraction(steps, 20))
@@ -197,15 +198,6 @@ def last_level_can_be_sampled(weights: list[int], depth: int) -> Comparison:
 def _mislabelled(visits: list[Visit]) -> tuple[Fraction, Fraction]:
     selecting = [v for v in visits if v.node.kind is Kind.LAST_LEVEL and v.node.selects]
     return rejection(visits, Kind.LAST_LEVEL), sum((v.masses[1] for v in selecting), Fraction(0))
-
-
-def binomial_tail(count: int, chance: Fraction, least: int) -> Fraction:
-    """The probability of at least `least` successes."""
-    terms = (
-        math.comb(count, k) * chance**k * (1 - chance) ** (count - k)
-        for k in range(max(least, 0), count + 1)
-    )
-    return sum(terms, Fraction(0))
 
 
 def _depth_suffices() -> Comparison:

@@ -22,7 +22,7 @@ from pqverify.boosting.claims.exact import (
     law_of,
     rejection,
 )
-from pqverify.boosting.claims.programs import MODELLED, binomial_tail
+from pqverify.boosting.claims.programs import MODELLED
 from pqverify.boosting.constants import voters_needed
 from pqverify.boosting.oracles import Majority
 from pqverify.boosting.programs import Kind
@@ -41,6 +41,7 @@ from pqverify.engine.outcomes import (
     trial,
 )
 from pqverify.engine.results import Remark
+from pqverify.probability.markov import binomial_tail
 from pqverify.scenarios.classes import CONJUNCTIONS
 
 _CELLS = 5

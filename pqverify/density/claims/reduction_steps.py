@@ -31,12 +31,12 @@ from pqverify.density.reductions import (
     net_radius,
     outputs_on_labelings,
 )
-from pqverify.density.sampling import binomial_tail
 from pqverify.density.strategies import families
 from pqverify.engine.arrays import Floats, Integers, Mask
 from pqverify.engine.claims import Mutant, Proof, claim
 from pqverify.engine.exactness import made_exact
 from pqverify.engine.outcomes import Comparison, at_most, greater_than, premise
+from pqverify.probability.markov import binomial_tail
 
 _NEVER = 1e-300
 _EXAMPLES = 200

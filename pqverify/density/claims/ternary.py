@@ -14,7 +14,7 @@ from pqverify import density
 from pqverify.density.claims import BAYES_BOUND, ON_INDICES, ON_MATRICES, PAPER, SEPARATION
 from pqverify.density.claims.oracles import listed, mass_apart
 from pqverify.density.families import Family
-from pqverify.density.sampling import BLOCK, binomial_tail
+from pqverify.density.sampling import BLOCK
 from pqverify.density.ternary import (
     FLAG_ABOVE,
     OFFSET,
@@ -24,6 +24,7 @@ from pqverify.density.ternary import (
 from pqverify.engine.arrays import Mask, Rng
 from pqverify.engine.claims import Mutant, Proof, claim, combined, erratum
 from pqverify.engine.outcomes import Comparison, Trials, at_least, at_most, equal, premise, trial
+from pqverify.probability.markov import binomial_tail
 
 _CAVEAT = f"{ON_INDICES} The rate 1/log2(j + 256) fits every step of the text, but is our own."
 _INDICES = st.integers(0, 120).flatmap(lambda bits: st.integers(1, 2**bits))

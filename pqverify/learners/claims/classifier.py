@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from pqverify.boosting.claims.programs import binomial_tail
 from pqverify.engine.arrays import Floats, Rng
 from pqverify.engine.claims import Mutant, claim
 from pqverify.engine.outcomes import Comparison, Trials, at_most, equal, trial
 from pqverify.learners.selective.calibration import calibrate
+from pqverify.probability.markov import binomial_tail
 
 _ROUNDING = Fraction(1, 10**6)
 _ROWS, _RATE, _CONFIDENCE = 120, 0.3, 0.8

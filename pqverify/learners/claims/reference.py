@@ -13,12 +13,12 @@ import sympy
 from hypothesis import strategies as st
 
 from pqverify import learners
-from pqverify.boosting.claims.programs import binomial_tail
 from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine.arrays import Classifier, Floats
 from pqverify.engine.claims import Claim, Mutant, Proof, claim
 from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, less_than, premise
+from pqverify.probability.markov import binomial_tail
 from pqverify.scenarios.classes import BOXES, PARITIES, THRESHOLDS
 from pqverify.scenarios.concepts import ConceptClass
 from pqverify.scenarios.halfspaces import HALFSPACES
