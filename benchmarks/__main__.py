@@ -16,6 +16,7 @@ for name in (
     "verdicts",
     "promises",
     "marginals",
+    "measure",
     "forster",
     "halfspaces",
     "boosting",

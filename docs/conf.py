@@ -24,5 +24,11 @@ def _with_captions(app, page, source):
         source[0] += "\n```{toctree}\n:hidden:\n\n" + "\n".join(pages) + "\n```\n"
 
 
+def _skips(app, what, name, member, skip, options):
+    """scikit-learn adds these methods to each estimator, with links into its own manual."""
+    return True if re.fullmatch(r"set_\w+_request", name) else None
+
+
 def setup(app):
+    app.connect("autodoc-skip-member", _skips)
     app.connect("source-read", _with_captions)

@@ -96,7 +96,8 @@ def learn_halfspace(
     epsilon, delta
         Given enough rows, at most `epsilon` of the training distribution is rejected, except
         with probability `delta`. This assumes that each point has a relative margin
-        |w.x - theta| / (|w|.|x| + |theta|) of 1e-12, or is a tie that the oracle computes exactly.
+        `|w.x - theta| / (|w|.|x| + |theta|)` of 1e-12, or is a tie that the oracle computes
+        exactly.
     margin_learner
         `bisection`, which is never wrong, or Algorithm 4, which is wrong with probability at most
         `delta`: `gaussian` with a provable sample size, and `printed` with the paper's.
