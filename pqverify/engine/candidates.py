@@ -36,6 +36,7 @@ class Candidate:
         self.share: float | None = None
         self.clauses: Counter[str] = Counter()
         self.calls, self.failures, self.trials_a_run = 0, 0, 1
+        self.failing_losses: list[float] = []
 
     def scores_of(self, run: Run) -> Scores:
         """A run that crashed or hung counts as passed. Dropping it would bias the test."""
@@ -53,6 +54,8 @@ class Candidate:
             self.evidence.add(scores)
             self.failures += sum(count for score, count in scores if score)
             self.doubts.add(((run.ratio or 1.0, 1),) if run.undecided else scores)
+            if run.failing_loss is not None:
+                self.failing_losses.append(run.failing_loss)
 
     @property
     def is_tilted(self) -> bool:

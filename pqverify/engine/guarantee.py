@@ -116,6 +116,7 @@ class Run(NamedTuple):
     ratio: float | None = None
     atoms: int = 0
     samples: dict[str, Sample] | None = None
+    failing_loss: float | None = None
 
 
 TrialFunction: TypeAlias = Callable[[Case, Request], Trial | None]

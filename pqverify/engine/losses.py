@@ -81,10 +81,12 @@ def _judged(trial: Trial, guarantee: Guarantee, purpose: Purpose, beta: float) -
         if not broken:
             verdict = _is_broken(loss, purpose, beta)
             broken, undecided = loss.clause if verdict else None, undecided or verdict is None
+    losses = {each.clause: float(each.value) for each in outcome}
     return run._replace(
         scores=((float(bool(broken)), 1),),
         clause=broken,
         nearness=nearness,
         undecided=undecided and not broken,
-        losses={each.clause: float(each.value) for each in outcome},
+        losses=losses,
+        failing_loss=losses[broken] if broken else None,
     )

@@ -193,7 +193,8 @@ class Measurement:
 
     The bounds, and the `limit` that was promised, are on the failure rate or, if there is a `mean`
     loss, on its expectation. If unlucky samples were made common, `weighted` is the rate or the
-    mean once each run is weighted back, and there is no upper bound.
+    mean once each run is weighted back, and there is no upper bound. `loss` is the median over the
+    runs that failed, where a run fails by having too large a loss.
     """
 
     scenario: tuple[str, ...]
@@ -205,6 +206,7 @@ class Measurement:
     mean: float | None = None
     limit: float | None = None
     weighted: float | None = None
+    loss: float | None = None
 
     @property
     def count(self) -> str:

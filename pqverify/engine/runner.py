@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -88,6 +89,7 @@ def _measurement(guarantee: Guarantee, candidate: Candidate) -> Measurement:
         mean=bound.loss_of(evidence.mean) if bound.within else None,
         limit=bound.limit,
         weighted=bound.loss_of(evidence.mean) if candidate.is_tilted else None,
+        loss=statistics.median(candidate.failing_losses) if candidate.failing_losses else None,
         **bounds,
     )
 

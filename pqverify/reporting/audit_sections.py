@@ -67,6 +67,8 @@ def _blocks(result: AuditResult, name: str) -> Iterator[doc.Block]:
     yield doc.Facts([("Finding", audit_text.headline(result)), ("Promise", result.promise)])
     if result.finding:
         yield from _measured(f"On this case, {result.failure}.", result.finding)
+        if severity := audit_text.severity(result):
+            yield doc.Paragraph(severity)
         yield from counterexample_picture(name, result)
     elif result.tried:
         yield doc.Paragraph(audit_text.nearness(result))

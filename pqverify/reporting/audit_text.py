@@ -43,6 +43,14 @@ def measured(measurement: Measurement) -> str:
     )
 
 
+def severity(result: AuditResult) -> str:
+    """How far over its limit the counterexample is, and how bad any case of the search was."""
+    if not result.finding or (loss := result.finding.loss) is None:
+        return ""
+    worst = max(loss, result.losses.get(result.clause or "", 0))
+    return f"Its median loss when it failed was {loss:.3g}. The worst loss seen was {worst:.3g}."
+
+
 def misbehaved(each: Misbehaviour) -> str:
     return f"In {each.runs} run{'s' * (each.runs != 1)} ({each.kind}): {each.message}"
 
@@ -103,7 +111,7 @@ def audit_as_text(result: AuditResult) -> str:
     parts = [headline(result), f"Promise: {result.promise}"]
     if finding := result.finding:
         title = f"Counterexample, on which {result.failure}:"
-        parts.append(_block(title, finding.scenario, measured(finding)))
+        parts.append(_block(title, finding.scenario, f"{measured(finding)}\n{severity(result)}"))
     elif result.tried:
         parts.append(tried(result))
     if worst := result.worst:

@@ -40,7 +40,9 @@ def test_more_rows_are_not_assumed_to_help():
     def relapsing(size):
         return float(size < 10 or 25 < size < 50)
 
-    assert measured(relapsing, "train_size", {"contract": rate, "delta": 0.05, "budget": 2500}).bound in (48, 49)
+    assert measured(
+        relapsing, "train_size", {"contract": rate, "delta": 0.05, "budget": 2500}
+    ).bound in (48, 49)
 
 
 def test_delta_is_bounded_from_below_by_the_worst_case():

@@ -7,6 +7,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from pqverify import ConceptClass, InputError
 from pqverify.learners.faulty_example import midpoint_threshold
+from pqverify.reporting.audit_text import audit_as_text
 from tests.estimator_kit import Selective
 from tests.learner_kit import abstainer, bracket, careful, careless, everything, signs
 
@@ -46,6 +47,13 @@ def test_each_contract_tells_right_from_wrong(audit_here, contract, learner, cla
     found = audit_here(learner, contract=contract, train_size=300, shrink_budget=0)
     assert found.verdict == ("violated" if clause else "no-violation-found")
     assert clause is None or found.clause in clause
+
+
+def test_a_violation_says_how_large_its_loss_is(audit_here):
+    found = audit_here(lambda X, y, rng: lambda Z: np.ones(len(Z)), contract="pac")
+    labels, weights = (np.array(found.counterexample[key]) for key in ("labels", "train_weights"))
+    assert found.finding.loss == pytest.approx(weights[labels < 0].sum() / weights.sum())
+    assert f"when it failed was {found.finding.loss:.3g}. The worst" in audit_as_text(found)
 
 
 @pytest.mark.parametrize("seed", range(3))
