@@ -196,6 +196,16 @@ def test_a_marginal_is_conditioned_on_the_margin(audit_here):
     assert audit_here(midpoint, **options).clause == "accuracy"
 
 
+def test_a_class_with_a_size_reaches_a_worker_and_a_report(cli, kit):
+    flags = "--contract pq --concepts intersections --concept-size 3 --dim 1 --marginal gaussian"
+    flags += " --epsilon 0.01 --expected --clause rejection --train-size 5 --shrink-budget 90"
+    audit = cli("audit", "mine.py:abstainer", *flags.split(), "--json", "found.json")
+    assert audit.returncode == 1
+    assert "intersections of 3 halfspaces" in audit.stdout
+    assert "E[P_train[not selected]] > 0.01" in audit.stdout
+    assert cli("report", "found.json", "--out", "report").returncode == 0
+
+
 def test_the_public_strategy_can_be_audited_on(audit_here):
     squeezes = strategies.marginal_scenarios("thresholds", shift="squeeze")
     found = audit_here(careless, scenarios=squeezes, **GAUSSIAN)
