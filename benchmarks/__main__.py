@@ -14,6 +14,7 @@ for name in (
     "auditor",
     "rare",
     "verdicts",
+    "lemmas",
     "promises",
     "marginals",
     "measure",

@@ -250,7 +250,7 @@ def _one_leaf() -> Comparison:
     mutants=[Mutant("the leaves' sum is at most lambda/(2 eta)", scale=lambda eta: 1 / (2 * eta))],
     proof=Proof("each leaf's term of the sum", _one_leaf, whole=False),
     caveat=f"{MODELLED} A case counts only if its error bound is below 1.",
-    examples=120,
+    examples=400,
 )
 def agnostic_bound(
     adversary: Adversary, scale: Callable[[Fraction], Fraction] = lambda eta: 1 / eta

@@ -109,7 +109,8 @@ def _spikes(draw: st.DrawFn) -> Arguments:
     leaning = [
         (length * axis + side * lean * axes[0]).tolist() for axis in axes[1:] for side in (1, -1)
     ]
-    points = [axes[0].tolist()] * draw(st.integers(1, 2)) + leaning * draw(st.integers(1, 5))
+    spikes, count = draw(st.integers(1, 2)), draw(st.integers(len(leaning), 5 * len(leaning)))
+    points = [axes[0].tolist()] * spikes + (5 * leaning)[:count]
     others = draw(st.just([]) | st.lists(vectors(dim), max_size=4))
     return {"points": points + others, "w": draw(st.just(axes[0].tolist()) | vectors(dim))}
 
