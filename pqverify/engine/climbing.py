@@ -11,9 +11,9 @@ from random import Random
 
 from pqverify.engine.choices import Choice, Script, Span, TreeScript
 
-# Ties are mostly trivial, as when two arguments are equal, and lead nowhere. So only this share
-# of the climbs counts a tie as the best, and the others as the worst.
-_TIE_SEEKING = 0.2
+# Ties are mostly trivial, as when two arguments are equal, and lead nowhere. So only one climb in
+# so many counts a tie as the best, starting with the second, and the others as the worst.
+_TIE_SEEKING_PERIOD = 4
 _FRESH_SHARE = 0.05
 # A climb ends after so many proposals, and more for each number, that gain less than `_GAIN`.
 _PATIENCE, _PATIENCE_A_NUMBER, _MAX_PATIENCE, _GAIN = 20, 5, 110, 0.02
@@ -141,10 +141,15 @@ class _Climb:
 
     path: list[Span]
     slack: float
-    seeks_ties: bool
+    number: int
+    has_met_a_tie: bool = False
     scale: float = 0.3
     stalls: int = 0
     milestone: float = math.inf
+
+    @property
+    def seeks_ties(self) -> bool:
+        return _seeks_ties(self.number)
 
     @property
     def is_over(self) -> bool:
@@ -170,6 +175,10 @@ class _Climb:
         if _CONVERGED < slack < self.milestone - _GAIN * min(slack, abs(1 - slack)):
             self.stalls, self.milestone = 0, slack
         self.path, self.slack = [*self.path[-6:], tree], slack
+
+
+def _seeks_ties(number: int) -> bool:
+    return number % _TIE_SEEKING_PERIOD == 1
 
 
 def _ranked(slack: float, seeks_ties: bool = False) -> float:
@@ -206,6 +215,9 @@ class Climber:
             proposal, self._slacks = climb.propose(self.rng), {}
             yield (script := TreeScript(self.rng, template=proposal.tree))
             climb.update(script.tree, self._slacks.get(comparison), proposal.scale)
+            if self._slacks.get(comparison) == 0 and not climb.has_met_a_tie:
+                climb.has_met_a_tie = True  # One that took a climb to reach may not be trivial.
+                self._starts[comparison].insert(0, (0, script.tree))
 
     def _start(self, script: TreeScript) -> Iterator[Script]:
         self._slacks = {}
@@ -214,13 +226,13 @@ class Climber:
             self._starts.setdefault(comparison, []).append((slack, script.tree))
 
     def _climb_for(self, comparison: Hashable) -> _Climb | None:
-        """The first starts from the best fresh value, and later ones from some good one."""
+        """The first two start from the best value so far, and later ones from some good one."""
         if (climb := self._climbs.get(comparison)) and not climb.is_over:
             return climb
         if not (starts := self._starts.get(comparison)):
             return None
-        seeks_ties = bool(climb) and self.rng.random() < _TIE_SEEKING
+        seeks_ties = _seeks_ties(number := climb.number + 1 if climb else 0)
         starts.sort(key=lambda start: _ranked(start[0], seeks_ties))
-        slack, tree = starts.pop(int(len(starts) * self.rng.random() ** 4) if climb else 0)
-        self._climbs[comparison] = _Climb([tree], _ranked(slack, seeks_ties), seeks_ties)
+        slack, tree = starts.pop(int(len(starts) * self.rng.random() ** 4) if number > 1 else 0)
+        self._climbs[comparison] = _Climb([tree], _ranked(slack, seeks_ties), number)
         return self._climbs[comparison]
