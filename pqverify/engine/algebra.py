@@ -129,7 +129,8 @@ class _Translation:
             wins = operator.ge if isinstance(expression, sympy.Max) else operator.le
             return functools.reduce(lambda a, b: z3.If(wins(a, b), a, b), map(self.term, parts))
         if isinstance(expression, sympy.sign):
-            return self.term(expression.rewrite(sympy.Piecewise))
+            inner, one = self.term(parts[0]), self.term(sympy.S.One)
+            return z3.If(inner > 0, one, z3.If(inner < 0, -one, inner))
         if isinstance(expression, sympy.Piecewise) and parts[-1].cond == sympy.true:
             value = self.term(parts[-1].expr)
             for piece in reversed(parts[:-1]):
@@ -170,7 +171,8 @@ class _Translation:
         value = self._variable()
         if expression.is_Pow:
             base, exponent = map(self.term, expression.args)
-            power = self.term(sympy.exp(expression.exp * sympy.log(expression.base)))
+            logarithm = expression.exp * sympy.log(expression.base)
+            power = self.term(sympy.exp(logarithm, evaluate=False))
             self.facts.append(z3.Implies(base > 0, value == power))
             self.facts.append(z3.Implies(z3.And(base == 0, exponent > 0), value == 0))
             return value

@@ -52,7 +52,7 @@ def _nudged(value: Any, move: Callable[[Any], Any], integers: bool) -> Any:
 def _nearby(
     rerun: Callable[..., Any], case: Mapping[str, Any], position: int, nudge: tuple[float, float]
 ) -> list[Comparison]:
-    """The comparison at inputs nearby. Integers are moved too, unless the function needs them whole."""
+    """The comparison at inputs nearby. Integers move too, unless the function needs them whole."""
     moved: dict[Any, float] = {}
     rng = Random(0)
 

@@ -33,10 +33,17 @@ _INSPECTING |= {"str", "type"}
 # A symbol takes these for logic, so that `n & 1` is simply n.
 _BITWISE = {f"__{r}{op}__" for op in ("and", "or", "xor", "lshift", "rshift") for r in ("", "r")}
 _BITWISE |= {"__invert__"}
-# Compiled code, such as numpy's, can branch on a symbol unseen. A function that was not written
-# for symbols may therefore use only these, and must be short.
-_TRUSTED_MODULES = ("sympy", "math", "fractions", "itertools", "pqverify")
-_TRUSTED_BUILTINS = (abs, divmod, enumerate, len, list, max, min, pow, range, sum, tuple, zip)
+# Compiled code, such as numpy's, can branch on a symbol unseen, and some of sympy, such as `gcd`,
+# means something else on symbols. So a function that was not written for symbols may use only these
+# of other people's names, and must be short.
+_TRUSTED = {
+    *("abs", "append", "enumerate", "len", "list", "max", "min", "pow", "range", "sum", "tuple"),
+    *("zip", "Fraction", "comb", "factorial", "prod", "Integer", "Rational", "sympify", "E", "pi"),
+    *("sqrt", "cbrt", "exp", "log", "erf", "erfc", "cosh", "sinh", "tanh", "sin", "cos", "atan"),
+    *("Abs", "Max", "Min", "Piecewise", "floor", "ceiling", "Eq", "Ne", "And", "Or"),
+    *("premise", "at_most", "at_least", "less_than", "greater_than", "equal"),
+}
+_TRUSTED_MODULES = ("builtins", "fractions", "math", "pqverify", "sympy")
 _MAX_LINES = 500
 _COMPARING = ("COMPARE_OP", "CONTAINS_OP", "IS_OP")
 
@@ -49,16 +56,19 @@ def holds_symbol(value: Any) -> bool:
     return isinstance(value, sympy.Expr) and bool(value.free_symbols)
 
 
-def _is_standard(frame: FrameType) -> bool:
-    file = frame.f_code.co_filename
+def _is_standard(file: str) -> bool:
     return file.startswith((_STANDARD_LIBRARY, "<frozen")) and _INSTALLED not in file
+
+
+def _is_authors_file(file: str) -> bool:
+    return not (_is_standard(file) or file.startswith(_ALGEBRA) or "mpmath" in file)
 
 
 def _is_authors(frame: FrameType) -> bool:
     file = frame.f_code.co_filename
     if file == "<string>":  # The methods of a dataclass belong to its module.
         file = frame.f_globals.get("__file__", file)
-    return not (_is_standard(frame) or file.startswith(_ALGEBRA) or "mpmath" in file)
+    return _is_authors_file(file)
 
 
 @functools.lru_cache(256)
@@ -70,16 +80,22 @@ def _instructions(code: CodeType, line: int) -> list[dis.Instruction]:
 def _is_trusted(value: Any) -> bool:
     if isinstance(value, ModuleType):
         return value.__name__.startswith(_TRUSTED_MODULES)
-    if not callable(value) or any(value is each for each in _TRUSTED_BUILTINS):
+    if not callable(value) or isinstance(value, sympy.Expr):
         return True
     module = getattr(value, "__module__", None) or ""
-    return isinstance(value, FunctionType) or module.startswith(_TRUSTED_MODULES)
+    if isinstance(value, FunctionType) and _is_authors_file(value.__code__.co_filename):
+        return True  # Its own lines are traced.
+    if module == Comparison.__module__:
+        return True
+    return module.startswith(_TRUSTED_MODULES) and getattr(value, "__name__", "") in _TRUSTED
 
 
 def _uses_only_trusted_code(frame: FrameType) -> bool:
     names = {**vars(builtins), **frame.f_globals, **frame.f_locals}
     for each in _instructions(frame.f_code, frame.f_lineno):
         if each.opname.startswith(("FORMAT_", "IMPORT_")):
+            return False
+        if each.opname in ("LOAD_ATTR", "LOAD_METHOD") and each.argval not in _TRUSTED:
             return False
         is_name = each.opname.startswith(("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST"))
         if is_name and not _is_trusted(names.get(each.argval)):
@@ -168,7 +184,8 @@ class Trace:
             return self._in_authors_code
         caller = frame.f_back
         while caller and (
-            caller.f_code.co_filename.endswith("decorators.py") or _is_standard(caller)
+            caller.f_code.co_filename.endswith("decorators.py")
+            or _is_standard(caller.f_code.co_filename)
         ):
             caller = caller.f_back
         if caller is None or not _is_authors(caller):
@@ -201,7 +218,8 @@ class Trace:
             self._lines += 1
             if self.gap or self._lines > _MAX_LINES or not _uses_only_trusted_code(frame):
                 raise _GiveUp
-        if event == "exception" and issubclass(argument[0], TypeError | AttributeError):
+        suspect = Exception if self.unasked else (TypeError, AttributeError)
+        if event == "exception" and issubclass(argument[0], suspect):
             self._note(frame, "catches an error that a symbol caused")
         if event == "return":
             # The premises of a function that returns comparisons are for those alone.

@@ -102,6 +102,7 @@ def test_a_proof_is_tried_unasked_and_says_what_it_covers():
         lambda n: at_most(2 * (n == 654_321), 1),
         lambda n: at_most(np.where(n - 654_321, 0, 2).item(), 1),
         lambda n: at_most(Counter([654_321, n])[654_321], 1),
+        lambda n: at_most(sympy.gcd(n + 1, 654_323), 1),
         lambda n: at_most(f"{n}".count("654321"), 0),
         lambda n: equal((n - 654_321) / (n - 654_321), 1),
     ],

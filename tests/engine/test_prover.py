@@ -34,6 +34,8 @@ TRUE = {
     "kink": (at_most(Abs(exp(X) - 1), 2 * Abs(X)), X >= -1, X <= 1),
     "integer": (at_least((1 - P) ** N, 1 - N * P), P < 1),
     "turning-point": (less_than(log(P), sqrt(P)),),
+    "irrational-power": (at_most(P**sympy.pi, 1), P <= 1),
+    "sign": (equal(sympy.sign(X) * X, Abs(X)),),
     "limit": (at_most(P * log(1 + 1 / P), 1),),
 }
 NOT_PROVED = {
@@ -71,7 +73,7 @@ def test_it_does_not_prove(name, without_samples):
 
 def test_a_slightly_spoiled_statement_is_never_proved(without_samples):
     """Each gap is nonnegative and touches 0. mpmath finds where its spoiled forms are negative."""
-    gaps = [exp(X) - 1 - X, exp(X**2 / 2) - cosh(X), P - 1 - log(P), P + 1 / P - 2]
+    gaps = [exp(X) - 1 - X, cosh(X) - 1, P - 1 - log(P), P + 1 / P - 2]
     grid = [sign * mpmath.mpf(10) ** -power for power in range(-1, 12) for sign in (1, -1)]
     spoiled = 0
     for gap, sign in itertools.product(gaps, (1, -1)):
