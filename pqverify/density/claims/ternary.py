@@ -323,7 +323,7 @@ def _bound_vanishes() -> list[Comparison]:
     r"every $k$ that tends to 0 as $N$ grows.",
     rests_on=["ternary-bessel", "ternary-defeats-proper"],
     given={
-        "samples": st.integers(1, 30),
+        "samples": st.integers(1, 6) | st.integers(1, 30),
         "epsilon": _EPSILONS,
         "success": st.integers(1, 20).map(lambda k: Fraction(1, 2**k)),
     },

@@ -11,7 +11,7 @@ from scipy.stats import binom
 
 from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, Rng, signs
 from pqverify.engine.claims import Mutant, claim
-from pqverify.engine.errors import InputError
+from pqverify.engine.errors import InputError, LimitError
 from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, premise
 from pqverify.halfspaces import forster, learn_halfspace, learn_halfspace_tds
@@ -75,6 +75,25 @@ def forster_rounding(
         at_least(len(inside) * dim, size * found.dim, "n times the rows inside"),
         at_most(Fraction(outside), Fraction(1, 10**9), "a row's distance from the basis"),
     ]
+
+
+@claim(
+    "forster-refuses",
+    source=_SOURCE.format("Theorem 26"),
+    statement=r"At a condition of $10^c$, from $10^9$ on, rounding hides an error of "
+    r"$10^{c - 20}$, and `forster` refuses that tolerance.",
+    given={"decades": st.integers(9, 12), "seed": _SEEDS},
+    mutants=[Mutant("nor one of 10^(c - 15)", digits=15)],
+    examples=6,
+)
+def forster_refuses(decades: int, seed: int, digits: int = 20) -> Comparison:
+    rng, refused = np.random.default_rng(seed), False
+    X = rng.standard_normal((40, 4)) * np.geomspace(1, 10.0**-decades, 4) @ _rotation(4, rng)
+    try:
+        forster(X, 10.0 ** (decades - digits))
+    except LimitError:
+        refused = True
+    return equal(int(refused), 1, "whether it refuses")
 
 
 def _relative_margins(X: Floats, w: Any, theta: float) -> Floats:
@@ -200,6 +219,7 @@ def certain_labels(
     allowed = 0 if thorough else Fraction(_SIZE, 20)
     return [
         equal(wrong.sum(), 0, "selected points that are wrong"),
+        equal(int(PRECISIONS[precision].roundoff / roundoff), int(precision != "exact")),
         at_most((left & due).sum(), allowed, "training rows that are left"),
         equal(round(learned.rejection * _SIZE), left.sum(), "the rows reported as left"),
         equal(int(learned.epsilon_met), int(20 * left.sum() <= _SIZE), "`epsilon_met`"),
