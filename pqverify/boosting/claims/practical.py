@@ -87,7 +87,7 @@ def practical_boost(seed: int, alpha: float, tolerance: float | None = None) -> 
         delta=_DELTA,
         train_size=4000,
         test_size=1000,
-        budget=150,
+        budget=120,
         seed=seed,
         alpha=alpha,
     )

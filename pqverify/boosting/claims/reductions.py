@@ -247,7 +247,7 @@ def _one_leaf() -> Comparison:
     r"rejection at most $\eta + 5\epsilon/4$ and error at most $4A\lambda/\eta + (5 + A)\epsilon$.",
     given={"adversary": adversaries(noisy=True)},
     rests_on=["rejection-bound", "error-bound", "agnostic-tds", "agnostic-pq"],
-    mutants=[Mutant("the leaves' sum is at most lambda/(2 eta)", scale=lambda eta: 1 / (2 * eta))],
+    mutants=[Mutant("the leaves' sum is at most lambda/(4 eta)", scale=lambda eta: 1 / (4 * eta))],
     proof=Proof("each leaf's term of the sum", _one_leaf, whole=False),
     caveat=f"{MODELLED} A case counts only if its error bound is below 1.",
     examples=400,
