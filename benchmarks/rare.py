@@ -1,20 +1,21 @@
 """Rare and slight failures, found blind: `python -m benchmarks.rare`.
 
 Each audit has 6,000 calls and alpha 1e-6. Plain sampling is handed the witness of the manifest, and
-needs the calls that our own test would take to confirm its exact failure rate.
+is charged only ln(1/alpha) / KL(rate || delta) calls, as for a test that knows the exact rate.
 """
 
 import argparse
+import math
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 from joblib import Parallel, delayed
+from scipy.special import rel_entr
 
 from benchmarks.tables import print_table, print_target
 from benchmarks.zoo import load_learner, options_of, read_manifest
 from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine.runner import audit_in_process
-from pqverify.engine.sequential import trials_to_confirm
 
 BUDGET, SMALL_BUDGET, ALPHA = 6000, 2000, 1e-6
 
@@ -39,7 +40,8 @@ def audited(entry: dict[str, Any], seed: int) -> Outcome:
 
 
 def plain_calls(entry: dict[str, Any]) -> float:
-    return trials_to_confirm(entry["witness_failure_rate"], entry["delta"], ALPHA)
+    rate, delta = entry["witness_failure_rate"], entry["delta"]
+    return math.log(1 / ALPHA) / float(rel_entr(rate, delta) + rel_entr(1 - rate, 1 - delta))
 
 
 def _row(entry: dict[str, Any], outcomes: list[Outcome]) -> list[object]:
@@ -49,7 +51,7 @@ def _row(entry: dict[str, Any], outcomes: list[Outcome]) -> list[object]:
         entry["set"],
         f"{entry['delta']:g}",
         f"{entry['witness_failure_rate'] / entry['delta']:.1f}",
-        f"{plain_calls(entry):,}",
+        f"{plain_calls(entry):,.0f}",
         ", ".join(str(each.calls) if each.found_within(BUDGET) else "missed" for each in own),
     ]
 

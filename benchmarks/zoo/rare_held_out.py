@@ -43,15 +43,10 @@ def one_literal_conjunction(X, y, rng):
     return _box(*_closure(X, y))
 
 
-def reliable_interval(X, y, query, rng):
-    """Abstain wherever consistent intervals differ. One of four atoms is missed: 4 (1 - p)^m."""
-    x, (low, high) = X[:, 0], _closure(X, y)
-    if not (y > 0).any():
-        return _constant(-1), lambda Z: np.isin(Z[:, 0], x)
-    before, after = x[x < low[0]].max(initial=-np.inf), x[x > high[0]].min(initial=np.inf)
-    return _box(
-        low, high
-    ), lambda Z: ~(_between(Z[:, 0], before, low[0]) | _between(Z[:, 0], high[0], after))
+def reliable_threshold(X, y, query, rng):
+    """Abstain between the classes, on rows for one side. Either atom is missed: 2 (1 - p)^m."""
+    low, high = _bracket(X[:, 0], y)
+    return _cut(high), lambda Z: ~_between(Z[:, 0], low, high)
 
 
 def hoeffding_gap(X, y, X_test, rng):
