@@ -247,8 +247,8 @@ def memory_of(classes, selective):
 
 def print_costs(rows, classes):
     rng = np.random.default_rng(0)
-    X, X_test = rng.normal(size=(rows, 10)), rng.normal(0.2, 1, size=(rows, 10))
-    y = X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(0, 0.3, rows) > 0
+    X, X_test = rng.normal(size=(100_000, 10)), rng.normal(0.2, 1, size=(rows, 10))
+    y = X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(0, 0.3, len(X)) > 0
     model = PQClassifier(random_state=0).fit(X, y, X_test)
     base = timed(model.estimator_.predict, X_test)[1]
     ours = timed(lambda: (model.predict(X_test), model.select(X_test)))[1]
