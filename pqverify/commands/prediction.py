@@ -232,7 +232,7 @@ def _read(
         given = [columns_for(estimator, each[min(best, len(each) - 1)]) for each in readings]
         estimator = with_labels_of(estimator, given[0], y, sorted(classes))
         known = np.asarray(getattr(estimator, "classes_", classes)).tolist()
-        require_same_classes(known, classes)
+        require_same_classes(known, y)
         classes = [
             known[found[0]] if (found := matches(c, known, label_key)) else c for c in classes
         ]

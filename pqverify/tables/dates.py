@@ -30,7 +30,7 @@ def are_iso_dates(cells: Any) -> bool:
     """Whether some cell is filled, and each that is holds an ISO date."""
     known = pd.Series(cells).dropna()
     for part in (known.head(_PROBE_ROWS), known):
-        texts = pd.Series(part.unique()).astype(TEXT)
+        texts = part.astype(TEXT).drop_duplicates()
         if texts.empty or not texts.str.fullmatch(_ISO_DATE).all() or seconds_of(texts).hasnans:
             return False
     return True

@@ -10,7 +10,7 @@ from scipy import optimize
 from pqverify.engine.errors import InputError
 from pqverify.tables.sheets import find_columns, label_key, matches
 
-_READING_ROWS = 2000
+_READING_ROWS, _MAX_UNKNOWN_SHARE = 2000, 0.01
 
 
 def is_fitted(model: Any) -> bool:
@@ -85,10 +85,12 @@ def with_labels_of(model: Any, X: Any, labels: Any, classes: Any) -> Any:
     return _Renumbered(model, np.asarray(classes)) if counts.trace() == best else model
 
 
-def require_same_classes(model_classes: Any, table_classes: Any) -> None:
-    """A model of 0 and 1 on a table of -1 and 1 is a mix-up, and no violation."""
-    theirs, ours = np.asarray(model_classes).tolist(), np.asarray(table_classes).tolist()
-    if sum(bool(matches(each, theirs, label_key)) for each in ours) < min(len(ours), len(theirs)):
+def require_same_classes(model_classes: Any, labels: Any) -> None:
+    """A model of 0 and 1 on a table of -1 and 1 is a mix-up. A few rare classes may differ."""
+    shares = pd.Series(labels).value_counts(normalize=True).sort_index()
+    theirs, ours = np.asarray(model_classes).tolist(), shares.index.tolist()
+    shared = np.array([bool(matches(each, theirs, label_key)) for each in ours])
+    if shared.sum() < min(len(ours), len(theirs)) and shares[~shared].sum() > _MAX_UNKNOWN_SHARE:
         raise InputError(f"the model's classes are {theirs}, and the table's labels are {ours}")
 
 

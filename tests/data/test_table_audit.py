@@ -206,6 +206,13 @@ def test_xgboost_gets_its_labels_from_zero_fitted_or_not():
         one_run(model.fit(frame[["dose"]], frame["ill"] == "no"), frame)
 
 
+def test_a_model_and_a_table_may_each_have_a_rare_class_that_the_other_lacks():
+    frame = patients()
+    old, new = (frame["ill"].mask(frame.index < 3, each) for each in ("gone", "novel"))
+    model = DecisionTreeClassifier().fit(frame[["dose"]], old)
+    assert one_run(model, frame.assign(ill=new)).losses["accuracy"] < 0.01
+
+
 def test_every_case_is_covered_by_the_promise():
     frame = patients()
     guarantee = guarantee_for(by_dose, data=frame, min_slice=0.3, **PROMISE)

@@ -78,7 +78,7 @@ class TableLearner:
             X = self._rows(searched)
             self._learner = with_labels_of(learner, X, labels[searched], table.classes)
             known = getattr(self._learner, "classes_", table.classes)
-            require_same_classes([e for e in known if not self._is_abstention(e)], table.classes)
+            require_same_classes([e for e in known if not self._is_abstention(e)], labels)
         elif not is_estimator(learner):
             self._require_numbers()
 
