@@ -228,7 +228,8 @@ def print_slices(loaders, seeds, jobs):
     print_frame(pd.concat([cases, (means := cases.mean()).to_frame("mean").T]))
     best = means[["sliceline", "tree"]].max()
     for tool in ("our audit", "our search"):
-        error, ratio = means[tool], means[f"{tool}, s"] / means["sliceline, s"]
+        # One table on which sliceline is very slow would decide a plain mean.
+        error, ratio = means[tool], stats.gmean(cases[f"{tool}, s"] / cases["sliceline, s"])
         print_target(f"{tool}, as bad a slice", f"{error:.3f} against {best:.3f}", error >= best)
         print_target(f"{tool}, in half of sliceline's time", f"{ratio:.2f} times", ratio <= 0.5)
 

@@ -59,7 +59,7 @@ def _members(samples: Samples) -> list[Any]:
 class _Ensemble:
     """A weighted geometric mean of the user's model and others, with weights that are validated.
 
-    If the user's model is the best of them, it gets the weight, and this is its own confidence.
+    If the user's model is the best of them, it gets the weight, and this is near its confidence.
     """
 
     def __init__(self, samples: Samples) -> None:
