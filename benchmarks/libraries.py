@@ -96,6 +96,10 @@ def ridge_intervals(X, y, rng, epsilon):
     return interval
 
 
+def z_test(first, second):
+    return ztest(first, second)[1]
+
+
 _MAPIE = "`confidence_level` is the probability of coverage that is wanted."
 _CREPES = "Its sets and intervals, standard or Mondrian, come with guarantees of coverage."
 ENTRIES = [
@@ -111,7 +115,7 @@ ENTRIES = [
         "split intervals, to the last digit",
         _MAPIE,
         SplitConformalRegressor(LinearRegression(), prefit=False),
-        INTERVALS | {"clause": "rounding"},
+        INTERVALS | {"clause": "rounding", "train_size": 24},
         Finding(
             ROUNDING,
             "In floating point, a prediction plus a residual can fall short of the label that gave "
@@ -136,7 +140,8 @@ ENTRIES = [
         Finding(
             BROKEN,
             "A class to which the model gives probability 0 is left out of every set, even when "
-            "calibration calls for all classes. An unpruned tree gives such probabilities.",
+            "calibration calls for all classes. Its source does so on purpose. An unpruned "
+            "tree gives such probabilities.",
             reproductions.mapie_aps,
         ),
     ),
@@ -199,8 +204,9 @@ ENTRIES = [
         LEVEL | {"train_size": 200, "test_size": 20},
         Finding(
             OUTSIDE,
-            "Student's test is exact for normal data. On a column that is nearly constant, with "
-            "samples of unequal sizes, one rare value in the small sample is enough to reject.",
+            "Student's test is exact for normal data. With samples of unequal sizes, one rare "
+            "value in the small sample is enough to reject. On a constant column the two means can "
+            "round apart, and scipy then warns of a loss of precision.",
             reproductions.scipy_t_test,
         ),
     ),
@@ -211,12 +217,6 @@ ENTRIES = [
         "conservative.",
         stats.cramervonmises_2samp,
         LEVEL | {"train_size": 30, "test_size": 30},
-        Finding(
-            OUTSIDE,
-            "Ties are outside the test's stated null hypothesis. With heavy ties its p-value is "
-            "far too small, and not conservative as its notes lead one to expect.",
-            reproductions.scipy_cramer_von_mises,
-        ),
     ),
     Entry(
         "scipy",
@@ -234,7 +234,7 @@ ENTRIES = [
         "statsmodels",
         "ztest",
         "Its p-value comes from the normal distribution.",
-        lambda X, X_test: ztest(X, X_test)[1],
+        z_test,
         LEVEL | {"train_size": 5, "test_size": 5},
         Finding(
             APPROXIMATE,

@@ -89,7 +89,7 @@ def _library_faults() -> Iterator[tuple[str, Any, dict[str, Any]]]:
 def _libraries(seeds: range) -> None:
     rows = []
     for name, model, options in _library_faults():
-        promise = options | {"epsilon": 0.1, "train_size": 24}
+        promise = options | {"epsilon": 0.1, "train_size": 24, "shrink_budget": 1000}
         results = [audit_in_process(guarantee_for(model, **promise, seed=seed)) for seed in seeds]
         atoms = [len(each.counterexample["points"]) for each in results if each.counterexample]
         clauses = ", ".join(sorted({str(each.clause) for each in results}))

@@ -42,14 +42,8 @@ def scipy_t_test():
     X, X_test = (rng.random((20_000, size)) < 0.005 for size in (200, 20))
     p = stats.ttest_ind(1.0 * X, 1.0 * X_test, axis=1).pvalue
     print(f"rejected {np.mean(p <= 0.05):.1%} of unshifted pairs at level 5%")
-
-
-def scipy_cramer_von_mises():
-    import numpy as np
-    from scipy import stats
-
-    sample = np.repeat([0.0, 1.0], 15)
-    print(f"two identical samples get p = {stats.cramervonmises_2samp(sample, sample).pvalue:.2g}")
+    p = stats.ttest_ind(np.full(200, 0.1), np.full(20, 0.1)).pvalue
+    print(f"two samples that hold only 0.1 get p = {p:.2g}")
 
 
 def scipy_epps_singleton():

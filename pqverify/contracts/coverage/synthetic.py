@@ -26,8 +26,7 @@ from pqverify.scenarios.wording import mass_in_words
 
 T = TypeVar("T")
 
-READABLE_ATOMS = 8
-_MAX_LISTED = 16
+FEW_ATOMS, READABLE_ATOMS = 8, 16
 # Ties hide an error of rank, so a large population has at least so many points, within limits.
 _MIN_MANY, _MAX_MANY = 512, 4096
 _MAX_RARITY, _MAX_WEIGHT = 1_000_000, 2**62
@@ -35,7 +34,6 @@ _MAX_RARITY, _MAX_WEIGHT = 1_000_000, 2**62
 _STANDARD_SHARE = 0.6
 # Label noise as a multiple of the risk allowed. Nearer to 1, a failure costs more to verify.
 _BARELY_OVER, _JUST_OVER = 1.02, (1.025, 1.1, 1.5)
-_SMALL_SEEDS = 2
 
 
 def _one_of(rng: Rng, choices: Sequence[T]) -> T:
@@ -61,7 +59,7 @@ class Synthetic(Source):
             tail=min(0.1, 2 / setting.train_size),
             shift=SHIFTS[setting.shift][0],
         )
-        rare = {"points": READABLE_ATOMS, "values": "whole numbers", "masses": MASSES[3]}
+        rare = {"points": FEW_ATOMS, "values": "whole numbers", "masses": MASSES[3]}
         changes: list[dict[str, Any]]
         if setting.labels == "none":
             changes = [rare | {"masses": MASSES[2], "rarity": self._rarity}, {}]
@@ -174,23 +172,25 @@ class Synthetic(Source):
                     return each
             return None
 
-        if isinstance(design, Recipe) and len(self.population(design)) > READABLE_ATOMS:
+        if isinstance(design, Recipe) and len(self.population(design)) > FEW_ATOMS:
             design = first_failing(self._readable(design)) or design
         while isinstance(design, Recipe) and (plainer := first_failing(self._plainer(design))):
             design = plainer
         population = self.population(design)
-        while len(population) <= _MAX_LISTED and (smaller := first_failing(_smaller(population))):
+        while len(population) <= READABLE_ATOMS and (
+            smaller := first_failing(_smaller(population))
+        ):
             population = smaller
 
     def _readable(self, recipe: Recipe) -> Iterator[Recipe]:
         """The same kind of population on a few atoms, of which most may be rare."""
         shift = SHIFTS[self.setting.shift][0] if recipe.aim else recipe.shift
         small = replace(recipe, copies=1, aim=(), shift=shift, rarity=self._rarity // 2)
-        for seed, masses in itertools.product(range(_SMALL_SEEDS), (MASSES[0], MASSES[3])):
-            rest = {"points": READABLE_ATOMS // 2, "copies": 2}, {"points": READABLE_ATOMS}
-            for changes in (*rest, {"points": READABLE_ATOMS, "noise": 0, "trend": TRENDS[2]}):
-                each = replace(small, masses=masses, seed=recipe.seed + seed, **changes)
-                if len(self.population(each)) <= READABLE_ATOMS:
+        for atoms, masses in itertools.product((FEW_ATOMS, READABLE_ATOMS), MASSES[::3]):
+            clean = {"points": atoms, "noise": 0, "trend": TRENDS[2]}
+            for changes in ({"points": atoms // 2, "copies": 2}, {"points": atoms}, clean):
+                each = replace(small, masses=masses, **changes)
+                if len(self.population(each)) <= min(atoms, len(self.population(recipe)) - 1):
                     yield each
 
     def _plainer(self, recipe: Recipe) -> Iterator[Recipe]:
@@ -236,7 +236,7 @@ class Synthetic(Source):
     def described(self, design: Recipe | Population) -> list[str]:
         population = self.population(design)
         points, train, test = population.points, population.train, population.test
-        if len(population) > _MAX_LISTED:
+        if len(population) > READABLE_ATOMS:
             low, high = (shown(rounded(each(points, axis=0), 3)) for each in (np.min, np.max))
             extent = f"{len(population):,} atoms, with x between about {low} and {high}."
             return [*filter(None, [population.summary]), extent]
