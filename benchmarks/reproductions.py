@@ -51,9 +51,8 @@ def scipy_epps_singleton():
     from scipy import stats
 
     rng = np.random.default_rng(0)
-    p = [
-        stats.epps_singleton_2samp(rng.normal(size=200), rng.normal(size=25))[1] for _ in range(500)
-    ]
+    pairs = [(rng.normal(size=200), rng.normal(size=25)) for _ in range(500)]
+    p = [stats.epps_singleton_2samp(*pair).pvalue for pair in pairs]
     print(f"rejected {np.mean(np.array(p) <= 0.05):.1%} of unshifted pairs at level 5%")
 
 
