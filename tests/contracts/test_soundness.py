@@ -47,7 +47,7 @@ def test_reusing_search_runs_as_evidence_would_break_the_level(audit_here, monke
     admit = Search.admit
 
     def admit_with_its_past(search, candidate):
-        if candidate.level is None:
+        if candidate.level is None and candidate.clauses:
             candidate.evidence.add([(1.0, 1), *candidate.seen.counts.items()])
         search.confirmed = candidate if admit(search, candidate).confirmed else None
         return candidate
