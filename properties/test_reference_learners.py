@@ -20,6 +20,7 @@ test_contracts = claim_tests(
     "agnostic-finite-learner",
     "moment-learner",
     "rejectron",
+    "finite-rejectron",
 )
 
 # The rejection bound of PQClassifier

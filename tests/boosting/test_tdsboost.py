@@ -60,6 +60,7 @@ def test_with_no_shift_the_root_accepts_in_a_few_calls():
     assert [node.kind for node in program.nodes] == [Kind.ACCEPTED]
     assert (program.oracle_calls, program.rejection_bound) == (21, 0)
     assert program.calls_to_route(LINE) == 0
+    assert "accepted, selects" in str(program)
 
 
 def test_a_black_box_gives_the_same_program_in_the_calls_reported():

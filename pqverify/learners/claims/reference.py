@@ -171,6 +171,14 @@ rejectron_learner = _meets_its_contract(
     contract="pq",
     budget=120,
 )
+finite_rejectron = _meets_its_contract(
+    "finite-rejectron",
+    functools.partial(learners.rejectron, concepts=_FEW),
+    functools.partial(learners.rejectron_sizes, concepts=_FEW),
+    "a PQ learner for a class of six thresholds",
+    concepts=_FEW_CLASS,
+    contract="pq",
+)
 
 
 class _Class(NamedTuple):
