@@ -35,6 +35,8 @@ from pqverify.tables.fitted import is_fitted
 from pqverify.tables.sheets import label_key, matches
 from pqverify.tables.table import MAX_CONDITIONS, Condition, Table, members, slice_in_words
 
+# The catalogue looks up the contracts of each family here.
+CONTRACTS = classifiers.CONTRACTS
 DEFAULT_SIZE = 1000
 # The first cases all look for the worst slice, to be quick. Later, one in so many does.
 _EAGER_CASES, _PROBING_EVERY, _UNSHIFTED_EVERY = 12, 4, 8
@@ -49,7 +51,7 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
     alpha_share = 1 / 2
 
     def __init__(self, subject: Subject, given: Mapping[str, Any]) -> None:
-        super().__init__(subject, given, classifiers.CONTRACTS)
+        super().__init__(subject, given, CONTRACTS)
         options = self.options
         if self.contract.agnostic or "query" in self.contract.arguments:
             raise InputError(
