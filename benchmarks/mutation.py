@@ -141,7 +141,7 @@ def claims_that_reach(reach, file, line=None):
         if isinstance(node, ast.stmt) and node.lineno <= (line or 0) <= node.end_lineno
     ]
     ids = {id for each in min(statements, key=len, default=()) for id in lines.get(each, ())}
-    if ids == {""} or line is None:
+    if ids == {""} or not statements:  # A decorator is in no statement.
         ids = {id for each in lines.values() for id in each}
     return sorted(ids - {""}, key=reach["seconds"].get)
 
