@@ -3,6 +3,7 @@
 For a scenario, Hypothesis draws a compact recipe and numpy expands it, so it shrinks well.
 """
 
+from pqverify.engine.finite import finite_distributions
 from pqverify.scenarios.lemma_strategies import (
     distribution_pairs,
     hypothesis_classes,
@@ -11,7 +12,6 @@ from pqverify.scenarios.lemma_strategies import (
     symmetric_matrices,
     unit_vectors,
 )
-from pqverify.engine.finite import finite_distributions
 from pqverify.scenarios.strategies import halfspaces, log_integers, marginal_scenarios, scenarios
 
 __all__ = [

@@ -12,6 +12,7 @@ import gc
 import itertools
 import sys
 import sysconfig
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -69,6 +70,13 @@ def _is_authors(frame: FrameType) -> bool:
     if file == "<string>":  # The methods of a dataclass belong to its module.
         file = frame.f_globals.get("__file__", file)
     return _is_authors_file(file)
+
+
+def _is_part_of_an_import(frame: FrameType) -> bool:
+    """sympy imports parts of itself on first use, which runs the import hooks of other packages."""
+    callers = (each.f_code.co_filename for each, _ in traceback.walk_stack(frame))
+    inside = itertools.takewhile(lambda file: file != __file__, callers)
+    return any(file.startswith("<frozen importlib") for file in inside)
 
 
 @functools.lru_cache(256)
@@ -180,6 +188,8 @@ class Trace:
         if frame.f_code is self.body:
             self.calls.append(Call(dict(frame.f_locals), tuple(self._premises)))
         if _is_authors(frame):
+            if _is_part_of_an_import(frame):
+                return None
             self._starts[frame] = len(self._premises)
             return self._in_authors_code
         caller = frame.f_back

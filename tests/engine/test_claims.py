@@ -1,5 +1,6 @@
 import importlib
 import math
+import sys
 from collections import Counter
 from fractions import Fraction
 
@@ -195,3 +196,19 @@ def test_importing_a_module_changes_no_draw(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     importlib.import_module("full_of_literals")
     assert draw_values(st.integers(), seed=0, count=300) == before
+
+
+def test_an_import_hook_is_not_taken_for_the_claims_code(monkeypatch):
+    class Finder:
+        def find_spec(self, name, path, target=None):
+            name.startswith("nothing")
+
+    monkeypatch.setattr("sys.meta_path", [Finder(), *sys.meta_path])
+    monkeypatch.delitem(sys.modules, "colorsys", raising=False)
+    add = sympy.Add.flatten.__func__
+    # What sympy does on first use, in a frame that counts as sympy's.
+    source = "lambda cls, terms: (__import__('colorsys'), add(cls, terms))[1]"
+    importing = eval(compile(source, sympy.__file__, "eval"), {"add": add})
+    monkeypatch.setattr(sympy.Add, "flatten", classmethod(importing))
+    assert checked(lambda n: at_most(n + 12345, 99999))[0].verdict == "proved"
+    assert "colorsys" in sys.modules
