@@ -36,7 +36,7 @@ docs: .venv/installed-docs
 	$(BIN)/sphinx-build --quiet --fail-on-warning docs site
 
 benchmarks: .venv/installed-test .venv/installed-benchmarks
-	$(BIN)/python -m benchmarks $(DATA)
+	$(BIN)/python -m benchmarks
 
 mutation: .venv/installed-test .venv/installed-benchmarks
 	$(BIN)/python -m benchmarks.mutation --planted --simulate

@@ -1,4 +1,4 @@
-"""Every benchmark, each in a process of its own: `python -m benchmarks DATA_FOLDER [--quick]`."""
+"""Every benchmark, each in a process of its own: `python -m benchmarks [--quick]`."""
 
 import argparse
 import os
@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("data", help="the folder of public data sets; see docs/benchmarks.md")
 parser.add_argument("--quick", action="store_true")
 options = parser.parse_args()
 one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -26,6 +25,5 @@ for name in (
     "scale",
 ):
     print(f"\n## {name}\n", flush=True)
-    arguments = [options.data] * (name == "selective") + ["--quick"] * options.quick
-    command = [sys.executable, "-m", f"benchmarks.{name}", *arguments]
+    command = [sys.executable, "-m", f"benchmarks.{name}", *["--quick"] * options.quick]
     subprocess.run(command, check=True, env=one_thread)
