@@ -1,4 +1,5 @@
 import inspect
+import signal
 import subprocess
 import sys
 import time
@@ -42,8 +43,10 @@ def spawn(tmp_path):
 
     def start(*arguments):
         command = [sys.executable, "-m", *map(str, arguments)]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        started.append(subprocess.Popen(command, cwd=tmp_path, text=True, **pipes))
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        # A test run in the background ignores Ctrl-C, and its children would inherit that.
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        started.append(subprocess.Popen(command, cwd=tmp_path, text=True, **options))
         return started[-1]
 
     yield start
