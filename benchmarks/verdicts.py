@@ -50,6 +50,7 @@ def wrong_ties(seed: int) -> int:
     rng = np.random.default_rng(seed)
     dim = int(rng.integers(2, 5))
     w, theta = rng.integers(-15, 16, dim) / 10, rng.integers(-9, 10) / 10
+    w[0] += not w.any()  # A halfspace has a normal.
 
     def query(Z: Any) -> Any:
         return np.sign(Z @ w - theta) if seed % 2 else np.where(Z @ w >= theta, 1, -1)
