@@ -1,10 +1,12 @@
 import inspect
+import random
 import signal
 import subprocess
 import sys
 import time
 
 import hypothesis
+import numpy as np
 import pytest
 
 from pqverify.cli.app import run
@@ -22,6 +24,13 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def seeded_globals():
+    """An estimator whose `random_state` is None draws from these."""
+    random.seed(0)
+    np.random.seed(0)
 
 
 @pytest.fixture

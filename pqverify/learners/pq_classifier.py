@@ -307,7 +307,7 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return fitted(estimator, take(X, part), y[part], seed, **own)
 
         others = kept[~np.isin(units[kept], units[rows][validation])]
-        spare = len(others) > (1 - _SPARE_SHARE) * len(kept)
+        spare = len(kept) > len(rows) and len(others) > (1 - _SPARE_SHARE) * len(kept)
         self.estimator_ = fitted_to(others if spare else kept)
         self._encoder = Encoder(tuple(ignored)).fit(sample, X_test=X_test)
         self._train_points = self._encoder.transform(sample)

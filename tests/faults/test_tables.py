@@ -9,6 +9,7 @@ import sklearn
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -108,6 +109,14 @@ def test_a_regressor_is_refused(rng, estimator):
 @pytest.mark.filterwarnings("ignore")
 def test_a_classifier_inside_passes_the_estimator_checks():
     check_estimator(PQClassifier(LogisticRegression()))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_small_table_gives_the_estimator_every_row_that_is_not_held_out(rng):
+    X, y = rng.normal(size=(34, 1)), np.arange(34) % 2
+    for seed in range(60):
+        model = PQClassifier(KNeighborsClassifier(1), random_state=seed).fit(X, y)
+        assert model.estimator_.n_samples_fit_ + model.held_out_rows_ == 34
 
 
 def test_a_thousand_classes_fit_in_little_memory(rng):
