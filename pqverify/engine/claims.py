@@ -143,6 +143,7 @@ class Claim:
     source: str
     statement: str
     rests_on: tuple[str, ...] = ()
+    guards: tuple[str, ...] = ()
     checker: Checker | None = None
     proof: Proof | None = None
     mutants: tuple[Mutant, ...] = field(default=(), repr=False)
@@ -187,6 +188,7 @@ def claim(
     source: str = "",
     given: Given | Domain | None = None,
     rests_on: Sequence[str] = (),
+    guards: Sequence[str] = (),
     mutants: Sequence[Mutant] = (),
     proof: Proof | None = None,
     caveat: str | None = None,
@@ -211,6 +213,8 @@ def claim(
         A strategy for each parameter, one strategy of keyword arguments, or a `Domain`.
     rests_on
         The ids of the claims that its proof uses.
+    guards
+        The names of the functions that it runs and checks. The report lists it under each.
     mutants
         False variants, which this very search must refute.
     proof
@@ -250,6 +254,7 @@ def claim(
             source=source,
             statement=statement,
             rests_on=tuple(rests_on),
+            guards=(guards,) if isinstance(guards, str) else tuple(guards),
             checker=checker,
             proof=proof,
             mutants=tuple(mutants),

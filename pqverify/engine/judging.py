@@ -186,6 +186,7 @@ def _result(claim: Claim, subject: str, **findings: Any) -> ClaimResult:
         source=claim.source,
         statement=claim.statement,
         rests_on=claim.rests_on,
+        guards=claim.guards,
         caveat=claim.caveat,
         **findings,
     )

@@ -100,6 +100,7 @@ class ClaimResult:
     source: str
     statement: str
     rests_on: tuple[str, ...]
+    guards: tuple[str, ...] = ()
     verdict: Verdict
     method: str
     cases: int

@@ -122,6 +122,7 @@ def _claim_card(claim: ClaimResult, result: CheckResult, checks: Checks) -> doc.
         ("Tightest", tightest and [f"Slack {slack_text(claim)}. ", *doc.spans_of(tightest)]),
         ("Mutants", mutants),
         ("Rests on", doc.joined([checks.link(id) for id in claim.rests_on])),
+        ("Guards", doc.joined([doc.Mono(name) for name in claim.guards])),
         ("Caveat", claim.caveat and doc.prose(claim.caveat)),
         ("Reproduce", _command(claim, result) if searched else None),
     ]
@@ -133,9 +134,25 @@ def _claim_card(claim: ClaimResult, result: CheckResult, checks: Checks) -> doc.
     )
 
 
+def _guards_section(claims: list[ClaimResult]) -> Iterator[doc.Section]:
+    """Each function that some claim names, with those claims. A claim that failed is marked."""
+
+    def marked(claim: ClaimResult) -> list[doc.Span]:
+        passed = claim.verdict in (Verdict.PROVED, Verdict.HELD)
+        return [link_to(claim)] if passed else [link_to(claim), " ", doc.Badge(claim.verdict)]
+
+    rows: list[list[doc.Line]] = []
+    for name in sorted({name for claim in claims for name in claim.guards}, key=str.casefold):
+        spans = [span for c in claims if name in c.guards for span in (", ", *marked(c))]
+        rows.append([doc.Mono(name), spans[1:]])
+    if rows:
+        table = doc.Table(["Algorithm", "Claims"], rows)
+        yield doc.Section("Which claims guard each algorithm", [table], "guards")
+
+
 def claims_section(checks: Checks) -> doc.Section:
     claims = [claim for claim, _ in checks.claims.values()]
-    blocks: list[doc.Block] = [doc.Paragraph(_LEGEND)]
+    blocks: list[doc.Block] = [doc.Paragraph(_LEGEND), *_guards_section(claims)]
     for number, subject in enumerate(dict.fromkeys(claim.subject for claim in claims), 1):
         own = [each for each in checks.claims.values() if each[0].subject == subject]
         rows: list[list[doc.Line]] = [

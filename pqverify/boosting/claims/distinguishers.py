@@ -169,6 +169,7 @@ def _hybrid_constants() -> list[Comparison]:
     r"$\frac{1}{1000m}$ of its contexts have a gap of at least $\frac{1}{1000m}$.",
     given=_testers(),
     rests_on=["reverse-markov"],
+    guards=["boosting.distinguishing.random_contexts"],
     mutants=[Mutant("some slot has gap 0.0031/m", promised=Fraction(31, 10_000))],
     proof=Proof("the constants, for every m", _hybrid_constants, whole=False),
     examples=200,
@@ -232,6 +233,7 @@ def _gap_sample_constants() -> list[Comparison]:
         "low": st.sampled_from([Fraction(tenths, 10_000) for tenths in (0, 10, 29, 35, 49, -50)]),
     },
     rests_on=["rejecting", "reverse-markov"],
+    guards=["boosting.distinguishing.gap_sample"],
     mutants=[
         Mutant("keep a set estimated at 0.0029", changes={"kept_gap": 0.0029}),
         Mutant("a third as many sets suffice", changes={"rounds": 200}),
@@ -311,6 +313,7 @@ def _search_constants_suffice() -> list[Comparison]:
         "sign": st.sampled_from([1, -1]),
     },
     rests_on=["gap-sample", "hybrid-advantage", "advantage"],
+    guards=["boosting.distinguishing.by_random_contexts"],
     mutants=[Mutant("gap 20/(10^5 m)", promised=lambda slots: Fraction(1, 5000 * slots))],
     proof=Proof("the constants, for every m and delta", _search_constants_suffice, whole=False),
     caveat="The search tries each possible context once, with estimates that are off by all they "
@@ -360,6 +363,7 @@ def weak_distinguisher(
     r"there is one, and its gap is at least $\frac{1}{6m}$.",
     given={"slots": st.integers(2, 5), "allowed": st.integers(0, 2), "shifted": st.integers(5, 9)},
     rests_on=["weak-distinguisher"],
+    guards=["boosting.distinguishing.by_random_contexts"],
     mutants=[Mutant("the first slot suffices", candidates=1)],
     examples=16,
     trials=64,
@@ -396,6 +400,7 @@ def sampled_distinguisher(
         "bar": fractions_of(12, 1, 12),
         "seed": st.integers(0, 99),
     },
+    guards=["boosting.distinguishing.NodeSampler"],
     mutants=[Mutant("rows are drawn independently", kind=ExactSampler)],
     examples=80,
 )
@@ -445,6 +450,7 @@ def _halving() -> list[Comparison]:
     r"$\lceil \log_2 m \rceil$ calls. The oracle need not be monotone.",
     given={"slots": log_integers(1, 300), "verdicts": st.integers(0, 2**16)},
     rests_on=["hybrid-advantage"],
+    guards=["boosting.distinguishing.pivot"],
     mutants=[Mutant("at most floor(log2 m) calls", rounding=math.floor)],
     proof=Proof("that a call leaves 2^(k - 1) of 2^k hybrids", _halving, whole=False),
     caveat="How large that context's advantage is, is measured when it is used, not proved.",

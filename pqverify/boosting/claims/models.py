@@ -111,6 +111,7 @@ def tds_contract(
     r"just that, and Rejectron meets it. Test rejection cannot be bounded too: where two concepts "
     r"agree on all training data, a learner must abstain or err for one of them.",
     given={**_LINES, "answers": one_an_atom(-1, 0, 1), "rival": st.integers(0, ATOMS)},
+    guards=["learners.rejectron"],
     mutants=[Mutant("test rejection is at most epsilon too", further=(TEST_REJECTION,))],
     examples=100,
 )
@@ -253,6 +254,7 @@ def joint_error(
     r"thresholds meets it with $A = 2$.",
     given={**_WEIGHTS, "relabelled": st.booleans()},
     rests_on=["tds-contract", "joint-error"],
+    guards=["learners.agnostic_threshold_tds"],
     mutants=[Mutant("without lambda", factor=0)],
     examples=100,
 )

@@ -73,6 +73,7 @@ def _losses(hypothesis: Classifier, selector: Any, scenario: Scenario) -> tuple[
     r"its proved sizes, has selected error and training rejection at most $2\epsilon$, except "
     r"with probability $\delta$. Here $\epsilon = \delta = 0.1$, with 4,000 and 1,000 rows.",
     rests_on=["pq-from-tds", "bisection", "deterministic-program"],
+    guards=["boosting.tdsboost", "boosting.practical_constants"],
     mutants=[Mutant("over an oracle that tolerates 3 epsilon", tolerance=0.3)],
     caveat=_MEASURED,
 )
@@ -102,6 +103,7 @@ def practical_boost(seed: int, alpha: float, tolerance: float | None = None) -> 
     "runs at every split or only where the default has it.",
     given={"gaps": _gaps, "balanced": st.booleans()},
     rests_on=["rejection-bound", "error-bound", "practical-program"],
+    guards=["boosting.tdsboost", "boosting.distinguishing.by_bisection"],
     mutants=[
         Mutant("over an oracle that tolerates 2 epsilon", tolerance=0.2),
         Mutant("a depth of 4 suffices", changes={"depth": 4}),
@@ -151,6 +153,7 @@ def _breaks_a_rule(program: Program, X_test: Floats) -> int:
     "program that was pickled.",
     given={"gaps": _gaps, "depth": st.sampled_from([30, 2, 3, 5]), "seed": st.integers(0, 99)},
     rests_on=["tds-boost", "node-estimates"],
+    guards=["boosting.tdsboost", "boosting.FitOnce", "boosting.growing.ProgramBuilder"],
     mutants=[Mutant("no cap on the mass selected without acceptance", cap=1)],
     examples=40,
 )
@@ -190,6 +193,7 @@ def practical_program(gaps: Gaps, depth: int, seed: int, cap: Any = None) -> lis
         "cancelling": st.booleans(),
     },
     rests_on=["bisection"],
+    guards=["boosting.oracles.Distinguisher"],
     mutants=[Mutant("never more calls than rows", most=1)],
     caveat="A tester whose group verdicts are seldom wrong can pass the spot checks. That affects "
     "which program is built, and neither its determinism nor its rejection bound.",
@@ -229,6 +233,7 @@ def group_testing(
         "shifted": st.integers(1, 4),
         "seed": st.integers(0, 99),
     },
+    guards=["boosting.BoostedLearner"],
     mutants=[Mutant("at most 0.99 delta", share=Fraction(99, 100))],
     examples=40,
 )
@@ -272,6 +277,7 @@ def held_out_bound(
     "objects to a tenth or more of the training mass, so that the program does drop some.",
     given={"near": st.integers(10, 35), "lopsided": st.sampled_from([0.5, 0])},
     rests_on=["held-out-bound"],
+    guards=["boosting.BoostedLearner"],
     mutants=[Mutant("at most 0.9 of the bound", share=0.9)],
     examples=6,
     trials=64,
@@ -306,6 +312,7 @@ def certified_rejection(near: int, lopsided: float, rng: Rng, share: float = 1) 
         "noise": st.sampled_from([4, 3, 5, 6, 10, 25]),
     },
     rests_on=["agnostic-bound", "practical-program"],
+    guards=["boosting.tdsboost"],
     mutants=[Mutant("abstain only below a quarter of eta", share=0.25)],
     caveat=f"{_MEASURED} A case counts only if answering everywhere would break the bound.",
     examples=12,

@@ -64,6 +64,7 @@ def _proof() -> list[Comparison]:
     r"$\gamma_2$ of their mean, with $s = \Delta - 2\gamma_2 > 0$. After Balance, each side leans "
     r"its own way by at least $\frac{s}{4 - 2s} \ge \frac{s}{4}$.",
     given={"rates": st.tuples(rates, rates).map(sorted), "miss": st.integers(-7, 7)},
+    guards=["boosting.Balance"],
     mutants=[
         Mutant("advantage s/(4 - 2.1s)", bound=lambda s: s / (4 - s * 21 / 10)),
         Mutant("the printed keep-probability", balancer=balance_as_printed),
@@ -145,6 +146,7 @@ def _sampled_nodes_have_mass() -> Comparison:
     r"sampled has mass at least $2\gamma_1$ on both sides.",
     given={"adversary": adversaries(), "depth": st.none() | st.integers(2, 6)},
     rests_on=["weak-distinguisher", "balance", "majority-vote"],
+    guards=["boosting.growing.ProgramBuilder"],
     mutants=[Mutant("every node has mass to sample", sampled=tuple(Kind))],
     proof=Proof("the mass of a sampled node", _sampled_nodes_have_mass, whole=False),
     caveat=MODELLED,
@@ -220,6 +222,7 @@ def _depth_suffices() -> Comparison:
         "depth": st.integers(2, 12),
     },
     rests_on=["balance"],
+    guards=["boosting.growing.ProgramBuilder", "boosting.Balance"],
     mutants=[
         Mutant("without the 2 gamma", lean=0),
         Mutant("the printed Balance", balancer=balance_as_printed),
@@ -298,6 +301,7 @@ _RARE_LEAVES = Proof("the rare leaves' share, for every T", _rare_leaves_are_lig
     r"$\epsilon$.",
     given={"adversary": adversaries()},
     rests_on=["tds-boost", "martingale-tail"],
+    guards=["boosting.growing.ProgramBuilder", "boosting.paper_constants"],
     mutants=[Mutant("a rare leaf holds under 3.5 gamma_1", most=Fraction(7, 2))],
     proof=_RARE_LEAVES,
     caveat=MODELLED,
@@ -320,6 +324,7 @@ def rejection_bound(adversary: Adversary, most: Any = 4) -> list[Comparison]:
     r"$\epsilon/2$ on level $T$ and $4\epsilon$ in accepted leaves: $5\epsilon$ in all.",
     given={"adversary": adversaries()},
     rests_on=["tds-boost", "martingale-tail", "majority-vote"],
+    guards=["boosting.growing.ProgramBuilder", "boosting.paper_constants"],
     mutants=[Mutant("at most 3.9 epsilon", times=Fraction(39, 10))],
     proof=_RARE_LEAVES,
     caveat=MODELLED,

@@ -70,6 +70,7 @@ def _vote_proof() -> list[Comparison]:
         "spare": st.integers(1, 9),
         "digits": st.integers(1, 60),
     },
+    guards=["boosting.oracles.Majority"],
     mutants=[
         Mutant("error at most 3 epsilon", times=3),
         Mutant("ln(1/delta) runs suffice", needed=lambda d: math.ceil(math.log(1 / d))),
@@ -129,6 +130,7 @@ def _check_size_suffices() -> list[Comparison]:
         "dropped": st.sampled_from([None, *(Fraction(k, 1000) for k in (0, 90, 110, 151, 300))])
     },
     rests_on=["tds-contract", "pq-contract"],
+    guards=["boosting.pq_to_tds"],
     mutants=[
         Mutant("error at most 2 epsilon/3", limit=2 * _EPSILON / 3),
         Mutant("accept if it drops at most 3 epsilon/4", leniency=1.5),
@@ -247,6 +249,7 @@ def _one_leaf() -> Comparison:
     r"rejection at most $\eta + 5\epsilon/4$ and error at most $4A\lambda/\eta + (5 + A)\epsilon$.",
     given={"adversary": adversaries(noisy=True)},
     rests_on=["rejection-bound", "error-bound", "agnostic-tds", "agnostic-pq"],
+    guards=["boosting.growing.ProgramBuilder", "boosting.paper_constants"],
     mutants=[Mutant("the leaves' sum is at most lambda/(4 eta)", scale=lambda eta: 1 / (4 * eta))],
     proof=Proof("each leaf's term of the sum", _one_leaf, whole=False),
     caveat=f"{MODELLED} A case counts only if its error bound is below 1.",

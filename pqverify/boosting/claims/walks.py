@@ -85,6 +85,7 @@ def _lattices(draw: st.DrawFn) -> Lattice:
     "The error is then the mass that reaches a selecting leaf with the wrong label, and what an "
     "abstaining leaf would have said never counts.",
     given={"lattice": _lattices(), "weights": weight_lists(_ATOMS)},
+    guards=["boosting.Program"],
     mutants=[Mutant("each takes its own path", shared=False)],
     examples=60,
 )
@@ -122,6 +123,7 @@ def _vote_costs_a_factor_four() -> Comparison:
     "holds for `select` with `predict`, and for `answer`.",
     given={"lattice": _lattices()},
     rests_on=["shared-walk"],
+    guards=["boosting.Program"],
     mutants=[
         Mutant("rejection grows by a factor of 1.75", rejection_factor=Fraction(7, 4)),
         Mutant("error grows by a factor of 3", error_factor=3),
@@ -162,6 +164,7 @@ def _margin(values: Any, law: Any) -> Any:
         "weights": weight_lists(_ATOMS),
         "values": st.lists(st.integers(-2, 2), min_size=_ATOMS, max_size=_ATOMS),
     },
+    guards=["boosting.Program"],
     mutants=[Mutant("a mean near zero persists too", quality=lambda x, law: -abs(x @ law))],
     examples=60,
 )

@@ -48,6 +48,13 @@ def _miss(found: Any, exact: Any) -> Any:
     "the distribution is written, and their empirical forms give the share of the sample. "
     "`class_tv` is the largest change in any distance, and at most the total variation.",
     given={"family": _SMALL, "copies": st.sampled_from([1, 1, 1, 600]), "seed": _SEEDS},
+    guards=[
+        "density.distances",
+        "density.true_errors",
+        "density.empirical_distance",
+        "density.empirical_errors",
+        "density.class_tv",
+    ],
     mutants=[Mutant("only the distances from the first hypothesis count", pairs=1)],
     caveat=_BY_DEFINITION,
     examples=80,
@@ -89,6 +96,13 @@ def class_distances(
     r"$2^d$ of them. As Sauer's lemma says, the growth is at most $\sum_{i \le d} \binom{n}{i}$. "
     r"Thresholds, intervals and all subsets meet that bound, with $d$ = 1, 2 and $n$.",
     given={"family": families(max_hypotheses=20, max_points=7), "size": st.integers(0, 7)},
+    guards=[
+        "density.growth",
+        "density.vc_dim",
+        "density.thresholds",
+        "density.intervals",
+        "density.all_subsets",
+    ],
     mutants=[Mutant("the sum may stop before d", fewer=1)],
     caveat=_BY_DEFINITION,
     examples=100,
@@ -124,6 +138,14 @@ def growth_and_dimension(family: Family, size: int, fewer: int = 0) -> list[Comp
     "covers it too, and one at twice the radius is no larger than any cover. `metric_entropy` "
     "is the largest least cover over a list of distributions.",
     given={"family": _SMALL, "seed": _SEEDS},
+    guards=[
+        "density.smallest_cover",
+        "density.net",
+        "density.is_cover",
+        "density.covering_number",
+        "density.metric_entropy",
+        "density.make_family",
+    ],
     mutants=[Mutant("a greedy net is a least cover", spacing=1)],
     caveat=_BY_DEFINITION,
     examples=80,
@@ -154,6 +176,7 @@ def least_cover(family: Family, seed: int, spacing: int = 2) -> list[Comparison]
     statement=r"If some distribution of the family has distances within $t$ of the estimates, so "
     r"has the one that `fit` gives, to about $10^{-7}$. The error that it reports is its own.",
     given={"family": _SMALL, "allowance": st.sampled_from([0, 0.01, 0.1]), "seed": _SEEDS},
+    guards=["density.fit"],
     mutants=[Mutant("within 0.9 t", share=0.9)],
     caveat=_BY_DEFINITION,
     examples=60,
@@ -181,6 +204,7 @@ def best_fit(family: Family, allowance: float, seed: int, share: float = 1) -> l
         "noise": st.sampled_from([Fraction(1, 8), Fraction(1, 3)]),
         "seed": _SEEDS,
     },
+    guards=["density.NoisyCube", "density.TernaryWorld", "density.ternary_rate"],
     mutants=[Mutant("the cube's noise is a third larger", excess=Fraction(4, 3))],
     caveat="A mean of 2,500 examples is off by 0.08 with a chance below 1e-13.",
     examples=6,
@@ -221,6 +245,7 @@ def lazy_samples(
         "hidden": st.booleans(),
         "seed": st.integers(0, 999),
     },
+    guards=["density.vc_distinguisher"],
     mutants=[
         Mutant("all but less than a half of them", missing=Fraction(1, 2)),
         Mutant("within 0.26", excess=0.02),
@@ -281,6 +306,7 @@ def _repeat_steps() -> Comparison:
         "points": (st.integers(1, 4) | st.integers(1, 2000)).map(lambda half: 2 * half),
         "draws": st.integers(1, 4) | st.integers(1, 60),
     },
+    guards=["density.hidden_half_tv", "density.least_weak_samples"],
     mutants=[Mutant("within 0.45 k(k-1)/v", bound=lambda k, v: Fraction(9 * k * (k - 1), 20 * v))],
     proof=Proof("the chance of seeing a point twice, for all k", _repeat_steps, whole=False),
     caveat=f"{BAYES_BOUND} {_OUR_DISTINGUISHER} The paper's rate may be better than this one.",
@@ -320,6 +346,7 @@ def _from_one_label(hypotheses: Mask, point: int, label: int) -> Mask:
     r"with no mistake and error at least $1 - n/M$, on average $(1 - 1/M)^n$. Yet one label gives "
     r"every error within $2s/M$, with probability $1 - s/M$.",
     given={"points": st.integers(4, 9), "largest": st.integers(1, 3), "size": st.integers(1, 3)},
+    guards=["density.FiniteSets", "density.one_label_estimate"],
     mutants=[
         Mutant("empirical errors would do", estimate=lambda rows, x, label: rows[:, x] != label),
         Mutant("within 1.9 s/M", share=Fraction(19, 20)),

@@ -45,6 +45,7 @@ _TRIALS_A_CALL = 20
         "delta": st.integers(1, 7).map(lambda k: Fraction(1, 2**k)),
         "target": st.integers(0, 2**200),
     },
+    guards=["density.majority_label", "density.majority_sample_size", "density.majority_failure"],
     mutants=[
         Mutant("error 0.99 rho", error=lambda noise: noise * 99 / 100),
         Mutant("a quarter of the labels", saving=4),
@@ -100,6 +101,7 @@ def _misleading(centre: Mask, noise: Fraction, allowance: float) -> Floats:
     r"and otherwise 1 minus that. So distances within less than $(1-2\rho)^2/2$ give the centre, "
     r"up to flipping all of it.",
     given={"noise": _NOISES, "dimension": st.integers(2, 5), "corner": st.integers(0, 31)},
+    guards=["density.noisy_cube_family", "density.confident_from_intermediate"],
     mutants=[Mutant("within 1.01 times that", share=1.01)],
     proof=Proof("the distances, and their gaps to 1/2", _distance_proof, whole=False),
     caveat=RECONSTRUCTED,
@@ -133,6 +135,7 @@ def cube_distances_decode(
         "dimension": st.integers(1, 41),
         "delta": st.integers(1, 6).map(lambda steps: steps / 30),
     },
+    guards=["density.confident_from_intermediate", "density.is_confident"],
     mutants=[Mutant("with probability 1 - 3 delta", success=lambda delta: 1 - 3 * delta)],
     caveat=f"{RECONSTRUCTED} A pass means that it was not refuted. The oracle errs by its whole "
     "allowance, and declares just under half the class as often as it may.",
@@ -199,6 +202,7 @@ def _small_cubes() -> list[dict[str, Any]]:
     r"centre, no rule beats naming the majority bit on the clearer half of the coordinates, and "
     r"our formula gives its success rate.",
     given=Domain("every answer to every sample, on 36 small cubes", _small_cubes),
+    guards=["density.noisy_majority", "density.exact_confident_success"],
     mutants=[Mutant("name the noisier half", rule=naming_the_noisiest)],
     caveat=f"{BAYES_BOUND} On larger cubes, optimality rests on the paper's exchange argument.",
 )
@@ -245,6 +249,7 @@ def _unanimous_steps() -> Comparison:
     r"$k \ge \ln\frac{n}{2 \ln 3} / \ln\frac{1}{\rho}$.",
     rests_on=["ide-gives-confident", "noisy-majority-optimal"],
     given={"dimension": st.integers(1, 30), "samples": st.integers(1, 6), "noise": _NOISES},
+    guards=["density.exact_confident_success"],
     mutants=[Mutant("one more factor g", named=lambda dimension: (dimension + 3) // 2)],
     proof=Proof("the second inequality, for every n and k", _unanimous_steps, whole=False),
     caveat=BAYES_BOUND,
@@ -275,6 +280,7 @@ def cube_ide_lower_bound(
     r"log space to within $10^{-9}$, and by histograms of levels to within their sampling error.",
     rests_on=["noisy-majority-optimal"],
     given={"dimension": st.integers(1, 40), "samples": st.integers(1, 8), "noise": _NOISES},
+    guards=["density.best_confident_success", "density.sampled_confident_success"],
     mutants=[Mutant("in one more dimension", more=1)],
     caveat=f"{BAYES_BOUND} The mean of 20,000 histograms is off by 0.03 with a chance below 1e-15.",
     examples=30,
@@ -308,6 +314,7 @@ _UNION_DELTA = 0.1
         "epsilon": st.sampled_from([0.124, 0.0625, 0.125, 0.4]),
         "place": st.none() | st.integers(0, 2**64),
     },
+    guards=["density.learn_union"],
     mutants=[Mutant("the majority label is always enough", asked=lambda epsilon: 0.4)],
     caveat=f"{ON_INDICES} {_OUR_SCHEDULE} A pass means that it was not refuted.",
     examples=40,
@@ -356,6 +363,7 @@ def _scan_steps() -> Comparison:
         ),
         "delta": st.integers(1, 10).map(lambda k: Fraction(1, 2**k)),
     },
+    guards=["density.union_sample_size"],
     mutants=[Mutant("no term in ln(1/epsilon)", power=0)],
     proof=Proof("the size, on every block that is scanned", _scan_steps, whole=False),
     caveat=f"{ON_INDICES} {_OUR_SCHEDULE}",
@@ -397,6 +405,7 @@ def _every_block() -> list[Comparison]:
     r"no sample size serves every block.",
     rests_on=["cube-ide-lower-bound"],
     given={"block": st.integers(3, 60)},
+    guards=["density.union_block", "density.least_intermediate_samples"],
     mutants=[Mutant("it shows that j + 1 are needed", needed=lambda block: block + 1)],
     proof=Proof("the exponent, for every block", _every_block, whole=False),
     caveat=f"{SEPARATION} {_OUR_SCHEDULE}",

@@ -105,6 +105,7 @@ _EIGHTH, _QUARTER, _HALF = Fraction(1, 8), Fraction(1, 4), Fraction(1, 2)
     statement=r"From distances within $\epsilon/8$ on a declared set $G$, a greedy net has at most "
     r"$m(\epsilon/8)$ members, the metric entropy, and covers $G$ within $\epsilon/2$.",
     given=_given("one", "list", hidden=st.sampled_from([0, 0, 0.3, 1]), fitted=st.booleans()),
+    guards=["density.net"],
     mutants=[
         Mutant("covers within 3 epsilon/8", radius=Fraction(3, 8)),
         Mutant("at most m(epsilon/2) members", scale=Fraction(1, 2)),
@@ -142,6 +143,7 @@ def ide_gives_net(
     r"growth function. If their distances are estimated within $\epsilon/2$, that gives distances "
     r"within $\epsilon$ among all the hypotheses that it learned within $\epsilon/4$.",
     given=_given("one", size=st.integers(1, 3) | st.just(40)),
+    guards=["density.weak_from_learner"],
     mutants=[_WHOLE_CLASS, Mutant("within epsilon/2", error=Fraction(1, 2))],
     proof=_triangle_proof(_QUARTER, _QUARTER, _HALF),
     caveat=ON_MATRICES,
@@ -175,6 +177,7 @@ def learned_cover_lifts(
     r"or not, gives at most $m(\epsilon/8)$ centres, and for each hypothesis a known centre within "
     r"$\epsilon/2$.",
     given=_given("one"),
+    guards=["density.reductions.cover_from_density"],
     mutants=[
         Mutant("a centre within 3 epsilon/8", radius=Fraction(3, 8)),
         Mutant("at most m(epsilon/2) centres", scale=Fraction(1, 2)),
@@ -209,6 +212,7 @@ def de_gives_covering_map(
     r"$\epsilon/8$, then give all distances within $\epsilon/2$. The best-fitting distribution, or "
     r"any that fits within $\epsilon/2$, is within $\epsilon$ of the true one over the class.",
     given=_given("one"),
+    guards=["density.reductions.covering_map", "density.fit"],
     mutants=[
         Mutant("a centre within epsilon/16", radius=Fraction(1, 16)),
         Mutant("any fit is within epsilon/2", error=Fraction(1, 2)),
@@ -252,6 +256,7 @@ def ue_gives_covering_map(
     r"$\epsilon/4$ of their centres.",
     given=_given("one", distortion=st.sampled_from([0, 1, 1, 8]))
     | {"family": _small_families("one") | st.just(density.FiniteSets(16, 1).family())},
+    guards=["density.algorithms.near_their_centres"],
     mutants=[_WHOLE_CLASS, Mutant("within epsilon/4", error=_QUARTER)],
     proof=_triangle_proof(_EIGHTH, _EIGHTH, _QUARTER, _QUARTER, _QUARTER),
     caveat=ON_MATRICES,
@@ -292,6 +297,7 @@ def _doubling_steps() -> Comparison:
     statement=r"On $24 \ln(1/\delta)/\epsilon$ points, a hypothesis within $\epsilon/8$ of its "
     r"centre seems more than $\epsilon/4$ from it with probability at most $\delta$.",
     given={"epsilon": _EIGHTHS, "delta": st.integers(1, 6).map(lambda k: Fraction(1, 2**k))},
+    guards=["density.algorithms.membership_size"],
     mutants=[Mutant("a quarter of the points", saving=4)],
     proof=Proof("the size, given the Chernoff bound", _doubling_steps, whole=False),
     caveat=RECONSTRUCTED,

@@ -85,6 +85,7 @@ _BUDGETS = {
         "epsilon": st.sampled_from([0.5, 0.3, 0.2]),
         "delta": st.sampled_from([0.25, 0.1, 0.001]),
     },
+    guards=[f"density.{name}" for name in [*_BUDGETS, "hoeffding_size"]],
     mutants=[Mutant("with the entropy at epsilon/4", radius=1 / 4)],
     caveat=f"{RECONSTRUCTED} Audits cannot see a small error in a size, so it is compared here "
     "with the formula from which the proofs start.",
@@ -180,6 +181,7 @@ ide_implies_pac = _audited(
     statement=r"An intermediate density estimator at $(\epsilon/8, \delta/3)$, and "
     r"$\frac{32}{\epsilon} \ln\frac{3m(\epsilon/8)}{\delta}$ labels, give a PAC learner.",
     rests_on=["ide-gives-net"],
+    guards=["density.learner_from_intermediate"],
     mutants=[_RARE_FAILURE, Mutant("errs by at most epsilon/4", error=1 / 4)],
     proof=_size_proof("learner_from_intermediate", _M, _E / 32, sympy.Rational(1, 3)),
     caveat=f"{AUDITED} {_WORST_ORACLE}",
@@ -205,6 +207,7 @@ pac_implies_wde = _audited(
     statement=r"A PAC learner at $(\epsilon/4, \delta)$ on $n$ points, and "
     r"$\frac{2}{\epsilon^2} \ln\frac{2\Pi(n)^2}{\delta}$ more, give a weak density estimator.",
     rests_on=["learned-cover-lifts"],
+    guards=["density.weak_from_learner"],
     mutants=[
         Mutant("fails at most delta/2 of the time", rate=1 / 2),
         Mutant("accurate on the whole class", algorithm=_witnessing_everyone(_WEAK)),
@@ -222,6 +225,7 @@ pac_implies_wde = _audited(
     r"one unlabelled sample cover the whole class within $\epsilon$.",
     rests_on=["learned-cover-lifts"],
     given={"family": _ONE_DISTRIBUTION, "epsilon": st.sampled_from([1 / 16, 1 / 4])},
+    guards=["density.cover_from_learner"],
     mutants=[Mutant("delta for delta/M", confidence=lambda asked: _DELTA)],
     caveat=f"{RECONSTRUCTED} A pass means that it was not refuted on small finite classes. "
     + _WORST_ORACLE,
@@ -255,6 +259,7 @@ de_implies_ue = _audited(
     statement=r"A density estimator at $(\epsilon/8, \delta/2)$, and "
     r"$\frac{2}{\epsilon^2} \ln\frac{4m(\epsilon/8)}{\delta}$ labels, give a uniform estimator.",
     rests_on=["de-gives-covering-map"],
+    guards=["density.uniform_from_density"],
     mutants=[Mutant("within epsilon/3", error=1 / 3)],
     proof=_size_proof("uniform_from_density", 2 * _M, 2 * (_E / 2) ** 2, sympy.S.Half),
     caveat=f"{AUDITED} {_WORST_ORACLE} That the labels must grow with the entropy shows only on "
@@ -272,6 +277,7 @@ ue_implies_de = _audited(
     r"each hypothesis to the centre that seems nearest, estimate the centres' distances within "
     r"$\epsilon/8$, and fit a distribution to them.",
     rests_on=["learnable-is-coverable", "ue-gives-covering-map"],
+    guards=["density.density_from_uniform"],
     mutants=[Mutant("within epsilon/12", error=1 / 12)],
     proof=_size_proof("density_from_uniform", 2 * _K**2, 2 * (_E / 8) ** 2, sympy.Rational(1, 3)),
     caveat=f"{AUDITED} {_WORST_ORACLE} Proposition 1.7 also names an intermediate version, which "
@@ -289,6 +295,7 @@ ubme_implies_wde = _audited(
     r"$\frac{8}{\epsilon^2} \ln\frac{2m(\epsilon/8)^2}{\delta}$ and "
     r"$\frac{24}{\epsilon} \ln\frac{1}{\delta}$ points are a weak density estimator.",
     rests_on=["empirical-distances-lift", "near-centre-stays-near"],
+    guards=["density.weak_from_entropy"],
     mutants=[Mutant("within epsilon/8", error=1 / 8)],
     proof=_size_proof("weak_from_entropy", 2 * _M**2, 2 * (_E / 4) ** 2, 1),
     caveat=AUDITED,
@@ -303,6 +310,7 @@ empirical_is_de = _audited(
     source=f"{PAPER}, Corollary 5.3",
     statement=r"For $K$ hypotheses and any distribution, the empirical distribution of "
     r"$\frac{1}{2\epsilon^2} \ln\frac{2K^2}{\delta}$ points is a density estimator.",
+    guards=["density.empirical_density"],
     mutants=[Mutant("a quarter of the points", samples=1 / 4)],
     proof=_size_proof("empirical_density", 2 * _K**2, 2 * _E**2, 1),
     caveat=f"{AUDITED} For an infinite class the growth function takes the place of $K$, by the VC "
@@ -319,6 +327,7 @@ de_implies_pac = _audited(
     statement="A density estimator is an intermediate one that declares the whole class, so with "
     "bounded metric entropy it gives a PAC learner for every distribution.",
     rests_on=["ide-implies-pac", "empirical-is-de"],
+    guards=["density.intermediate_from_density", "density.learner_from_intermediate"],
     mutants=[Mutant("errs by at most epsilon/4", error=1 / 4)],
     caveat=AUDITED,
 )
@@ -332,6 +341,7 @@ ue_implies_pac = _audited(
     source=f"{PAPER}, proof of Theorem 5.1",
     statement=r"With a uniform estimator at $(\epsilon/2, \delta)$, the hypothesis of least "
     r"estimated error is a PAC learner.",
+    guards=["density.learner_from_uniform"],
     mutants=[Mutant("errs by at most 2 epsilon/3", error=2 / 3)],
     caveat=f"{AUDITED} {_WORST_ORACLE}",
 )

@@ -58,6 +58,7 @@ def _flag_steps() -> list[Comparison]:
         "delta": _DELTAS,
         "seed": st.integers(0, 999),
     },
+    guards=["density.TernaryEstimate", "density.ternary_sample_size"],
     mutants=[
         Mutant("no error on the whole class", trusted=lambda *_: True),
         Mutant("a quarter of the points", saving=4),
@@ -123,6 +124,7 @@ def _declared_without_the_world(
         "offset": st.integers(0, 1),
         "delta": st.sampled_from([0.5, 0.25]),
     },
+    guards=["density.TernaryEstimate"],
     mutants=[Mutant("it can declare its witness", member=_declared_without_the_world)],
     caveat=f"{_CAVEAT} A pass means that it was not refuted.",
     examples=40,
@@ -161,6 +163,7 @@ def _light_tail() -> Comparison:
         "special_offset": st.integers(-2, 3) | _INDICES,
         "offset": st.integers(-2, 3) | _INDICES,
     },
+    guards=["density.ternary_cover"],
     mutants=[
         Mutant("leave out a special one that is light", keeps_special=False),
         Mutant("a cover within 0.9 epsilon", share=Fraction(9, 10)),
@@ -229,6 +232,7 @@ def _enumerated_proper_success(
     statement=r"Against $k$ examples, make symbol $i$ special, and the target, with probability "
     r"$n_i^k / Z$. The best chance of naming it is then $(1 - \prod_j (1 - n_j^k))/Z$.",
     given={"rates": st.lists(_RATES, min_size=1, max_size=3), "samples": st.integers(1, 2)},
+    guards=["density.exact_proper_success", "density.ternary_family"],
     mutants=[Mutant("the same under a uniform prior", weight=lambda rate, samples: Fraction(1))],
     caveat=BAYES_BOUND,
     examples=30,
@@ -279,6 +283,7 @@ def two_indices_force_error(bits: int) -> Comparison:
         "lean": st.integers(-2, 2),
         "epsilon": _EPSILONS,
     },
+    guards=["density.ternary.max_targets_served"],
     mutants=[
         Mutant("the sum is at most 0.9", total=Fraction(9, 10)),
         Mutant("no predictor serves two targets", served=lambda rate, epsilon: 1),
@@ -327,6 +332,7 @@ def _bound_vanishes() -> list[Comparison]:
         "epsilon": _EPSILONS,
         "success": st.integers(1, 20).map(lambda k: Fraction(1, 2**k)),
     },
+    guards=["density.hard_prefix", "density.learner_success_bound", "density.best_proper_success"],
     mutants=[
         Mutant("one N defeats every k", prefix_for=lambda *_: 2**73),
         Mutant("the power k - 1", discount=2),

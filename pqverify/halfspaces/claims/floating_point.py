@@ -45,6 +45,7 @@ def _rotation(dim: int, rng: Rng) -> Floats:
         "seed": _SEEDS,
     },
     rests_on=["forster-subspace"],
+    guards=["halfspaces.forster", "halfspaces.ForsterTransform"],
     mutants=[Mutant("0.8 times the tolerance", share=0.8)],
     examples=80,
 )
@@ -83,6 +84,7 @@ def forster_rounding(
     statement=r"At a condition of $10^c$, from $10^9$ on, rounding hides an error of "
     r"$10^{c - 20}$, and `forster` refuses that tolerance.",
     given={"decades": st.integers(9, 12), "seed": _SEEDS},
+    guards=["halfspaces.forster"],
     mutants=[Mutant("nor one of 10^(c - 15)", digits=15)],
     examples=6,
 )
@@ -181,6 +183,7 @@ def _probes(problem: _Problem, roundoff: float, rng: Rng) -> Floats:
         "seed": _SEEDS,
     },
     rests_on=["never-wrong"],
+    guards=["halfspaces.learn_halfspace"],
     mutants=[
         Mutant("a margin of 4 (d + 4) u", roundings=4),
         Mutant("an oracle that rounds 8 times more", coarseness=8),
@@ -249,6 +252,7 @@ def _in_single_precision(X: Floats, y: Integers, query: Classifier, rng: Rng) ->
     statement="No point that `learn_halfspace` selects is labelled wrongly, wherever it lies. No "
     "margin is assumed.",
     rests_on=["lift", "label-transport", "margin-agreement"],
+    guards=["halfspaces.learn_halfspace"],
     mutants=[
         Mutant("no test of membership in V", learner=_without_membership),
         Mutant("points rounded to float32", learner=_in_single_precision),
@@ -272,6 +276,7 @@ def _clear_or_tied(X: Floats, concept: Concept) -> Mask:
     r"`learn_halfspace` keeps the promise of Theorem 12 down to a relative margin of $10^{-12}$, "
     r"and for points exactly on the boundary.",
     rests_on=["halfspace-pq", "certain-labels"],
+    guards=["halfspaces.learn_halfspace"],
     mutants=[Mutant("Algorithm 5 alone", fallback=False)],
     caveat="Audited in three dimensions, with 200 rows and an exact oracle.",
 )
@@ -293,6 +298,7 @@ def halfspace_fallback(seed: int, alpha: float, fallback: bool = True) -> Guaran
         "seed": _SEEDS,
     },
     rests_on=["certain-labels"],
+    guards=["halfspaces.learn_halfspace_tds"],
     mutants=[Mutant("it accepts at delta/4", share=1 / 2)],
     caveat="Sizes at which it cannot promise both are refused, and are set aside here.",
     examples=80,
@@ -331,6 +337,7 @@ def halfspace_tds(
         "lies": st.booleans(),
         "seed": _SEEDS,
     },
+    guards=["halfspaces.learn_halfspace"],
     mutants=[Mutant("for a row at half a rounding from the boundary", least_margin=1e-16)],
     examples=30,
 )

@@ -84,6 +84,7 @@ def _lift_proof() -> list[Comparison]:
     r"$(w, -\theta)$ gives $(x, 1)$ the label $f(x)$. For $c \ne 0$, and $(x, c)$ off its "
     r"boundary, it gives $(x, c)$ the label $f(x/c)\,\mathrm{sign}(c)$.",
     given=_lifted_queries(),
+    guards=["halfspaces.rows.lifted_answers"],
     mutants=[Mutant("omit sign(c)", answers=lambda query, rows: query(lowered(rows)))],
     proof=Proof("the general statement", _lift_proof),
 )
@@ -135,6 +136,7 @@ def one_may_come_first(w: list[int], theta: Any, x: list[int], c: int) -> Compar
     r"with $c = 0$.",
     given={"points": nested_points(), "seed": st.integers(0, 99)},
     rests_on=["forster-subspace"],
+    guards=["halfspaces.learn_halfspace"],
     mutants=[Mutant("in any subspace", embed=np.asarray)],
     examples=100,
 )
@@ -243,6 +245,7 @@ def _agreement_proof() -> list[Comparison]:
     r"$|w' \cdot x| \ge 2\gamma/3$. Then a point of margin $\gamma$ is selected, a selected "
     r"point gets the right sign, and $|w'| \ge 2/3$.",
     given=_estimates(),
+    guards=["halfspaces.rules.LinearRule"],
     mutants=[Mutant("radius 0.35 margin", radius=lambda margin: margin * 7 / 20)],
     proof=Proof("the general statement, given Cauchy-Schwarz", _agreement_proof),
 )
@@ -317,6 +320,7 @@ def _chow_proof() -> list[Comparison]:
         "w": st.sampled_from([10, 1, 2, 3, 6, 12]).flatmap(vectors),
         "delta": st.sampled_from([0.01, 0.05, 0.3]),
     },
+    guards=["halfspaces.margin_learners.chow_estimate", "halfspaces.provable_queries"],
     mutants=[Mutant("a third of the queries", size=lambda *given: provable_queries(*given) // 3)],
     proof=Proof(
         "the expectation, and the tail given Gaussian concentration", _chow_proof, whole=False
@@ -356,6 +360,11 @@ def _printed_is_enough() -> Comparison:
         "odds": st.sampled_from([2, 20, 1000]),
     },
     rests_on=["chow-estimate"],
+    guards=[
+        "halfspaces.bisection_queries",
+        "halfspaces.printed_queries",
+        "halfspaces.provable_queries",
+    ],
     mutants=[Mutant("each round may fail with delta/(6K)", shares=6)],
     proof=Proof("that the printed count is enough", _printed_is_enough, whole=False),
     caveat="The paper's delta/(6K) is halved: the other half is for answers that rounding flips. "

@@ -72,6 +72,7 @@ def _cut_points(draw: st.DrawFn) -> Arguments:
     r"them, unless the margin learner fails, which bisection never does.",
     given=_cut_points(),
     rests_on=["forster-subspace", "anti-concentration", "margin-agreement", "chow-estimate"],
+    guards=["halfspaces.peeling.Peeling"],
     mutants=[Mutant("a share of 3/(2n)", share=lambda dim: Fraction(3, 2 * dim))],
     examples=120,
     trials=200,
@@ -137,6 +138,7 @@ def _rounds_proof() -> Comparison:
     statement=r"$K = \lceil 4n \ln(2/\varepsilon) \rceil$ rounds that each label $\frac{1}{4n}$ of "
     r"the points left leave at most $\varepsilon/2$ of them. Algorithm 5 stops after $K$.",
     given={"dim": log_integers(1, 200), "odds": log_integers(2, 1000)},
+    guards=["halfspaces.peeling.round_limit"],
     mutants=[Mutant("a tenth fewer rounds", share=Fraction(9, 10))],
     proof=Proof("the inequality, for every n and epsilon", _rounds_proof, whole=False),
     examples=40,
@@ -169,6 +171,7 @@ def algorithm_5(
     r"training distribution, except with probability $\delta/2$.",
     given={"dim": st.integers(1, 3), "decades": st.integers(0, 6), "seed": st.integers(0, 99)},
     rests_on=["peeling-progress", "peeling-rounds", "vc-sample-size"],
+    guards=["halfspaces.learn_halfspace_pq", "halfspaces.peeling.Peeling"],
     mutants=[Mutant("one round is enough", kept=1), Mutant("it rejects epsilon/4", share=1 / 4)],
     caveat=f"The VC count is cited. The lemma's sample has billions of rows, so the conclusion is "
     f"tested with {_SAMPLE}, at epsilon {_EPSILON}, on Algorithms 4 and 5 with no fallback.",
@@ -228,6 +231,7 @@ def audited(learner: Callable[..., Pair], **options: Any) -> Guarantee:
     r"and no selected test point is wrong. In floating point we assume that each lifted point "
     r"has a margin of at least $10^{-6}$.",
     rests_on=["respectful", "label-transport", "selector-generalises"],
+    guards=["halfspaces.learn_halfspace_pq", "halfspaces.peeling.Peeling"],
     mutants=[Mutant("one round is enough", kept=1)],
     caveat="Audited in three dimensions, with 200 rows, an exact oracle and no fallback; see "
     "`halfspace-fallback` for points nearer the boundary. The polynomial running time is cited.",

@@ -79,6 +79,7 @@ def _diagonal_decides(points: Any, tolerance: Fraction) -> bool:
     r"isotropy just when $n \cdot \mathrm{mean}(w \cdot x)^2$ lies in "
     r"$[1 - \varepsilon, 1 + \varepsilon]$ for every unit $w$.",
     given=_point_sets(),
+    guards=["halfspaces.isotropy_error"],
     mutants=[Mutant("the diagonal decides", passes=_diagonal_decides)],
     examples=200,
 )
@@ -197,6 +198,7 @@ def _dichotomies(draw: st.DrawFn) -> Arguments:
     r"than $\dim(W)/n$ of them.",
     given=_dichotomies(),
     rests_on=["radial-isotropy"],
+    guards=["halfspaces.forster"],
     mutants=[
         Mutant("1.2 epsilon", transform=lambda rows, tolerance: forster(rows, 1.2 * tolerance))
     ],
@@ -235,6 +237,7 @@ def _recursion_proof() -> Comparison:
     r"isotropic.",
     given={"points": nested_points()},
     rests_on=["forster-dichotomy"],
+    guards=["halfspaces.forster"],
     mutants=[Mutant("strictly more than its share", holds=greater_than)],
     proof=Proof("that each step of the recursion keeps the share", _recursion_proof, whole=False),
     examples=200,

@@ -28,6 +28,7 @@ _ROWS, _RATE, _CONFIDENCE = 120, 0.3, 0.8
         "floor": st.sampled_from([0, 0.7, 0.9, 0.97]),
         "levels": st.sampled_from([2**30, 20]),
     },
+    guards=["learners.selective.calibration.calibrate"],
     mutants=[Mutant("it fails 0.7 times as often", share=0.7)],
     examples=30,
     trials=4000,
@@ -68,6 +69,7 @@ def _fitted(method: str, X: Floats, y: Any, X_test: Floats) -> tuple[Any, set[fl
     r"and $\Pr[\mathrm{Bin}(n, b) \le k]$ is at most 1 - confidence.",
     given={"method": st.sampled_from(["risk", "tdsboost", "rejectron"])},
     rests_on=["calibrated-threshold"],
+    guards=["learners.pq_classifier.PQClassifier"],
     mutants=[Mutant("at most 0.99 of that", share=Fraction(99, 100))],
     caveat="A fit is too slow for thousands of trials, so this checks the premises of "
     "calibrated-threshold on one data set.",

@@ -56,6 +56,7 @@ def _meets_its_contract(
         statement=rf"At its stated sizes, `{name}` is {promise}. Here $\epsilon = {_EPSILON}$ and "
         rf"$\delta = {_DELTA}$.",
         rests_on=[_DEFINITIONS[options.get("contract", "tds")]],
+        guards=[f"learners.{name}"],
         mutants=[mutant],
         proof=proof,
     )
@@ -232,6 +233,7 @@ _names = st.sampled_from(list(_classes(0, 0)))
         "train_size": st.integers(1, 14),
         "seed": st.integers(0, 999),
     },
+    guards=[f"learners.{case.learner.__name__}" for case in _classes(0, 0).values()],
     mutants=[Mutant("one region suffices for halfspaces", most=1)],
     examples=300,
 )

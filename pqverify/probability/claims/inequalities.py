@@ -38,6 +38,7 @@ def _markov_proof() -> list[Comparison]:
         "atoms": st.lists(st.tuples(st.integers(-8, 40), st.integers(1, 9)), max_size=3),
         "weight_at_top": st.integers(0, 9),
     },
+    guards=["probability.markov.mass_above_half_mean"],
     mutants=[
         Mutant("1.1 times the bound", bound=lambda mean, top: 11 * mean / (20 * top - 10 * mean))
     ],
@@ -125,6 +126,7 @@ def _finite_class_proof() -> Comparison:
     r"concept's share of them is $\varepsilon$ or more from its mass is at most "
     r"$8 (em/d)^d e^{-m\varepsilon^2/32}$.",
     given=_samples(),
+    guards=["probability.vc.log_deviation_bound"],
     mutants=[Mutant("em/d for (em/d)^d", log_bound=_without_power)],
     proof=Proof("every class on d points, given Hoeffding", _finite_class_proof, whole=False),
     caveat="Checked on the class of all subsets of d equally likely points, where the chance has "
@@ -180,6 +182,7 @@ def _size_proof() -> list[Comparison]:
         "delta": log_integers(2, 10**6).map(lambda odds: Fraction(1, odds)),
     },
     rests_on=["vc-inequality"],
+    guards=["probability.vc.sufficient_size"],
     mutants=[Mutant("0.7 of the size", size_for=lambda *given: 0.7 * sufficient_size(*given))],
     proof=Proof("the general statement, given ln t <= t - 1", _size_proof),
     examples=60,
