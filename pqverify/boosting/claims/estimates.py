@@ -1,0 +1,116 @@
+"""What TDSboost measures at a node by sampling, and its search by bisection."""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import sympy
+from hypothesis import strategies as st
+
+from pqverify.boosting.claims.exact import (
+    ExactSampler,
+    atom_rows,
+    atoms_of,
+    exact_flow,
+    fractions_of,
+    law_of,
+    weight_lists,
+)
+from pqverify.boosting.claims.hybrids import paper_search
+from pqverify.boosting.distinguishing import (
+    NodeSampler,
+    pivot,
+)
+from pqverify.boosting.oracles import Distinguisher, FitOnce, Majority
+from pqverify.engine.arrays import Classifier, Floats, Integers, Rng
+from pqverify.engine.claims import Mutant, Proof, claim
+from pqverify.engine.outcomes import (
+    Comparison,
+    at_most,
+    equal,
+    less_than,
+    premise,
+)
+from pqverify.scenarios.strategies import log_integers
+
+
+@claim(
+    "node-estimates",
+    source="arXiv:2605.07005, the estimates of Algorithms 1 and 2",
+    statement="A sample from a node holds each row as often as its weight says, to within less "
+    "than one. The estimates of the acceptance rate, the acceptance gap and a slot's gap are the "
+    "shares that were observed, and an estimate stops early only if it cannot reach its bar.",
+    given={
+        "train": weight_lists(3),
+        "test": weight_lists(3),
+        "bar": fractions_of(12, 1, 12),
+        "seed": st.integers(0, 99),
+    },
+    guards=["boosting.distinguishing.NodeSampler"],
+    mutants=[Mutant("rows are drawn independently", kind=ExactSampler)],
+    examples=80,
+)
+def node_estimates(
+    train: list[int], test: list[int], bar: Fraction, seed: int, kind: Any = NodeSampler
+) -> list[Comparison]:
+    """The oracle sees one test row, and rejects atom 0."""
+    verdicts: list[bool] = []
+
+    def oracle(X: Floats, y: Integers, X_test: Floats, rng: Rng) -> Classifier | None:
+        verdicts.append(bool(X_test.any()))
+        return Majority() if verdicts[-1] else None
+
+    constants = paper_search(1, gap_runs=5, pairs=10, runs_a_fit=4)
+    pool, flow, rng = exact_flow(train), exact_flow(test), np.random.default_rng(seed)
+    sampler = kind(oracle, 1, 1, constants, pool, np.ones(3), pool, flow, rng)
+    counts = np.bincount(atoms_of(sampler.draw(flow, 7)), minlength=3)
+    acceptance, voters = sampler.acceptance(flow, bar)
+    runs, verdicts = verdicts, []
+    gap = sampler.sample_gap(tester := sampler.fit())
+    observed = Fraction(sum(verdicts[:5]) - sum(verdicts[5:]), 5)
+    slot_gap = sampler.slot_gap(Distinguisher(tester, atom_rows(1), 0))
+    slot_error = abs(Fraction(slot_gap) - (law_of(test) - law_of(train))[0])
+    return [
+        less_than(abs(counts - 7 * law_of(test)).max(), 1, "the error in a row's count"),
+        equal(acceptance, 1 - Fraction(runs.count(False), 12), "the acceptance rate"),
+        equal(len(runs) if acceptance >= bar else 12, 12, "the runs behind an acceptance"),
+        equal(len(voters), sum(any(runs[k : k + 4]) for k in (0, 4, 8)), "the number of voters"),
+        equal(gap, observed, "the acceptance gap"),
+        less_than(slot_error, Fraction(2, 10), "the error in the slot's gap"),
+    ]
+
+
+def _halving() -> list[Comparison]:
+    """`half` is 2^(k - 1), and `odd` is what rounding the midpoint down takes off, doubled."""
+    half, width, odd = sympy.symbols("half width odd", nonnegative=True)
+    # An odd width is at most 2^k - 1.
+    premise(at_most(width + odd, 2 * half))
+    return [at_most((width - odd) / 2, half), at_most((width + odd) / 2, half)]
+
+
+@claim(
+    "bisection",
+    source="pqverify, in place of Algorithm 1's random search",
+    statement=r"Given a sample that the oracle accepts and one that it rejects, bisecting the "
+    r"hybrids between them finds a context in which one row decides, in at most "
+    r"$\lceil \log_2 m \rceil$ calls. The oracle need not be monotone.",
+    given={"slots": log_integers(1, 300), "verdicts": st.integers(0, 2**16)},
+    rests_on=["hybrid-advantage"],
+    guards=["boosting.distinguishing.pivot"],
+    mutants=[Mutant("at most floor(log2 m) calls", rounding=math.floor)],
+    proof=Proof("that a call leaves 2^(k - 1) of 2^k hybrids", _halving, whole=False),
+    caveat="How large that context's advantage is, is measured when it is used, not proved.",
+    examples=60,
+)
+def bisection(slots: int, verdicts: int, rounding: Any = math.ceil) -> list[Comparison]:
+    accepts = np.append(True, np.random.default_rng(verdicts).random(slots) < 0.5)
+    accepts[-1] = False
+    oracle = FitOnce(lambda X, y, rng: lambda Z: Majority() if accepts[int(Z.sum())] else None)
+    sampler = ExactSampler.over([1, 0], [0, 1], paper_search(1), learner=oracle, test_size=slots)
+    found = pivot(sampler, sampler.fit(), np.zeros((slots, 1)), np.ones((slots, 1)))
+    train, test = sampler.rates(found)
+    return [
+        equal(train - test, 1, "the advantage between the two deciding rows"),
+        at_most(sampler.spent["calls"], rounding(math.log2(slots)), "the number of calls"),
+    ]
