@@ -1,7 +1,8 @@
 """How many edits to the algorithms `pqverify check` notices: `make mutation`.
 
 Cosmic Ray writes the edits, and coverage.py records which claims reach each line. Each edit is made
-in a copy of the package, where the claims that reach it run, cheapest first, until one fails.
+in a copy of the package, where the claims that reach it run until one fails. The cheapest run
+first, and those that have noticed other edits to the same file.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import random
 import resource
 import secrets
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -31,10 +33,21 @@ from benchmarks.tables import print_table, print_target
 ROOT = Path(__file__).parent.parent
 SUBJECTS = ("probability", "boosting", "halfspaces", "density", "learners")
 # Each child starts from a process that has loaded these, and nothing of pqverify.
-LIBRARIES = ["hypothesis", "pandas", "scipy.stats", "sklearn.ensemble", "sympy", "z3"]
+LIBRARIES = [
+    *("hypothesis.strategies", "hypothesis.extra.numpy", "msgspec", "pandas", "scipy.stats", "z3"),
+    *(
+        "sklearn.ensemble",
+        "sklearn.naive_bayes",
+        "sympy",
+        "sympy.combinatorics",
+        "sympy.tensor.tensor",
+    ),
+]
 # Replacing an operator by one of these nearly always raises an error, which any check notices.
 UNLIKELY = ("Shift", "_BitAnd", "_BitOr", "_BitXor", "_Is", "_IsNot", "_Mod", "_Pow", "_Invert")
 MAX_BYTES = 4 * 2**30
+# A claim is taken to be in an endless loop after this many CPU seconds, and times its usual ones.
+SPARE_SECONDS, MAX_SLOWDOWN = 8, 3
 
 PLANTED = [
     ("boosting/constants.py", "eta=epsilon / 2 if eta is None else eta", "eta=epsilon / 2"),
@@ -68,20 +81,24 @@ def algorithm_files(subjects):
     return sorted(str(path.relative_to(ROOT)) for path in paths if not left_out & {*path.parts})
 
 
-def _child(pipe, root, seconds, function, arguments):
+def _child(pipe, root, function, arguments):
     sys.path.insert(0, str(root))
     warnings.showwarning = lambda *_: None  # Edited code overflows, and divides by zero.
-    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
     resource.setrlimit(resource.RLIMIT_DATA, (MAX_BYTES, MAX_BYTES))
     pipe.send(function(*arguments))
 
 
-def isolated(root, seconds, function, *arguments):
+def limit_time(seconds):
+    """The signal's default action ends this process, which no claim can catch."""
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+
+
+def isolated(root, function, *arguments):
     """Call it with the package under `root`. None if it dies or passes its CPU time."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(LIBRARIES)
     ours, theirs = context.Pipe(duplex=False)
-    process = context.Process(target=_child, args=(theirs, root, int(seconds), function, arguments))
+    process = context.Process(target=_child, args=(theirs, root, function, arguments))
     process.start()
     theirs.close()
     try:
@@ -92,12 +109,14 @@ def isolated(root, seconds, function, *arguments):
         process.join()
 
 
-def first_failure(ids):
-    """The first claim that fails and its verdict, or an empty list."""
+def first_failure(seconds):
+    """The first claim that fails and its verdict, or []. `seconds` has each one's usual time."""
     try:
+        limit_time(SPARE_SECONDS)
         from pqverify import check
 
-        for id in ids:
+        for id, usual in seconds.items():
+            limit_time(SPARE_SECONDS + MAX_SLOWDOWN * usual)
             result = check(id, jobs=1)
             if (verdict := result.claims[0].verdict) not in ("proved", "held"):
                 return [id, str(verdict)]
@@ -120,7 +139,7 @@ def measure_reach(subjects):
     for id in (each.id for each in list_claims(*subjects) if claims[each.id].checker):
         tracer.switch_context(id)
         start = time.process_time()
-        if failure := first_failure([id]):
+        if failure := first_failure({id: 600}):
             raise SystemExit(f"with no edit, {failure[0]} is {failure[1]}")
         seconds[id] = time.process_time() - start
     tracer.stop()
@@ -133,7 +152,7 @@ def measure_reach(subjects):
 
 
 def claims_that_reach(reach, file, line=None):
-    """Cheapest first. A line that runs only on import, as a constant does, takes the file's."""
+    """A line that runs only on import, as a constant does, takes the file's."""
     lines = dict(reach["files"][file]["lines"])
     statements = [
         range(node.lineno, node.end_lineno + 1)
@@ -143,7 +162,7 @@ def claims_that_reach(reach, file, line=None):
     ids = {id for each in min(statements, key=len, default=()) for id in lines.get(each, ())}
     if ids == {""} or not statements:  # A decorator is in no statement.
         ids = {id for each in lines.values() for id in each}
-    return sorted(ids - {""}, key=reach["seconds"].get)
+    return sorted(ids - {""})
 
 
 def _ignored_spans(source):
@@ -185,23 +204,26 @@ def tests_fail(file):
 
     import pqverify  # noqa: F401  The edited copy must be loaded before pytest adds its paths.
 
+    limit_time(600)
     folder = ROOT / "tests" / Path(file).parts[1].replace("probability", "halfspaces")
     return pytest.main(["-xq", "--tb=no", "-p", "no:cacheprovider", str(folder)]) != 0
 
 
-def outcome_of(edit, reach, copy, simulate):
+def outcome_of(edit, reach, copy, notices, simulate=False):
+    """`notices` counts the edits to each file that each claim has noticed, and gets this one."""
     ids, path = claims_that_reach(reach, edit.file, edit.line), copy / edit.file
-    allowance = 20 + 2 * sum(map(reach["seconds"].get, ids))
+    ids.sort(key=lambda id: reach["seconds"][id] / (1 + 3 * notices[edit.file, id]))
     compiled = f"__pycache__/{path.stem}.*"
     try:
         path.write_text(edit.source)
         [each.unlink() for each in path.parent.glob(compiled)]
-        failure = isolated(copy, allowance, first_failure, ids)
+        failure = isolated(copy, first_failure, {id: reach["seconds"][id] for id in ids})
         if failure is None:
             return "noticed", "it passed the limit of time or memory"
         if failure:
+            notices[edit.file, failure[0]] += 1
             return "noticed", ": ".join(failure)
-        if simulate and isolated(copy, 600, tests_fail, edit.file) is not False:
+        if simulate and isolated(copy, tests_fail, edit.file) is not False:
             return "survived", f"{len(ids)} claims; HARMFUL, since the tests fail"
         return "survived", f"{len(ids)} claims" + "; the tests pass too" * simulate
     finally:
@@ -216,8 +238,8 @@ def print_reach(reach):
         run[subject] += reached
         total[subject] += found["statements"]
         if ids := claims_that_reach(reach, file):
-            rows.append([file, f"{reached} of {found['statements']}", ", ".join(ids)])
-    print_table(["Algorithm", "Statements run", "Claims that run them"], rows)
+            rows.append([file, f"{reached} of {found['statements']}", str(len(ids))])
+    print_table(["File", "Statements run", "Claims that run them"], rows)
     for subject in total:
         share = run[subject] / total[subject]
         measured = f"{share:.1%}, {run[subject]} of {total[subject]}"
@@ -229,28 +251,31 @@ def main():
     parser.add_argument("subjects", nargs="*", default=SUBJECTS)
     parser.add_argument("--edits", type=int, default=200, help="the size of the random sample")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
+    parser.add_argument("--only", type=int, nargs="+", help="run just these edits of the sample")
     parser.add_argument("--planted", action="store_true", help="try the known bugs first")
     parser.add_argument("--simulate", action="store_true", help="run the tests on each survivor")
     parser.add_argument("--reach", type=Path, help="keeps the coverage, for runs on the same code")
     options = parser.parse_args()
     if options.reach and options.reach.exists():
         reach = json.loads(options.reach.read_text())
-    elif not (reach := isolated(ROOT, 3600, measure_reach, options.subjects)):
+    elif not (reach := isolated(ROOT, measure_reach, options.subjects)):
         raise SystemExit("the claims must pass before any edit is tried")
     elif options.reach:
         options.reach.write_text(json.dumps(reach))
     print_reach(reach)
-    files, counts = algorithm_files(options.subjects), Counter()
+    files, counts, notices = algorithm_files(options.subjects), Counter(), Counter()
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(ROOT / "pqverify", (copy := Path(folder)) / "pqverify")
         for edit in planted_edits(files) if options.planted else ():
-            print("- planted:", *outcome_of(edit, reach, copy, False), edit, flush=True)
+            print("- planted:", *outcome_of(edit, reach, copy, notices), edit, flush=True)
         print(f"\nRandom edits, with --seed {options.seed}:\n")
         edits = random_edits(files, random.Random(options.seed))
-        for _, edit in zip(range(options.edits), edits, strict=False):
-            outcome, reason = outcome_of(edit, reach, copy, options.simulate)
+        for number, edit in zip(range(1, options.edits + 1), edits, strict=False):
+            if options.only and number not in options.only:
+                continue
+            outcome, reason = outcome_of(edit, reach, copy, notices, options.simulate)
             counts[outcome] += 1
-            print(f"- {outcome} ({reason}) {edit}", flush=True)
+            print(f"{number}. {outcome} ({reason}) {edit}", flush=True)
     print(f"\n`check` noticed {counts['noticed']} of {counts.total()}. Read each survivor.")
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import importlib
 import pkgutil
 import re
 import sys
@@ -14,6 +15,13 @@ from pqverify.commands.catalogue import Selection
 from pqverify.engine.judging import Effort, gather_evidence
 
 CLAIMS = Selection.of([]).open()[0].claims
+# These hold results or settings, and compute nothing of their own.
+RECORDS = {
+    "boosting": {"Constants", "Cost", "Edge", "Kind", "Node"},
+    "halfspaces": {"LearnedHalfspace", "Round"},
+    "density": {"CubeRule", "Family", "Fit", "Supervised", "UNSURE", "Unsupervised"},
+    "learners": {"Sizes"},
+}
 
 
 class AllRan(BaseException):
@@ -65,3 +73,10 @@ def test_the_report_lists_the_claims_of_each_algorithm_and_marks_a_failure(tmp_p
     first, second = (line for line in lines if line.startswith("| `mine."))
     assert re.search(r"mine\.f.*\[true\].*\[false\].*refuted", first)
     assert re.findall(r"\[(\w+)\]|refuted", second) == ["true"]
+
+
+@pytest.mark.parametrize("subject", RECORDS)
+def test_every_public_algorithm_has_a_guard(subject):
+    public = set(importlib.import_module(f"pqverify.{subject}").__all__) - RECORDS[subject]
+    guarded = {name for claim in CLAIMS.values() for name in claim.guards}
+    assert sorted(name for name in public if f"{subject}.{name}" not in guarded) == []

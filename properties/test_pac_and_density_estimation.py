@@ -9,7 +9,11 @@ test_definitions = claim_tests(
     "least-cover",
     "best-fit",
     "lazy-samples",
+    "symbol-laws",
     "reduction-budgets",
+    "growth-budgets",
+    "witness-rules",
+    "construction-sizes",
 )
 
 # Section 3: intermediate estimators give PAC learners, but not conversely

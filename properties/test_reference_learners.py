@@ -8,6 +8,22 @@ test_shared_proof = claim_tests(
     "region-sizes",
 )
 
+# What each learner accepts and selects, exactly
+test_verdicts = claim_tests(
+    "acceptance-rules",
+    "boxes-at-scale",
+    "extreme-halfspaces",
+    "moment-rule",
+    "rejectron-loop",
+)
+
+# The sizes that each learner states
+test_sizes = claim_tests(
+    "realisable-sizes",
+    "discrepancy-sizes",
+    "rejectron-sizes",
+)
+
 # Each learner, audited at its stated sizes
 test_contracts = claim_tests(
     "threshold-learner",

@@ -7,6 +7,7 @@ test_learning_models = claim_tests(
     "tds-contract",
     "pq-contract",
     "pq-to-tds",
+    "pq-to-tds-parameters",
 )
 
 # Section 3.1: getting a weak distinguisher
@@ -33,10 +34,13 @@ test_boosting = claim_tests(
     "deterministic-program",
     "conditioning",
     "pq-from-tds",
+    "paper-constants",
 )
 
 # Section 3.2, with the practical constants and real oracles
 test_practical_boosting = claim_tests(
+    "boosting-parameters",
+    "boosting-cost",
     "group-testing",
     "practical-program",
     "practical-bounds",
@@ -66,7 +70,12 @@ test_halfspaces_with_queries = claim_tests(
 test_floating_point = claim_tests(
     "forster-rounding",
     "forster-refuses",
+    "certain-rules",
+    "bisection-intervals",
+    "query-noise",
+    "exact-normal",
     "certain-labels",
+    "learner-record",
     "halfspace-fallback",
     "halfspace-tds",
     "contradictions-refused",

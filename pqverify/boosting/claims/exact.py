@@ -34,7 +34,7 @@ def weight_lists(atoms: int, most: int = 4) -> st.SearchStrategy[list[int]]:
 
 
 def law_of(weights: Sequence[Any]) -> Any:
-    return np.array([Fraction(weight) / sum(weights) for weight in weights])
+    return np.array(weights, dtype=object) / Fraction(sum(weights))
 
 
 def atom_rows(count: int) -> Floats:
@@ -167,6 +167,12 @@ def share_positive(hypothesis: Any) -> Fraction:
 class WorstCaseSampler(ExactSampler):
     adversary: Adversary
 
+    @cached_property
+    def _laws(self) -> tuple[Any, Any, Fraction]:
+        """The two distributions at this node, and their total variation."""
+        train, test = self.law(self.train), self.law(self.test)
+        return train, test, total_variation(train, test)
+
     def masses(self) -> tuple[Any, Any]:
         errors = (sign * self.adversary.mass_tolerance for sign in self.adversary.mass_errors)
         train, test = (max(0, mass + e) for mass, e in zip(super().masses(), errors, strict=True))
@@ -174,9 +180,9 @@ class WorstCaseSampler(ExactSampler):
 
     def acceptance(self, side: Flow, bar: Any) -> tuple[Any, list[Classifier]]:
         """Two of six voters are always wrong. The rest err in turn, by all that they may."""
-        adversary, train, test = self.adversary, self.law(self.train), self.law(self.test)
+        adversary, (train, test, shift) = self.adversary, self._laws
         willing = self.train.level >= (adversary.accepts_from or math.inf)
-        if total_variation(train, test) >= adversary.gap and not willing:
+        if shift >= adversary.gap and not willing:
             return Fraction(959, 1000) - _ACCEPTANCE_TOLERANCE, []
         noise = adversary.noise(train, test)
         allowed = adversary.factor * sum(noise) + adversary.epsilon
@@ -195,8 +201,8 @@ class WorstCaseSampler(ExactSampler):
 
     def weakest_bit(self, inherited: Sequence[Bit]) -> Bit:
         """A randomised bit whose rates are as close as `gap` allows."""
-        train, test = self.law(self.train), self.law(self.test)
-        rise = Fraction(math.ceil(self.adversary.gap / total_variation(train, test) * _GRID), _GRID)
+        train, test, shift = self._laws
+        rise = Fraction(math.ceil(self.adversary.gap / shift * _GRID), _GRID)
         chances = min(self.adversary.low_rate, 1 - rise) + rise * (train > test).astype(object)
         return lambda rows: chances[atoms_of(rows)]
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import pickle
+from collections import defaultdict
 from fractions import Fraction
 from typing import Any
 
@@ -16,7 +17,7 @@ from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine.arrays import Classifier, Floats, Integers, Rng
 from pqverify.engine.claims import Mutant, claim
 from pqverify.engine.guarantee import Guarantee
-from pqverify.engine.outcomes import Comparison, Trials, at_most, equal, premise, trial
+from pqverify.engine.outcomes import Comparison, Trials, at_least, at_most, equal, premise, trial
 from pqverify.learners import agnostic_threshold_tds, interval_sizes, interval_tds, threshold_tds
 from pqverify.probability.markov import binomial_tail
 from pqverify.scenarios.classes import INTERVALS, THRESHOLDS
@@ -144,10 +145,26 @@ def _breaks_a_rule(program: Program, X_test: Floats) -> int:
     )
 
 
+def _misreported_splits(program: Program) -> int:
+    """How many nodes differ from the sum of the edges into them, or from their own advantage."""
+    inflow: defaultdict[tuple[int, int], Any] = defaultdict(int, {(1, 1): 1})
+    wrong = 0
+    for node in program.nodes:
+        masses = np.array([node.train_mass, node.test_mass])
+        wrong += not np.allclose(masses, inflow[node.level, node.position], atol=1e-6)
+        for edge in node.edges:
+            inflow[node.level + 1, edge.position] += np.array([edge.train_mass, edge.test_mass])
+        if node.balance:
+            train, test = np.array([node.edges[1].train_mass, node.edges[1].test_mass]) / masses
+            wrong += not np.isclose(train - test, node.balance.keep * node.advantage, atol=1e-6)
+    return wrong
+
+
 @claim(
     "practical-program",
     source="pqverify, Algorithm 2 with the practical constants",
-    statement=r"In every run, each leaf's masses allow its kind, and at most $\epsilon/2$ of the "
+    statement="In every run, each node's masses are those of the edges into it, and each leaf's "
+    r"allow its kind. At most $\epsilon/2$ of the "
     r"test rows reach a leaf that selects without the oracle's acceptance. A black box gives the "
     "same answers as a `FitOnce` oracle, in the calls that the program reports, and so does a "
     "program that was pickled.",
@@ -162,7 +179,7 @@ def practical_program(gaps: Gaps, depth: int, seed: int, cap: Any = None) -> lis
     X, y, X_test = scenario.sample(400, 200, np.random.default_rng(seed))
 
     def black_box(X: Floats, y: Integers, X_test: Floats, rng: Rng, epsilon: float) -> Any:
-        calls.append(len(X_test))
+        calls.append(rng.random())  # Each fit has coins of its own.
         return interval_tds(X, y, X_test, rng, epsilon=epsilon)
 
     constants = practical_constants(_EPSILON).but(depth=depth, lopsided=0.1 * (seed % 2))
@@ -174,9 +191,12 @@ def practical_program(gaps: Gaps, depth: int, seed: int, cap: Any = None) -> lis
     reported = slow.oracle_calls + fast.calls_to_route(rows)
     return [
         equal(_breaks_a_rule(fast, X_test), 0, "the number of leaves that break a rule"),
+        equal(_misreported_splits(fast), 0, "the number of nodes that do not add up"),
+        at_most(max(node.level for node in fast.nodes), min(depth, fast.depth), "the last level"),
         at_most(Fraction(fast.unvouched_mass), Fraction(1, 20) + _ROUNDING, "the unaccepted mass"),
         equal(int(differing), 0, "the number of answers that differ"),
         equal(len(calls), reported, "the number of calls"),
+        equal(len(set(calls)), slow.oracle_fits, "the number of fits"),
     ]
 
 
@@ -226,9 +246,10 @@ def group_testing(
     "held-out-bound",
     source="pqverify, `Program.rejection_bound`",
     statement=r"If $k$ of the $n$ held-out rows are not selected, the program's `rejection_bound` "
-    r"$b$ has $\Pr[\mathrm{Bin}(n, b) \le k] \le \delta$. No held-out row is used to build it.",
+    r"$b$ has $\Pr[\mathrm{Bin}(n, b) \le k] = \delta$, or is 1 if $k = n$. The program prints it "
+    "with its confidence. No held-out row is used to build the program.",
     given={
-        "rows": st.integers(8, 200),
+        "rows": st.integers(8, 200) | st.integers(4, 9),
         "percent": st.integers(1, 50),
         "shifted": st.integers(1, 4),
         "seed": st.integers(0, 99),
@@ -256,14 +277,18 @@ def held_out_bound(
     )
     sample = X, np.ones(rows), np.array([[-0.5]]), seed
     program, held = learner.fit(*sample), learner.split(rows, np.random.default_rng(seed))[0]
-    premise(program.rejection_bound < 1)
-    dropped = int((~program.select(X[held])).sum())
-    tail = 1 - binomial_tail(len(held), Fraction(program.rejection_bound), dropped + 1)
+    dropped, bound = int((~program.select(X[held])).sum()), Fraction(program.rejection_bound)
+    if dropped == len(held):
+        return [equal(bound, 1, "the bound when no row is selected")]
+    tail = 1 - binomial_tail(len(held), bound, dropped + 1)
+    printed = f"at most {float(bound):.4f} with probability {(100 - percent) / 100:g},"
     # Moving the held-out rows must change nothing but the bound.
     X[held] = -1.5
     changed = _nodes(learner.fit(*sample)) != _nodes(program)
     return [
         at_most(tail, share * Fraction(percent, 100) + _ROUNDING, "the binomial tail"),
+        at_least(tail, Fraction(percent, 100) - _ROUNDING, "the binomial tail"),
+        equal(int(printed in str(program)), 1, "whether it prints its bound"),
         equal(int(changed), 0, "whether the held-out rows changed the nodes"),
         equal(program.held_out, len(held), "the number of held-out rows"),
     ]

@@ -97,10 +97,12 @@ def majority_vote(
         return lambda rows: signs(np.isin(atoms_of(rows), cells))
 
     wrong = Majority(tuple(map(voter, wrong_cells)))(atom_rows(len(law))) > 0
+    votes = np.array([sum(cell in cells for cells in wrong_cells) for cell in range(len(law))])
     runs = needed(10.0**-digits)
     too_many = binomial_tail(runs, Fraction(1, 94), runs // 3 + 1)
     return [
         at_most(law[wrong].sum(), times * law[0], "the majority's error"),
+        equal(int((wrong != (2 * votes >= len(wrong_cells))).sum()), 0, "the miscounted votes"),
         at_most(too_many, Fraction(1, 10**digits), "Pr[over a third of the voters are bad]"),
     ]
 

@@ -1,5 +1,6 @@
 """What a random path through a program means, and what making it deterministic costs."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -58,16 +59,17 @@ class Lattice:
 
     def chance(self, atom: int, *labels: int) -> Fraction:
         """Of ending in a leaf with one of `labels`, by listing every path."""
-        return Fraction(
-            sum(
-                math.prod(
-                    abs(1 - step - self.rises[level][sum(path[:level])][atom])
-                    for level, step in enumerate(path)
-                )
-                for path in itertools.product((0, 1), repeat=len(self.rises))
-                if self.leaves[sum(path)] in labels
-            )
-        )
+        return Fraction(sum(chances[atom] for label, chances in self._paths if label in labels))
+
+    @functools.cached_property
+    def _paths(self) -> list[tuple[int, Any]]:
+        """The label at the end of each path, and each atom's chance of taking it."""
+        paths = []
+        for path in itertools.product((0, 1), repeat=len(self.rises)):
+            rises = [np.array(level[sum(path[:k])]) for k, level in enumerate(self.rises)]
+            steps = (rise if up else 1 - rise for rise, up in zip(rises, path, strict=True))
+            paths.append((self.leaves[sum(path)], math.prod(steps)))
+        return paths
 
 
 @st.composite
@@ -138,7 +140,13 @@ def deterministic_program(
     program, rows = lattice.program, atom_rows(_ATOMS)
     answers = program.predict(rows) * program.select(rows)
     events = ("it abstains", rejection_factor, 0), ("it selects and is wrong", error_factor, 1)
+    leads = [lattice.chance(atom, 1) - lattice.chance(atom, -1) for atom in range(_ATOMS)]
+    due = [  # A tied vote goes to the fallback, which is +1.
+        (1 if lead >= 0 else -1) * (2 * lattice.chance(atom, 0) <= 1)
+        for atom, lead in enumerate(leads)
+    ]
     return [
+        equal(int((answers != due).sum()), 0, "the points where it breaks the rule"),
         equal(int((answers != program.answer(rows)).sum()), 0, "the points where `answer` differs"),
         *(
             at_most(

@@ -1,6 +1,7 @@
 """The classes of Propositions 4.1 and 5.4: all subsets of some points, and small sets."""
 
 import itertools
+import math
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -164,6 +165,8 @@ def de_without_uc(
 
     worst = Fraction(min(map(successes, rows)), points)
     return [
+        equal(len(rows), 1 + sum(math.comb(points, k) for k in range(largest + 1)), "the sets"),
+        equal(len({row.tobytes() for row in rows}), len(rows), "the distinct sets"),
         at_least(min(gaps), 1 - Fraction(size, points), "the least error of the sample"),
         equal(sum(gaps) / len(gaps), sets.mean_convergence_gap(size), "its mean error"),
         at_least(worst, sets.one_label_success, "the estimator's success on the worst target"),

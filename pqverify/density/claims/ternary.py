@@ -23,7 +23,16 @@ from pqverify.density.ternary import (
 )
 from pqverify.engine.arrays import Mask, Rng
 from pqverify.engine.claims import Mutant, Proof, claim, combined, erratum
-from pqverify.engine.outcomes import Comparison, Trials, at_least, at_most, equal, premise, trial
+from pqverify.engine.outcomes import (
+    Comparison,
+    Trials,
+    at_least,
+    at_most,
+    equal,
+    less_than,
+    premise,
+    trial,
+)
 from pqverify.probability.markov import binomial_tail
 
 _CAVEAT = f"{ON_INDICES} The rate 1/log2(j + 256) fits every step of the text, but is our own."
@@ -83,10 +92,11 @@ def ternary_exact_wde(
     estimate = density.TernaryEstimate(world.sample(size, np.random.default_rng(seed)))
     likeliest = start + int(estimate.flagged(start, start + BLOCK).argmax())
     kept = [j for j in sorted({special, likeliest, likeliest + 1}) if trusted(estimate, world, j)]
+    apart = _enumerated_distances(special, kept)
     misses = [
-        abs(estimate.distance(j, k, _rational_rate) - _enumerated_distance(special, j, k))
-        for j in kept
-        for k in kept
+        abs(source.distance(j, k, _rational_rate) - apart[j, k])
+        for source in (estimate, world)
+        for j, k in apart
     ]
     flags = math.floor(FLAG_ABOVE * size) + 1
     return [
@@ -96,11 +106,14 @@ def ternary_exact_wde(
     ]
 
 
-def _enumerated_distance(special: int, first: int, second: int) -> Fraction:
-    symbols = sorted({special, first, second})
+def _enumerated_distances(special: int, indices: list[int]) -> dict[tuple[int, int], Fraction]:
+    symbols = sorted({special, *indices})
     family = density.ternary_family([_rational_rate(each) for each in symbols])
-    one, other = family.hypotheses[[symbols.index(first), symbols.index(second)]]
-    return Fraction(mass_apart(one, other, listed(family)[symbols.index(special)]))
+    rows, weights = (
+        dict(zip(symbols, family.hypotheses, strict=True)),
+        listed(family)[symbols.index(special)],
+    )
+    return {(j, k): mass_apart(rows[j], rows[k], weights) for j in indices for k in indices}
 
 
 def _declared_without_the_world(
@@ -193,10 +206,17 @@ def ternary_entropy(
             recheck=lambda: (world.distance(index, centre, _exact_rate), share * radius),
         )
 
+    first_light, power = cover.heavy + 1 + 256, 4**radius.denominator
+    others = {cover.centre(index) for index in (heavy + 1, heavy + 2, heavy + 3, world.special)}
     return [
+        at_least(first_light**radius.numerator, power, "a power of the first light index"),
+        less_than(
+            (first_light - 1) ** radius.numerator * bool(heavy), power, "that of the last heavy"
+        ),
+        equal(cover.size, heavy + sum(each > heavy for each in others), "the size"),
         gap(max(1, heavy + offset)),
         gap(world.special),
-        at_most(cover.size**radius.numerator, 4**radius.denominator, "a power of the size"),
+        at_most(cover.size**radius.numerator, power, "a power of the size"),
     ]
 
 

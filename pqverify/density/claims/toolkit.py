@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
+from scipy.optimize import nnls
 
 from pqverify import density
 from pqverify.density.claims import PAPER
@@ -40,7 +41,7 @@ def _miss(found: Any, exact: Any) -> Any:
     statement="`distances` and `true_errors` give the mass on which two labelings differ, however "
     "the distribution is written, and their empirical forms give the share of the sample. "
     "`class_tv` is the largest change in any distance, and at most the total variation.",
-    given={"family": _SMALL, "copies": st.sampled_from([1, 1, 1, 600]), "seed": _SEEDS},
+    given={"family": _SMALL, "copies": st.sampled_from([1, 1, 1, 1300]), "seed": _SEEDS},
     guards=[
         "density.distances",
         "density.true_errors",
@@ -59,14 +60,19 @@ def class_distances(
     rng, rows = np.random.default_rng(seed), family.hypotheses
     first, second = _weights(rows.shape[1], rng), _weights(rows.shape[1], rng)
     apart, moved = (mass_apart(rows[:, None], rows, each) for each in (first, second))
-    tall = density.distances(np.tile(rows, (min(copies, 50), 1)), first / first.sum())
+    tall = density.distances(np.tile(rows, (min(copies, 100), 1)), first / first.sum())
     wide = density.distances(np.tile(rows, copies), np.tile(first, copies))
     xs, ys = rng.integers(len(first), size=9), rng.random(9) < 1 / 2
     seen, ones = rows[:, xs], np.ones(9, dtype=int)
     class_tv = density.class_tv(rows, first, second)
     tv = np.abs(first * Fraction(1, int(first.sum())) - second * Fraction(1, int(second.sum())))
+    tiled = np.tile(apart.astype(float), [min(copies, 100)] * 2)
+    hundredths: Any = rng.multinomial(100, np.full(len(first), 1 / len(first)))
+    written = [hundredths / 100, hundredths * Fraction(1, 10**30), hundredths * 3**30]
+    exact = mass_apart(rows[:, None], rows, hundredths).astype(float)
+    misrounded = sum((density.distances(rows, each) != exact).sum() for each in written)
     misses = {
-        "distances": max(_miss(tall[-len(rows) :, : len(rows)], apart), _miss(wide, apart)),
+        "distances": max(Fraction(np.abs(tall - tiled).max()), _miss(wide, apart)),
         "true_errors": _miss(density.true_errors(rows, rows[-1], first), apart[-1]),
         "empirical_distance": _miss(
             density.empirical_distance(rows, xs), mass_apart(seen[:, None], seen, ones)
@@ -79,6 +85,7 @@ def class_distances(
     return [
         *(at_most(miss, _ROUNDING, f"the miss of `{name}`") for name, miss in misses.items()),
         at_most(Fraction(class_tv), tv.sum() / 2 + _ROUNDING, "`class_tv`"),
+        equal(int(misrounded), 0, "the distances that are not correctly rounded"),
     ]
 
 
@@ -88,7 +95,7 @@ def class_distances(
     statement=r"`growth` is the most labelings of $n$ points, and `vc_dim` the largest $d$ with "
     r"$2^d$ of them. As Sauer's lemma says, the growth is at most $\sum_{i \le d} \binom{n}{i}$. "
     r"Thresholds, intervals and all subsets meet that bound, with $d$ = 1, 2 and $n$.",
-    given={"family": families(max_hypotheses=20, max_points=7), "size": st.integers(0, 7)},
+    given={"family": families(max_hypotheses=40, max_points=8), "size": st.integers(0, 8)},
     guards=[
         "density.growth",
         "density.vc_dim",
@@ -105,7 +112,7 @@ def growth_and_dimension(family: Family, size: int, fewer: int = 0) -> list[Comp
 
     def growth(size: int) -> int:
         subsets = map(list, itertools.combinations(range(points), size))
-        return max(len({row.tobytes() for row in rows[:, subset]}) for subset in subsets)
+        return max(len(set((rows[:, each] @ 2 ** np.arange(size)).tolist())) for each in subsets)
 
     def sauer(size: int, dim: int) -> int:
         return sum(math.comb(size, each) for each in range(dim + 1))
@@ -114,7 +121,7 @@ def growth_and_dimension(family: Family, size: int, fewer: int = 0) -> list[Comp
     dim = max(each for each, labelings in enumerate(growths) if labelings == 2**each)
     named = {density.thresholds: 1, density.intervals: 2, density.all_subsets: points}
     return [
-        equal(density.growth(rows, size), growths[size], "`growth`"),
+        *(equal(density.growth(rows, n), due, "`growth`") for n, due in enumerate(growths)),
         equal(density.vc_dim(rows), dim, "`vc_dim`"),
         at_most(growths[size], sauer(size, dim - fewer), "the growth"),
         *(
@@ -179,9 +186,18 @@ def best_fit(family: Family, allowance: float, seed: int, share: float = 1) -> l
     corners: Any = np.eye(len(family.points)) if family.weights is None else family.distributions
     shares = rng.multinomial(1 if family.is_list else 8, [1 / family.corners] * family.corners)
     estimates = skewed(density.distances(rows, shares @ corners), allowance, rng)
-    found = density.fit(family, estimates)
-    miss = _miss(density.distances(rows, found.distribution), made_exact(estimates))
+    members = rng.random(family.size) < rng.choice([1, 1, 0.6])
+    found, among = (
+        density.fit(family, np.where(members, estimates, 9), members),
+        np.ix_(members, members),
+    )
+    misses = np.abs(density.distances(rows, found.distribution) - estimates)
+    miss = Fraction(misses[among].max(initial=0))
+    outside = nnls(np.transpose(corners), found.distribution)[1] + abs(found.distribution.sum() - 1)
+    if family.is_list:
+        outside = np.abs(corners - found.distribution).sum(axis=1).min()
     return [
+        at_most(Fraction(outside), Fraction(1, 10**9), "its distance from the family"),
         at_most(miss, Fraction(share * allowance + 1e-6), "the worst miss"),
         at_most(_miss(found.error, miss), _ROUNDING, "the report's miss"),
     ]

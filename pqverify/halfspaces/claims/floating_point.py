@@ -40,7 +40,7 @@ def _rotation(dim: int, rng: Rng) -> Floats:
         "shape": st.sampled_from([(60, 3), (200, 6), (9, 8), (4, 7), (60, 5), (4000, 24)]),
         "flat_tenths": st.integers(0, 9),
         "decades": st.sampled_from([0, 0, 3, 6, 9, 12]),
-        "scales": st.sampled_from([0, 0, 100]),
+        "scales": st.sampled_from([0, 0, 2, 100]),
         "digits": st.sampled_from([0, 2, 8]),
         "seed": _SEEDS,
     },
@@ -66,15 +66,18 @@ def forster_rounding(
     X = X * 10 ** rng.uniform(-scales, scales, (size, 1)) * 10 ** rng.uniform(-scales, scales, dim)
     found = forster(X, tolerance := max(10.0**-digits / 2, 10.0 ** (decades - 14)))
     inside = X[found.inside]
-    spectrum = np.linalg.svd(found.transform(inside), compute_uv=False) ** 2
+    spectrum = np.linalg.svd(moved := found.transform(inside), compute_uv=False) ** 2
     error = Fraction(np.abs(spectrum * found.dim / len(inside) - 1).max())
     units = inside / np.abs(inside).max(axis=1, keepdims=True)
-    outside = 0 if scales else np.abs(units - units @ found.basis @ found.basis.T).max()
+    outside = 0 if scales > 2 else np.abs(units - units @ found.basis @ found.basis.T).max()
+    images = moved.copy() if decades or scales > 2 else units @ found.matrix
+    images /= np.linalg.norm(images, axis=1, keepdims=True)
     return [
         at_most(error, Fraction(share * tolerance), "the error"),
         at_most(abs(error - Fraction(found.error)), Fraction(tolerance / 4), "the report's miss"),
         at_least(len(inside) * dim, size * found.dim, "n times the rows inside"),
         at_most(Fraction(outside), Fraction(1, 10**9), "a row's distance from the basis"),
+        at_most(Fraction(np.abs(images - moved).max()), Fraction(1, 10**6), "the miss of `matrix`"),
     ]
 
 

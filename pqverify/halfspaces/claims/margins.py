@@ -41,6 +41,7 @@ from pqverify.halfspaces.margin_learners import (
 from pqverify.halfspaces.peeling import round_limit
 from pqverify.halfspaces.rows import lifted, lifted_answers, lowered
 from pqverify.halfspaces.rules import LinearRule
+from pqverify.probability.claims.formulas import rounded_up
 from pqverify.scenarios.halfspaces import HALFSPACES
 
 _QUERIES = 5
@@ -383,10 +384,13 @@ def query_counts(name: str, dim: int, odds: int, shares: int = 12) -> list[Compa
         "printed": math.ceil(float(_printed_size(*setting))),
     }
     counts = bisection_queries(n), printed_queries(dim, 1 / odds), provable_queries(dim, 1 / odds)
+    given = dim, math.log(odds), 0.25
     return [
         equal(made, stated[name], "the queries of a round"),
         equal(counts[0], stated["bisection"], "`bisection_queries`"),
         at_least(counts[1], counts[2], "`printed_queries`"),
+        rounded_up(printed_queries(dim, 1 / odds, 0.25), _printed_size(*given), "that at 1/4"),
+        rounded_up(provable_queries(dim, 1 / odds, 0.25), _provable_size(*given), "ours at 1/4"),
     ]
 
 

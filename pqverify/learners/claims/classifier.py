@@ -13,7 +13,6 @@ from pqverify.learners.selective.calibration import calibrate
 from pqverify.probability.markov import binomial_tail
 
 _ROUNDING = Fraction(1, 10**6)
-_ROWS, _RATE, _CONFIDENCE = 120, 0.3, 0.8
 
 
 @claim(
@@ -43,7 +42,7 @@ def calibrated_threshold(
     return trial(above > bound, share * risk, "the rejection bound")
 
 
-def _fitted(method: str, X: Floats, y: Any, X_test: Floats) -> tuple[Any, set[float]]:
+def _fitted(X: Floats, y: Any, X_test: Floats, **options: Any) -> tuple[Any, set[float]]:
     """The classifier, and the first column of every row that an estimator was fitted to."""
     # scikit-learn and pandas take a second to load, which the other claims need not wait for.
     from sklearn.naive_bayes import GaussianNB
@@ -57,8 +56,7 @@ def _fitted(method: str, X: Floats, y: Any, X_test: Floats) -> tuple[Any, set[fl
             seen.update(X[:, 0])
             return super().fit(X, y, sample_weight)
 
-    options = {"rejection_rate": _RATE, "confidence": _CONFIDENCE, "random_state": 0}
-    return PQClassifier(Recording(), method=method, **options).fit(X, y, X_test), seen
+    return PQClassifier(Recording(), **options).fit(X, y, X_test), seen
 
 
 @claim(
@@ -67,26 +65,47 @@ def _fitted(method: str, X: Floats, y: Any, X_test: Floats) -> tuple[Any, set[fl
     statement=r"With each method, the rows that `PQClassifier` holds out have no effect on its "
     r"score. If `select` drops $k$ of those $n$ rows, its bound $b$ is at most the rate asked for, "
     r"and $\Pr[\mathrm{Bin}(n, b) \le k]$ is at most 1 - confidence.",
-    given={"method": st.sampled_from(["risk", "tdsboost", "rejectron"])},
+    given={
+        "rows": st.integers(40, 160),
+        "columns": st.integers(2, 4),
+        "classes": st.integers(2, 3),
+        "shift": st.sampled_from([4, 1, 16]),
+        "promise": st.sampled_from([(0.3, 0.8), (0.2, 0.9), (0.5, 0.99)]),
+        "seed": st.integers(0, 999),
+    },
     rests_on=["calibrated-threshold"],
     guards=["learners.pq_classifier.PQClassifier"],
     mutants=[Mutant("at most 0.99 of that", share=Fraction(99, 100))],
     caveat="A fit is too slow for thousands of trials, so this checks the premises of "
-    "calibrated-threshold on one data set.",
-    examples=6,
+    "calibrated-threshold on a few random tables.",
+    examples=4,
 )
-def classifier_bound(method: str, share: Any = 1) -> list[Comparison]:
-    rng = np.random.default_rng(0)
-    X, X_test = rng.random((_ROWS, 2)), rng.random((40, 2)) ** 4
-    y = X.sum(axis=1) + rng.normal(0, 0.3, _ROWS) > 1
-    model, seen = _fitted(method, X, y, X_test)
-    held = ~np.isin(X[:, 0], list(seen))
-    other = _fitted(method, np.where(held[:, None], 1 - X, X), y ^ held, X_test)[0]
-    moved = int((other.abstention_score(X) != model.abstention_score(X)).sum())
-    bound, dropped = Fraction(model.rejection_bound_), int((~model.select(X[held])).sum())
-    tail = 1 - binomial_tail(int(held.sum()), bound, dropped + 1)
-    return [
-        equal(moved, 0, "the number of scores that depend on held-out rows"),
-        at_most(tail, share * (1 - Fraction(_CONFIDENCE)) + _ROUNDING, "the binomial tail"),
-        at_most(bound, Fraction(_RATE), "the bound"),
-    ]
+def classifier_bound(
+    rows: int,
+    columns: int,
+    classes: int,
+    shift: int,
+    promise: tuple[float, float],
+    seed: int,
+    share: Any = 1,
+) -> list[Comparison]:
+    """The test rows are uniform ones raised to the power `shift`. The labels are noisy."""
+    rng, (rate, confidence) = np.random.default_rng(seed), promise
+    X, X_test = rng.random((rows, columns)), rng.random((40, columns)) ** shift
+    y = (X.sum(axis=1) + rng.normal(0, 0.3, rows)).argsort().argsort() * classes // rows
+    asked: Any = {"rejection_rate": rate, "confidence": confidence, "random_state": seed}
+    risk, found = share * (1 - Fraction(confidence)), []
+    for method in ("risk", "tdsboost", "rejectron"):
+        model, seen = _fitted(X, y, X_test, method=method, **asked)
+        held = ~np.isin(X[:, 0], list(seen))
+        altered = np.where(held[:, None], 1 - X, X), (y + held) % classes, X_test
+        other = _fitted(*altered, method=method, **asked)[0]
+        moved = int((other.abstention_score(X) != model.abstention_score(X)).sum())
+        bound, dropped = Fraction(model.rejection_bound_), int((~model.select(X[held])).sum())
+        tail = 1 - binomial_tail(int(held.sum()), bound, dropped + 1)
+        found += [
+            equal(moved, 0, f"the scores of {method} that depend on held-out rows"),
+            at_most(tail, risk + _ROUNDING, f"the binomial tail of {method}"),
+            at_most(bound, Fraction(rate), f"the bound of {method}"),
+        ]
+    return found

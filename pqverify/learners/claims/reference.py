@@ -25,7 +25,7 @@ from pqverify.scenarios.halfspaces import HALFSPACES
 
 _EPSILON, _DELTA = 0.3, 0.1
 _CUTS = [-1.0, -0.25, 0.0, 0.125, 0.5, 3.0]
-_FEW = [THRESHOLDS(t=cut) for cut in _CUTS]
+FEW = [THRESHOLDS(t=cut) for cut in _CUTS]
 _FEW_CLASS = ConceptClass(
     "six thresholds",
     THRESHOLDS.positive,
@@ -130,8 +130,8 @@ parity_learner = _meets_its_contract(
 )
 finite_learner = _meets_its_contract(
     "finite-learner",
-    functools.partial(learners.finite_tds, concepts=_FEW),
-    functools.partial(learners.finite_sizes, count=len(_FEW)),
+    functools.partial(learners.finite_tds, concepts=FEW),
+    functools.partial(learners.finite_sizes, count=len(FEW)),
     "a TDS learner for a class of six thresholds",
     concepts=_FEW_CLASS,
 )
@@ -146,8 +146,8 @@ agnostic_threshold_learner = _meets_its_contract(
 )
 agnostic_finite_learner = _meets_its_contract(
     "agnostic-finite-learner",
-    functools.partial(learners.agnostic_finite_tds, concepts=_FEW),
-    functools.partial(learners.agnostic_finite_sizes, count=len(_FEW)),
+    functools.partial(learners.agnostic_finite_tds, concepts=FEW),
+    functools.partial(learners.agnostic_finite_sizes, count=len(FEW)),
     "an agnostic TDS learner for a class of six thresholds, with $A = 2$",
     proof=_AGNOSTIC_PROOF,
     concepts=_FEW_CLASS,
@@ -174,8 +174,8 @@ rejectron_learner = _meets_its_contract(
 )
 finite_rejectron = _meets_its_contract(
     "finite-rejectron",
-    functools.partial(learners.rejectron, concepts=_FEW),
-    functools.partial(learners.rejectron_sizes, concepts=_FEW),
+    functools.partial(learners.rejectron, concepts=FEW),
+    functools.partial(learners.rejectron_sizes, concepts=FEW),
     "a PQ learner for a class of six thresholds",
     concepts=_FEW_CLASS,
     contract="pq",
@@ -201,7 +201,7 @@ def _classes(low: float, high: float) -> dict[str, _Class]:
     box, sized = BOXES(low=low, high=high), functools.partial
     slanted = HALFSPACES(w=[1, high], theta=low)
     parity = PARITIES(coordinates=[0, 2] if low < 0 else [1, 2, 3])
-    few = {"concepts": [*_FEW, THRESHOLDS(t=low)]}
+    few = {"concepts": [*FEW, THRESHOLDS(t=low)]}
     return {
         "thresholds": _Class(
             learners.threshold_tds, THRESHOLDS(t=low), 1, learners.threshold_sizes
@@ -281,7 +281,7 @@ def _chernoff_exponent() -> Comparison:
     rests_on=["mistake-regions"],
     mutants=[Mutant("a quarter of the test rows suffice", share=Fraction(1, 4))],
     proof=Proof("the exponent of the Chernoff bound", _chernoff_exponent, whole=False),
-    caveat="The union bound over the sets that a region can cut is not checked.",
+    caveat="The union bound over the sets that a region can cut is in realisable-sizes.",
     examples=60,
 )
 def region_sizes(name: str, percent: int, digits: int, share: Any = 1) -> list[Comparison]:
