@@ -24,7 +24,7 @@ from pqverify.engine.witnesses import described, plain, saved_arguments
 
 _LARGEST = sys.float_info.max
 _ADVICE = "could not be rechecked exactly; return fractions or sympy values, or pass `recheck`"
-_IN_FLOATS = " (in floating point, by a wide margin, and at nearby inputs too)"
+_IN_FLOATS = " (in floating point, by a wide margin, at nearby inputs and with any rounding)"
 _MAX_SHRINK_CALLS = 200
 # A search that sizes itself counts its work, so that its verdict is the same on any machine. For
 # each of its `examples` it has this much. A draw costs 1, and more for its choices and for sympy.

@@ -1,13 +1,16 @@
 """Telling a real violation from rounding, when a claim computes in floats that cannot be rechecked.
 
 This is a heuristic, and a verdict that rests on it says so. A violation counts only if it is gross,
-and stays about as large when the inputs are moved a little: rounding errors do not.
+and stays about as large when the inputs are moved a little and when the processor rounds up or down
+in place of to the nearest. Rounding errors do not.
 """
 
 import contextlib
+import ctypes
+import functools
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 from random import Random
 from typing import Any, Literal, TypeAlias
@@ -25,6 +28,10 @@ _ROUNDING, _GROSS = (NEAR_TIE, 1e-12), (1e-6, 1e-9)
 # an expression such as (exp(x) - 1) / x loses all its digits.
 _SLIGHT_NUDGE, _WIDE_NUDGE = (1e-12, 0.0), (1e-5, 1e-5)
 _NUDGES, _MIN_RERUNS, _MAX_DRIFT = 8, 3, Fraction(1, 4)
+# The C library's codes for rounding down and up, on x86 and on ARM. It refuses those of the other.
+_ROUNDING_MODES = {0x400: -math.inf, 0x800: math.inf, 0x800000: -math.inf, 0x400000: math.inf}
+# The C library rounds these to the nearest in every mode.
+_TRIGONOMETRIC = (math.sin, math.cos, math.tan, math.atan, np.sin, np.cos, np.tan, np.arctan)
 _SIDES, _FEW_BITS, _MIN_REPEATS = ("observed", "bound"), 24, 30
 
 
@@ -82,6 +89,44 @@ def _nearby(
     return []
 
 
+@contextlib.contextmanager
+def _trigonometry_rounded(towards: float, function: Any) -> Iterator[None]:
+    """Move their results by one unit in the last place, wherever `function` may look them up."""
+
+    def moved(original: Any, *arguments: Any) -> Any:
+        step = np.nextafter if isinstance(original, np.ufunc) else math.nextafter
+        return step(original(*arguments), towards)
+
+    own = getattr(getattr(function, "func", function), "__globals__", {})
+    with contextlib.ExitStack() as stack:
+        for names in (vars(math), vars(np), own):
+            for name, each in list(names.items()):
+                if any(each is known for known in _TRIGONOMETRIC):
+                    stack.callback(names.__setitem__, name, each)
+                    names[name] = functools.partial(moved, each)
+        yield
+
+
+def _with_other_rounding(
+    rerun: Callable[..., Any], case: Mapping[str, Any], position: int
+) -> list[Comparison]:
+    """The comparison with every operation rounded down, and up.
+
+    This shows lost digits that no nudge does, as in (1 + x / n) ** n for a huge n.
+    """
+    found, library = [], ctypes.CDLL(None)
+    usual = library.fegetround()
+    for mode, towards in _ROUNDING_MODES.items():
+        with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+            try:
+                if library.fesetround(mode) == 0:
+                    with _trigonometry_rounded(towards, rerun):
+                        found.append(comparisons_of(rerun(**case))[position])
+            finally:
+                library.fesetround(usual)
+    return found
+
+
 class Constants:
     """The float sides of a claim's comparisons that have been the same in every case."""
 
@@ -123,7 +168,7 @@ def cause_of_violation(
     if isinstance(gap, float) or not (near := _nearby(rerun, case, position, _SLIGHT_NUDGE)):
         return "unclear"
     is_gross = _exceeds(gap, share, _GROSS)
-    if not is_steady(near):
+    if not is_steady(near + _with_other_rounding(rerun, case, position)):
         return "unclear" if is_gross else "rounding"
     if not (is_gross and is_steady(further := _nearby(rerun, case, position, _WIDE_NUDGE))):
         return "unclear"

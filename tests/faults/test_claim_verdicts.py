@@ -4,6 +4,7 @@ import math
 import os
 import sys
 from fractions import Fraction
+from math import cos
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 import pqverify
 from pqverify import Domain, Proof, at_least, at_most, claim, equal, less_than, premise, trial
+from pqverify.engine.judging import Effort, gather_evidence
 
 X, POSITIVE = sympy.Symbol("x", real=True), sympy.Symbol("x", positive=True)
 UNIT, SOME = {"x": st.fractions(0, 1)}, {"x": st.integers(1, 500)}
@@ -119,3 +121,34 @@ def test_each_claim_gets_its_right_verdict(checked):
 def test_the_least_slack_is_the_least():
     wide = claim("wide", statement="", given=each(0, 10**6))(lambda x: at_most(x, x + 1 + x // 999))
     assert pqverify.check(wide).claims[0].slack == 1
+
+
+HUGE, FAR = {"x": st.integers(10**7, 10**17)}, {"x": st.floats(5, 5.9)}
+# Each is true, and its formula loses digits in the same way at all nearby inputs.
+LOSING_DIGITS = {
+    "compound-interest": (lambda x: at_most(math.pow(1 + 1 / x, x), math.e), HUGE),
+    "absorbed": (lambda x: at_least(math.pow(1 + x / 1e18, 1e18), 1 + x), FAR),
+    "erf-tail": (lambda x: at_most((1 - math.erf(x)) * math.exp(x * x) * x, 0.5642), FAR),
+    "tanh-tail": (lambda x: at_most((1 - np.tanh(3 * x)) * math.exp(6 * x), 2), FAR),
+    "cosine": (lambda x: at_most(x * x * (1 - math.cos(1 / x)), 0.5), HUGE),
+    "numpy-cosine": (lambda x: at_most(x * x * (1 - np.cos(1 / x)), 0.5), HUGE),
+    "imported-cosine": (
+        lambda x: at_most(math.exp(2 * x) * 1e10 * (1 - cos(math.exp(-x) / 1e5)), 0.5),
+        FAR,
+    ),
+    "logarithms": (lambda x: at_least(x * (math.log(x + 1) - math.log(x)), 0.5), HUGE),
+    "single-precision": (
+        lambda x: at_most(float(np.float32(1 + x / 1e7)) ** 1e7, math.exp(x)),
+        FAR,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LOSING_DIGITS)
+def test_lost_digits_never_refute(name):
+    body, given = LOSING_DIGITS[name]
+    lemma = claim(name, statement="", given=given, examples=80)(body)
+    evidence = gather_evidence(lemma, None, Effort(seed=0, alpha=1e-6))
+    assert evidence.witness is None
+    tiny = 2.0**-60
+    assert (1 + tiny, 1 - tiny, math.cos(0), cos(0)) == (1, 1, 1, 1)  # Rounding is as it was.
