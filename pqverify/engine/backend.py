@@ -7,6 +7,7 @@ module touches it.
 """
 
 import contextlib
+import gc
 import inspect
 import math
 import os
@@ -29,7 +30,7 @@ from pqverify.engine.choices import Script
 
 T = TypeVar("T")
 
-_SMALL_RANGE = 256
+_SMALL_RANGE, _OBJECTS_A_COLLECTION = 256, 50_000
 _UNBOUNDED_BITS = (4, 8, 8, 16, 16, 32, 64, 128)
 _SPECIAL_FLOATS = (0.0, 1.0, 0.5, 1e-9, 1e9, sys.float_info.min, sys.float_info.max, math.inf)
 
@@ -177,6 +178,17 @@ def _without_cache_files() -> Iterator[None]:
             configuration.set_hypothesis_home_dir(_usual_folders.pop())
 
 
+@contextlib.contextmanager
+def _with_rare_collections() -> Iterator[None]:
+    """Each draw makes hundreds of objects, and collecting garbage took a sixth of the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], _OBJECTS_A_COLLECTION))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def made_by(strategy: Any) -> tuple[str | None, dict[str, Any], list[Any]]:
     """Which of Hypothesis's functions gave the strategy, its arguments, and what maps its values.
 
@@ -240,7 +252,7 @@ def run_hypothesis(
     token = _scripts.set(noting_the_start())
     try:
         endings = contextlib.suppress(_Wanted, Unsatisfiable, Flaky, FlakyBackendFailure)
-        with _without_cache_files(), endings:
+        with _without_cache_files(), _with_rare_collections(), endings:
             probe()
     finally:
         _scripts.reset(token)

@@ -19,7 +19,7 @@ from pqverify.engine.sequential import Scores, Tally
 _ODDS_RATIOS = np.array([0.2, 0.8, 1.25, 1.7, 2.8, 5, 12, 40, 2000])
 _FIRST_BELIEF = np.array([1, 1.5, 0.5, 0.7, 1, 1, 1, 1.5, 3]) / 11.2
 _FIRST_BELIEF_WEIGHT = 2.0
-_MAX_RANKED = 256
+_MAX_RANKED, _MANY_FAILURES = 256, 30
 
 
 class Candidate:
@@ -134,8 +134,8 @@ class Ranking:
         )
         fit = precision * (seen.total * logs[0] + (seen.trials - seen.total) * logs[1])
         most = np.maximum(logs[0] - math.log(max(candidate.allowed, 1e-12)), 0)
-        if candidate.bound.within and seen.trials:
-            # A mean is soon known more finely than the grid, whose next step would flatter it.
+        if seen.trials and (candidate.bound.within or seen.total >= _MANY_FAILURES):
+            # It is now known more finely than the grid, whose next step would flatter it.
             most = np.minimum(most, max(0, candidate.excess + 2) ** 2 / (2 * seen.trials))
         self._table[row, 0] = np.exp(fit - fit.max())
         self._table[row, 1] = np.minimum(growth * precision, most) * candidate.trials_a_run

@@ -1,6 +1,5 @@
 """The choices behind a drawn value, and scripts that say how to make them."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -173,10 +172,10 @@ class TreeScript(Script):
         if (choice := next(choices, None)) is None:
             # An element that was moved in its list may lack the choice to go on.
             return bool(template.spans) if template and isinstance(simplest, bool) else None
-        if bounds[0] is None or not choice.is_number:
+        if bounds[0] is None or bounds == (choice.low, choice.high) or not choice.is_number:
             return choice.value
-        return dataclasses.replace(choice, low=bounds[0], high=bounds[1]).matching(choice)
+        return Choice(choice.value, *bounds, choice.kind).matching(choice)
 
     def _record(self, value: Any, bounds: tuple[Any, Any]) -> None:
-        super()._record(value, bounds)
+        self.made.append(value)
         self._open[-1][0].choices.append(Choice(value, *bounds, len(self._open)))

@@ -102,7 +102,7 @@ class Checker:
 
     @property
     def trials_a_run(self) -> int:
-        return max(8, self.trials // 50)
+        return max(8, self.trials // (100 if self.sizes_itself else 50))
 
     @property
     def strategy(self) -> st.SearchStrategy[Arguments]:

@@ -13,7 +13,10 @@ from pqverify.engine.choices import Choice, Script, Span, TreeScript
 
 # Ties are mostly trivial, as when two arguments are equal, and lead nowhere. So only one climb in
 # so many counts a tie as the best, starting with the second, and the others as the worst.
-_TIE_SEEKING_PERIOD = 4
+_TIE_SEEKING_PERIOD = 8
+# A climb that keeps meeting ties is mostly converging on one, so it is given up after this many.
+# But a violation may lie right beside the ties, so one climb in so many goes on.
+_MAX_TIES, _PERSISTENT_PERIOD = 2, 3
 _FRESH_SHARE = 0.05
 # A climb ends after so many proposals, and more for each number, that gain less than `_GAIN`.
 _PATIENCE, _PATIENCE_A_NUMBER, _MAX_PATIENCE, _GAIN = 20, 5, 110, 0.02
@@ -80,6 +83,19 @@ class _Proposal:
     def redraw(self) -> None:
         self.rng.choice(self.choices).value = None
 
+    def redraw_part(self) -> None:
+        """Draw one part afresh, or add a fresh element to a list."""
+        parents = [span for span in self.tree.all_spans() if len(span.spans) > 1]
+        if not parents:
+            return self.redraw()
+        parent = self.rng.choice(parents)
+        part = parent.spans[position := self.rng.randrange(len(parent.spans) - parent.is_list)]
+        if parent.is_list and self.rng.random() < 0.5:
+            parent.spans.insert(position + 1, part := part.copy())
+        for choice in part.all_choices():
+            choice.value = None if choice.is_number else choice.value
+        return None
+
     def copy_number(self) -> None:
         source, target = self._pair()
         if source.is_number and target.is_number:
@@ -128,6 +144,7 @@ _MOVES: dict[Callable[[_Proposal], None], float] = {
     _Proposal.step_many: 12,
     _Proposal.jump: 13,
     _Proposal.redraw: 4,
+    _Proposal.redraw_part: 8,
     _Proposal.copy_number: 10,
     _Proposal.rescale: 5,
     _Proposal.carry_on: 10,
@@ -142,7 +159,7 @@ class _Climb:
     path: list[Span]
     slack: float
     number: int
-    has_met_a_tie: bool = False
+    ties: int = 0
     scale: float = 0.3
     stalls: int = 0
     milestone: float = math.inf
@@ -153,6 +170,8 @@ class _Climb:
 
     @property
     def is_over(self) -> bool:
+        if self.ties >= _MAX_TIES and self.number % _PERSISTENT_PERIOD and not self.seeks_ties:
+            return True
         numbers = sum(each.is_number for each in self.path[-1].all_choices())
         return self.stalls > min(_MAX_PATIENCE, _PATIENCE + _PATIENCE_A_NUMBER * numbers)
 
@@ -168,6 +187,7 @@ class _Climb:
     def update(self, tree: Span, slack: float | None, scale: float) -> None:
         """An equal slack moves it on too, so that it can cross a plateau."""
         self.stalls += 1
+        self.ties += slack == 0
         if slack is None or (slack := _ranked(slack, self.seeks_ties)) > self.slack:
             return
         if slack < self.slack:
@@ -193,6 +213,7 @@ class Climber:
     _slacks: dict[Hashable, float] = field(default_factory=dict)
     _starts: dict[Hashable, list[tuple[float, Span]]] = field(default_factory=dict)
     _climbs: dict[Hashable, _Climb] = field(default_factory=dict)
+    _proposed: set[tuple[Hashable, ...]] = field(default_factory=set)
 
     @property
     def has_slack_to_follow(self) -> bool:
@@ -213,11 +234,21 @@ class Climber:
                 yield from self._start(TreeScript(self.rng))
                 continue
             proposal, self._slacks = climb.propose(self.rng), {}
+            if self._is_repeat(proposal.tree):
+                climb.stalls += 1
+                continue
             yield (script := TreeScript(self.rng, template=proposal.tree))
             climb.update(script.tree, self._slacks.get(comparison), proposal.scale)
-            if self._slacks.get(comparison) == 0 and not climb.has_met_a_tie:
-                climb.has_met_a_tie = True  # One that took a climb to reach may not be trivial.
+            if self._slacks.get(comparison) == 0 and climb.ties == 1:
+                # A tie that took a climb to reach may not be trivial.
                 self._starts[comparison].insert(0, (0, script.tree))
+
+    def _is_repeat(self, tree: Span) -> bool:
+        """Drawing is most of the cost of a case, so a move that changed nothing is not drawn."""
+        values = tuple(choice.value for choice in tree.all_choices())
+        is_repeat = None not in values and values in self._proposed
+        self._proposed.add(values)
+        return is_repeat
 
     def _start(self, script: TreeScript) -> Iterator[Script]:
         self._slacks = {}
@@ -233,6 +264,6 @@ class Climber:
             return None
         seeks_ties = _seeks_ties(number := climb.number + 1 if climb else 0)
         starts.sort(key=lambda start: _ranked(start[0], seeks_ties))
-        slack, tree = starts.pop(int(len(starts) * self.rng.random() ** 4) if number > 1 else 0)
+        slack, tree = starts.pop(int(len(starts) * self.rng.random() ** 2) if number > 1 else 0)
         self._climbs[comparison] = _Climb([tree], _ranked(slack, seeks_ties), number)
         return self._climbs[comparison]

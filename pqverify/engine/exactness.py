@@ -49,6 +49,8 @@ def is_exact(value: Any) -> bool:
 
 def approximation(value: Any) -> Fraction | float:
     """A fraction of any size that is close to `value`, or a float if it is infinite or NaN."""
+    if type(value) is Fraction:
+        return value
     if isinstance(value, numbers.Rational):
         return Fraction(int(value.numerator), int(value.denominator))
     if not is_symbolic(value):
@@ -71,9 +73,9 @@ def slacks(comparison: Comparison) -> tuple[Fraction | float, float]:
     if isinstance(observed, float) or isinstance(bound, float):
         # Beside an infinity, any finite number is as good as 0.
         observed, bound = (side if isinstance(side, float) else 0.0 for side in (observed, bound))
-        gap = dataclasses.replace(comparison, observed=observed, bound=bound).slack
+        gap = Comparison(observed, comparison.relation, bound).slack
         return (0.0, 0.0) if observed == bound else (gap, float(np.sign(gap)))
-    gap = dataclasses.replace(comparison, observed=observed, bound=bound).slack
+    gap = Comparison(observed, comparison.relation, bound).slack
     return gap, float(gap / ((abs(observed) + abs(bound)) or 1))
 
 

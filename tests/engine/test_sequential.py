@@ -1,7 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.stats import beta, binom
 
+from pqverify.engine.candidates import Candidate, Ranking
+from pqverify.engine.outcomes import Bound
 from pqverify.engine.sequential import Tally, candidate_share, trials_to_confirm
 
 
@@ -74,3 +78,13 @@ def test_scores_that_vary_little_are_refuted_far_sooner_than_hoeffding_allows():
     rng = np.random.default_rng(0)
     hoeffding = np.log(1e6) / (2 * 0.015**2)
     assert trials_until_refuted(lambda: rng.normal(0.115, 0.01), 0.1, 1e-6, 9999) < hoeffding / 100
+
+
+def test_a_candidate_just_at_its_limit_does_not_keep_the_calls_from_a_worse_one():
+    guarantee, ranking = SimpleNamespace(allowance=0), Ranking()
+    for name, failures, trials in (("at the limit", 7100, 69_400), ("over it", 36, 200)):
+        candidate = Candidate(name, Bound(0.1), guarantee)
+        candidate.trials_a_run = 200
+        candidate.seen.add([(1.0, failures), (0.0, trials - failures)])
+        ranking.update(candidate)
+    assert ranking.best(1e-9, calls_left=300).candidate.case == "over it"
