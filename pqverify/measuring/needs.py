@@ -42,8 +42,11 @@ _PRECISION = 1.03
 _MAX_STRIDE = 4.0
 # Values this many times the first pass are tried too, since more rows do not always help.
 _BEYOND = (3, 20)
-# Each value first gets a small share of the budget. The first that passes then gets a large one.
-_QUICK_SHARE, _THOROUGH_SHARE = 1 / 40, 1 / 8
+# Each value gets a small share of the budget, and the first that passes a larger one. An audit with
+# a suspect that is winning may go on to half of what is left.
+_QUICK_SHARE, _THOROUGH_SHARE, _BEYOND_SHARE = 1 / 50, 1 / 20, 1 / 200
+# Each violation is harder to confirm than the last, so a pass gets this many times that one's calls.
+_GROWTH = 3
 # The next value goes this far towards the predicted answer, since overshooting costs a pass.
 _STRIDE = 0.65
 # A rate that is nearer than this to its limit takes thousands of calls to confirm, so values where
@@ -51,8 +54,8 @@ _STRIDE = 0.65
 _MIN_EXCESS = 1.08
 _CARRIED, _MIN_CALLS, _MAX_OVERSHOOT = 3, 100, 1.5
 
-Audit = Callable[[float, int, list[dict[str, Any]], bool], AuditResult]
-"""Audits at a value with a budget, starting from some saved cases, and shrinks if told to."""
+Audit = Callable[[float, dict[str, int], list[dict[str, Any]]], AuditResult]
+"""Audits at a value, with these options for its budgets, starting from some saved cases."""
 
 
 def _point(value: float, result: AuditResult) -> CurvePoint:
@@ -97,11 +100,18 @@ class NeedSearch:
 
     def _try(self, value: float, share: float, shrink: bool = False) -> bool:
         """False if the budget or the number of audits is used up."""
-        calls = min(max(_MIN_CALLS, math.ceil(share * self.budget)), self.budget - self._spent)
+        left, calls = self.budget - self._spent, max(_MIN_CALLS, math.ceil(share * self.budget))
+        if share == _THOROUGH_SHARE and self._bound:
+            calls = max(calls, min(_GROWTH * self._points[self._bound].calls, left // 2))
+        calls = min(calls, left)
         if self._audits == MAX_AUDITS or calls < max(_MIN_CALLS, share * self.budget / 4):
             return False
         self._audits += 1
-        result = self.audit(value, calls, self.cases[: -_CARRIED - 1 : -1], shrink)
+        most = max(calls, left // 2)
+        shrinking = calls // 2 * shrink
+        budgets = {"budget": min(calls, most - shrinking), "max_budget": most - shrinking}
+        carried = self.cases[: -_CARRIED - 1 : -1]
+        result = self.audit(value, budgets | {"shrink_budget": shrinking}, carried)
         if result.ending == "interrupted":
             raise KeyboardInterrupt
         point, earlier = _point(value, result), self._points.get(value)
@@ -159,7 +169,9 @@ class NeedSearch:
 
     def _step(self) -> bool:
         if (value := self._next()) is not None:
-            return self._try(value, _QUICK_SHARE)
+            # One that is predicted to pass would only be audited twice.
+            is_last = (crossing := self._crossing()) and crossing < value <= crossing * _PRECISION**2
+            return self._try(value, _THOROUGH_SHARE if is_last else _QUICK_SHARE)
         if (passing := self._first_pass) is None:
             return False
         if self._cases_when_tried.get(passing) != len(self.cases):
@@ -168,7 +180,7 @@ class NeedSearch:
         # A value near one that passed is taken to be like it.
         untried = (v for v in beyond if not any(v / 1.3 < w < v * 1.3 for w in self._points))
         with contextlib.suppress(LimitError):
-            return any(self._try(each, _QUICK_SHARE / 4) for each in untried)
+            return any(self._try(each, _BEYOND_SHARE) for each in untried)
         return False
 
     def run(self) -> None:

@@ -69,19 +69,17 @@ class MeasurePlan:
         subject: Subject,
         point: Point,
         value: float,
-        budget: int,
+        budgets: dict[str, int],
         cases: list[dict[str, Any]],
-        shrink: bool,
     ) -> AuditResult:
-        shrinking = min(self._options.get("shrink_budget", budget), budget // 2) * shrink
+        shrinking = min(self._options.get("shrink_budget", math.inf), budgets["shrink_budget"])
         guarantee = self._guarantee(
             subject,
             point,
             value,
             alpha=self._alpha / MAX_AUDITS,
             seed=derive_seed(self._options["seed"], next(self._audits)) % 2**63,
-            budget=budget - shrinking,
-            shrink_budget=shrinking,
+            **budgets | {"shrink_budget": shrinking},
         )
         for saved in cases:
             with contextlib.suppress(InputError):  # This promise does not cover that case.
