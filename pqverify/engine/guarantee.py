@@ -2,6 +2,7 @@
 
 import abc
 import functools
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -31,6 +32,8 @@ from pqverify.engine.witnesses import plain, without_local_paths
 if TYPE_CHECKING:
     from pqverify.engine.shrinking import Shrinker
     from pqverify.engine.tilted_search import TiltedSearch
+
+MAX_FIXED_CASES, _CASES_LOOKED_AT = 16, 200
 
 Case: TypeAlias = Any
 """One fixed experiment. It is hashable, and small, since it travels with every run."""
@@ -177,7 +180,8 @@ class Guarantee(abc.ABC):
         needed = {
             name: each for name, each in self.options.items() if not self.declared[name].for_search
         }
-        return vars(self) | {"given": {}, "options": needed, "strategy": None, "first_cases": ()}
+        no_cases = {"strategy": None, "first_cases": (), "fixed_cases": ()}
+        return vars(self) | no_cases | {"given": {}, "options": needed}
 
     def _as_saved(self, name: str) -> Any:
         if not self.declared[name].names_own(value := self.given[name]):
@@ -198,6 +202,18 @@ class Guarantee(abc.ABC):
         if name := self.options.get("clause"):
             look_up("clause", name, clauses)
             self.audited = (name,)
+
+    @functools.cached_property
+    def fixed_cases(self) -> tuple[Case, ...]:
+        """All the cases of the user's strategy if they are few, and otherwise none."""
+        if self.strategy is None or self.bound is None:
+            return ()
+        distinct: dict[Case, None] = {}
+        for case in itertools.islice(self.cases(self.options["seed"]), _CASES_LOOKED_AT):
+            distinct[case] = None
+            if len(distinct) > MAX_FIXED_CASES:
+                return ()
+        return tuple(distinct)
 
     @abc.abstractmethod
     def prepare(self) -> TrialFunction:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from pqverify.engine.candidates import Candidate, Prospect, Ranking
 from pqverify.engine.drawing import StopSearch
-from pqverify.engine.guarantee import Case, Run
+from pqverify.engine.guarantee import Case, Purpose, Run
 from pqverify.engine.guard import Fault
 from pqverify.engine.outcomes import Bound
 from pqverify.engine.proposals import Tilted, untilted
@@ -91,7 +91,7 @@ class Search:
         self._options = self._guarantee.options
         own_cases = self._guarantee.cases(self._options["seed"])
         first_cases = [*map(untilted, self._guarantee.first_cases)] * _FIRST_CASE_RUNS
-        self._queue = SearchQueue(itertools.chain(first_cases, own_cases))
+        self._queue = SearchQueue(self._fresh_tasks(itertools.chain(first_cases, own_cases)))
         self._ranking, self._names = Ranking(), itertools.count()
         self._favourite: Prospect | None = None
         self._sprinter: Candidate | None = None
@@ -113,6 +113,20 @@ class Search:
         self.worst: Candidate | None = None
         self.tiltable: dict[Case, float] = {}
         self.tilted: TiltedSearch | None = None
+        for case in self._guarantee.fixed_cases:
+            self.admit(self.candidate(case, self._guarantee.bound))
+
+    def _fresh_tasks(self, cases: Iterator[Case]) -> Iterator[Task]:
+        """A case that the user fixed was not chosen by its runs, so they are evidence.
+
+        Its first run is still a search run, whose hint may refine it.
+        """
+        shares: dict[Case, float | None] = {}
+        for number, case in enumerate(cases, 1):
+            purpose: Purpose = "confirm" if case in shares else "search"
+            yield Task(f"search/{number}", case, purpose, shares.get(case))
+            if case in self._guarantee.fixed_cases:
+                shares[case] = self.candidates[case].share
 
     @property
     def left(self) -> int:

@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pqverify.engine.guarantee import Case
 from pqverify.engine.runs import Task
 
 _SURELY_DUE, _MAX_AHEAD = 64, 512
@@ -23,8 +22,8 @@ class _Entry(NamedTuple):
 class SearchQueue:
     """The n-th fresh case is due at time n. Other tasks fall between those, or are urgent."""
 
-    def __init__(self, cases: Iterator[Case]) -> None:
-        self._cases = enumerate(cases, 1)
+    def __init__(self, fresh: Iterator[Task]) -> None:
+        self._fresh = enumerate(fresh, 1)
         self._entries: list[_Entry] = []
         self._order = itertools.count()
         self._horizon, self._now = 0.0, 0.0
@@ -51,9 +50,8 @@ class SearchQueue:
     def _reaches(self, position: int) -> bool:
         """Draw cases until none that is still undrawn could come at `position`."""
         while position >= len(self._entries) or self._entries[position].due > self._horizon:
-            self._horizon, case = next(self._cases, (math.inf, None))
-            if case is None:
+            self._horizon, task = next(self._fresh, (math.inf, None))
+            if task is None:
                 return position < len(self._entries)
-            task = Task(f"search/{self._horizon}", case, "search")
             bisect.insort(self._entries, _Entry(self._horizon, True, 0, task))
         return True

@@ -1,26 +1,13 @@
 """An upper bound on the failure rate of scenarios that the user has fixed, from all of the runs."""
 
-import itertools
-
 from scipy import special
 
 from pqverify.engine.candidates import Candidate
-from pqverify.engine.guarantee import Case, Guarantee
 from pqverify.engine.outcomes import Bound
 from pqverify.engine.runs import Runs, Task
 from pqverify.measuring.results import CurvePoint, Need
 
-_MAX_FIXED, _LOOKED_AT = 16, 400
 _LEVEL = 0.05
-
-
-def fixed_cases(guarantee: Guarantee) -> list[Case]:
-    """All the cases of the user's strategy if they are few, and otherwise none."""
-    if guarantee.strategy is None or guarantee.bound is None or guarantee.bound.within:
-        return []
-    cases = itertools.islice(guarantee.cases(guarantee.options["seed"]), _LOOKED_AT)
-    distinct = list(dict.fromkeys(cases))
-    return distinct if len(distinct) <= _MAX_FIXED else []
 
 
 def certified_rate(runs: Runs) -> Need:
@@ -29,7 +16,7 @@ def certified_rate(runs: Runs) -> Need:
     The largest bound covers the worst case, so the cases need not share its level. A run that
     crashed or was undecided counts as a failure for the upper bound, and as a pass for the lower.
     """
-    guarantee, cases = runs.guarantee, fixed_cases(runs.guarantee)
+    guarantee, cases = runs.guarantee, runs.guarantee.fixed_cases
     count, faults = max(1, guarantee.options["budget"] // len(cases)), []
     measured: list[tuple[Candidate, float]] = []
     for position, case in enumerate(cases):

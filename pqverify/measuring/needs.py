@@ -75,6 +75,7 @@ def _point(value: float, result: AuditResult) -> CurvePoint:
 class NeedSearch:
     """`cases` holds the saved counterexamples so far, the last found last. Learners share it."""
 
+    learner: str
     scale: Scale
     audit: Audit
     budget: int
@@ -170,7 +171,9 @@ class NeedSearch:
     def _step(self) -> bool:
         if (value := self._next()) is not None:
             # One that is predicted to pass would only be audited twice.
-            is_last = (crossing := self._crossing()) and crossing < value <= crossing * _PRECISION**2
+            is_last = (
+                crossing := self._crossing()
+            ) and crossing < value <= crossing * _PRECISION**2
             return self._try(value, _THOROUGH_SHARE if is_last else _QUICK_SHARE)
         if (passing := self._first_pass) is None:
             return False
@@ -193,7 +196,7 @@ class NeedSearch:
         if self._bound and "proposal" not in (self._results[self._bound].counterexample or {}):
             self._try(self._bound, _THOROUGH_SHARE, shrink=True)
 
-    def need(self, learner: str) -> Need:
+    def need(self) -> Need:
         bound, passing, crossing = self._bound, self._first_pass, self._crossing()
         estimate = passing
         if bound is not None and passing is not None and crossing and crossing > bound:
@@ -203,7 +206,7 @@ class NeedSearch:
         found = self._results[bound] if bound is not None else None
         faults = [each.message for result in self._results.values() for each in result.misbehaviour]
         return Need(
-            learner=learner,
+            learner=self.learner,
             bound=bound,
             estimate=estimate,
             counterexample=found.counterexample if found else None,

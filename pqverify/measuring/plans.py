@@ -19,7 +19,7 @@ from pqverify.engine.results import AuditResult, versions
 from pqverify.engine.runner import run_audit
 from pqverify.engine.runs import Runs
 from pqverify.engine.seeds import derive_seed
-from pqverify.measuring.certifying import certified_rate, fixed_cases
+from pqverify.measuring.certifying import certified_rate
 from pqverify.measuring.needs import MAX_AUDITS, SCALES, NeedSearch
 from pqverify.measuring.results import MeasureResult, Need
 
@@ -57,7 +57,8 @@ class MeasurePlan:
         self._options = checked({"budget": DEFAULT_BUDGET, **runs}, declared(RunOptions))
         self._alpha = self._options["alpha"] / (len(subjects) * len(self.points))
         self._audits = itertools.count()
-        self._needs: list[tuple[Point, Callable[[], Need]]] = []
+        # A search gives its need when asked, so that an interruption keeps what it has so far.
+        self._found: list[tuple[Point, Need | NeedSearch]] = []
         self.first = self._guarantee(subjects[0], self.points[0], self._scale.first)
 
     def _guarantee(self, subject: Subject, point: Point, value: float, **more: Any) -> Guarantee:
@@ -92,18 +93,15 @@ class MeasurePlan:
         limits = {"budget": self._options["budget"], "alpha": self._alpha}
         for subject in self.subjects:
             with open_runs(self._guarantee(subject, point, self._scale.first, **limits)) as runs:
-                self._needs.append(
-                    (point, functools.partial(dataclasses.replace, certified_rate(runs)))
-                )
+                self._found.append((point, certified_rate(runs)))
 
     def _search(self, open_runs: OpenRuns, point: Point, cases: list[dict[str, Any]]) -> None:
         searches = []
         for subject in self.subjects:
             audit = functools.partial(self._audit, open_runs, subject, point)
-            searches.append(
-                search := NeedSearch(self._scale, audit, self._options["budget"], cases)
-            )
-            self._needs.append((point, functools.partial(search.need, subject.name)))
+            search = NeedSearch(subject.name, self._scale, audit, self._options["budget"], cases)
+            searches.append(search)
+            self._found.append((point, search))
         # The earlier learners then meet the cases on which the later ones failed.
         for search in searches + searches[:-1]:
             search.run()
@@ -122,17 +120,22 @@ class MeasurePlan:
     def run(self, open_runs: OpenRuns) -> MeasureResult:
         theories, interrupted = list(map(self._theory_at, self.points)), False
         cases: list[dict[str, Any]] = []
+        bounds_a_mean = self.first.bound and self.first.bound.within
         try:
             for point in self.points:
-                if self.find == "delta" and fixed_cases(self.first):
+                if self.find == "delta" and self.first.fixed_cases and not bounds_a_mean:
                     self._certify(open_runs, point)
                 else:
                     self._search(open_runs, point, cases)
         except KeyboardInterrupt:
             interrupted = True
         needs = [
-            dataclasses.replace(need(), at=point, theory=theories[self.points.index(point)])
-            for point, need in self._needs
+            dataclasses.replace(
+                found if isinstance(found, Need) else found.need(),
+                at=point,
+                theory=theories[self.points.index(point)],
+            )
+            for point, found in self._found
         ]
         varied = {self.find, *self.points[0], "max_budget"}
         settings = {name: each for name, each in self.first.settings.items() if name not in varied}

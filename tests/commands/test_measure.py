@@ -77,6 +77,13 @@ def test_fixed_scenarios_get_clopper_and_pearsons_bound():
     assert 0.15 < need.bound < 1 / 4 < need.upper_bound < 0.35
 
 
+def test_an_audit_of_a_fixed_scenario_bounds_it_by_nearly_all_of_its_runs(audit_here):
+    fixed = st.just(pqverify.make_scenario([[0], [1]], THRESHOLDS(t=1), [1, 1]))
+    worst = audit_here(least_positive, contract="pac", scenarios=fixed).worst
+    assert worst.runs > 350
+    assert stats.beta.ppf(0.95, 1, worst.runs) < worst.upper_bound < 0.015
+
+
 def test_the_best_constant_has_a_tight_case_and_a_closed_form():
     best = pqverify.measure(khintchine, find="c").measurements[0]
     assert 0 < best.bound - 1 / math.sqrt(2) < 0.005
