@@ -22,6 +22,7 @@ from benchmarks.tables import print_table, print_target
 from pqverify import at_least, at_most, claim, premise
 from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine.loading import Subject
+from pqverify.engine.options import DEFAULT_BUDGET
 from pqverify.engine.runner import audit_in_process
 from pqverify.engine.runs import InlinePool, Runs, RunSetup
 from pqverify.measuring.plans import MeasurePlan
@@ -65,28 +66,45 @@ def truth(spacings: int, find: str, options: dict[str, Any]) -> float:
 
 
 def measured(learner: Any, find: str, options: dict[str, Any]) -> Any:
-    def open_runs(guarantee: Any) -> Any:
+    def open_runs(guarantee: Any, title: str) -> Any:
         return contextlib.nullcontext(Runs(guarantee, InlinePool(RunSetup(guarantee))))
 
     return MeasurePlan([Subject.of(learner)], find, options).run(open_runs).measurements[0]
 
 
-def bisected(learner: Any, options: dict[str, Any], bound: int) -> tuple[int, int]:
-    """Separate audits of sizes up to 1,024, their budget doubled until they reach `bound` too.
-
-    It gives the bound and the calls of the last bisection alone, as if that budget were known.
-    """
-    for budget in (500, 1000, 2000, 4000, 8000, 16_000):
-        low, high, calls = 1, 1024, 0
-        while high - low > max(1, 0.03 * low):
-            size = max(low + 1, round(math.sqrt(low * high)))
-            limits = {"train_size": size, "budget": budget, "shrink_budget": 0, "alpha": 1e-6 / 32}
-            result = audit_in_process(guarantee_for(learner, **options | limits))
-            calls += result.learner_calls.search + result.learner_calls.confirm
-            low, high = (size, high) if result.finding else (low, size)
-        if low >= bound:
-            break
+def bisected(learner: Any, options: dict[str, Any], budget: int) -> tuple[int, int]:
+    """The bound and the calls of a bisection of the sizes up to 1,024, by separate audits."""
+    low, high, calls = 1, 1024, 0
+    while high - low > max(1, 0.03 * low):
+        size = max(low + 1, round(math.sqrt(low * high)))
+        limits = {"train_size": size, "budget": budget, "shrink_budget": 0, "alpha": 1e-6 / 32}
+        result = audit_in_process(guarantee_for(learner, **options | limits))
+        calls += result.learner_calls.search + result.learner_calls.confirm
+        low, high = (size, high) if result.finding else (low, size)
     return low, calls
+
+
+def against_bisection(seeds: range) -> None:
+    """Each audit's budget is doubled until the bisection is as tight, and only the last is charged.
+
+    One series starts from an audit's default budget, and one from a budget that few would choose.
+    """
+    rows, ratios = [], {DEFAULT_BUDGET: [], DEFAULT_BUDGET // 4: []}
+    for name, seed in product(("size*", "rare-size*"), seeds):
+        options = {"contract": "pac", "concepts": "thresholds", "seed": seed, **SETTINGS[name][2]}
+        need = measured(least_positive, "train_size", options)
+        rows.append([name, seed, f"{need.bound} in {need.calls}"])
+        for first in ratios:
+            for budget in (first << doublings for doublings in range(3)):
+                bound, calls = bisected(least_positive, options, budget)
+                if bound * 1.03 >= need.bound:
+                    break
+            rows[-1].append(f"{bound} in {calls}")
+            ratios[first].append(calls / need.calls)
+    print_table(["setting", "seed", "measure", *(f"bisection from {e}" for e in ratios)], rows)
+    for first, each in ratios.items():
+        ratio, target = geometric_mean(each), f"5 times fewer calls than bisection from {first}"
+        print_target(target, f"{ratio:.1f} times", ratio >= 5)
 
 
 _CHANCES = st.integers(1, 999).map(lambda thousandths: Fraction(thousandths, 1000))
@@ -155,14 +173,7 @@ def main() -> None:
         rows.append([name, options, f"{true:.3g}", bounds, estimates, max(e.calls for e in needs)])
     print_table(["setting", "options", "truth", "bounds", "estimates", "most calls"], rows)
     if "bisection" in names:
-        options, ratios = {"contract": "pac", "concepts": "thresholds", **SETTINGS["size*"][2]}, []
-        for seed in seeds:
-            need = measured(least_positive, "train_size", options | {"seed": seed})
-            bound, calls = bisected(least_positive, options | {"seed": seed}, need.bound)
-            print(f"measure: {need.bound} in {need.calls} calls; bisection: {bound} in {calls}")
-            ratios.append(calls / need.calls)
-        ratio = geometric_mean(ratios)
-        print_target("5 times fewer calls than bisection", f"{ratio:.1f} times", ratio >= 5)
+        against_bisection(seeds)
     if "constants" in names:
         constants(seeds)
 

@@ -25,7 +25,7 @@ from pqverify.engine.loading import Subject, resolved
 from pqverify.engine.options import DEFAULT_BUDGET, RunOptions, declared, required
 from pqverify.engine.results import AuditResult, CheckResult, SweepPoint
 from pqverify.engine.runner import require_enough_budget, run_audit, run_replay
-from pqverify.engine.runs import Runs, RunSetup
+from pqverify.engine.runs import OpenRuns, Runs, RunSetup
 from pqverify.measuring.results import MeasureResult
 from pqverify.reporting import regression
 from pqverify.reporting.progress import progress_bar
@@ -33,24 +33,29 @@ from pqverify.workers.pools import open_pool
 
 
 @contextlib.contextmanager
-def open_runs(
-    guarantee: Guarantee,
-    title: str,
-    *,
-    jobs: int,
-    progress: bool,
-    scheduler: str | None = None,
-    state: State | None = None,
-) -> Iterator[Runs]:
-    """Workers for the guarantee's runs, with a progress bar and perhaps a journal."""
-    options = guarantee.options
-    with (
-        open_pool(
-            RunSetup(guarantee), jobs=jobs, scheduler=scheduler, timeout=options["timeout"]
-        ) as pool,
-        progress_bar(title, options["budget"], shown=progress) as advance,
-    ):
-        yield Runs(guarantee, pool, advance, state and state.next_journal())
+def open_workers(
+    *, jobs: int, progress: bool, scheduler: str | None = None, state: State | None = None
+) -> Iterator[OpenRuns]:
+    """Gives a function that opens a guarantee's runs, with a progress bar and perhaps a journal.
+
+    One guarantee after another uses the same workers, since starting them can take seconds.
+    """
+    pool = None
+
+    @contextlib.contextmanager
+    def open_runs(guarantee: Guarantee, title: str) -> Iterator[Runs]:
+        nonlocal pool
+        setup, options = RunSetup(guarantee), guarantee.options
+        if pool is None:
+            opened = open_pool(setup, jobs=jobs, scheduler=scheduler, timeout=options["timeout"])
+            pool = stack.enter_context(opened)
+        else:
+            pool.load(setup)
+        with progress_bar(title, options["budget"], shown=progress) as advance:
+            yield Runs(guarantee, pool, advance, state and state.next_journal())
+
+    with contextlib.ExitStack() as stack:
+        yield open_runs
 
 
 def input_files(guarantee: Guarantee) -> list[str | Path]:
@@ -132,11 +137,12 @@ def audit(
     ]
     require_enough_budget(rounds[0])
     results: list[AuditResult] = []
-    with open_state(state, learner, stated, sweep=list(sweep)) as opened:
+    with (
+        open_state(state, learner, stated, sweep=list(sweep)) as opened,
+        open_workers(jobs=jobs, progress=progress, scheduler=scheduler, state=opened) as open_runs,
+    ):
         for each in rounds:
-            with open_runs(
-                each, "Auditing", jobs=jobs, progress=progress, scheduler=scheduler, state=opened
-            ) as runs:
+            with open_runs(each, "Auditing") as runs:
                 results.append(run_audit(runs))
             if results[-1].ending == "interrupted":
                 break
@@ -231,7 +237,10 @@ def replay(
     require_writable(json, is_result, [*input_files(guarantee), *read])
     require_enough_budget(guarantee)
     case = guarantee.loaded(saved["counterexample"])
-    with open_runs(guarantee, "Replaying", jobs=jobs, progress=progress) as runs:
+    with (
+        open_workers(jobs=jobs, progress=progress) as open_runs,
+        open_runs(guarantee, "Replaying") as runs,
+    ):
         replayed = run_replay(runs, case, saved.get("seed"))
     save_result(replayed, json)
     return replayed

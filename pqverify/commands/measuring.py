@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
-from pqverify.commands.auditing import input_files, open_runs
+from pqverify.commands.auditing import input_files, open_workers
 from pqverify.commands.files import is_result, require_writable, save_result
 from pqverify.commands.signatures import with_audit_options
 from pqverify.commands.states import open_state
@@ -14,6 +14,7 @@ from pqverify.contracts.options import AuditOptions
 from pqverify.engine.arrays import usual_float_errors
 from pqverify.engine.claims import Claim
 from pqverify.engine.errors import InputError
+from pqverify.engine.exact_search import try_cases
 from pqverify.engine.guard import Fault
 from pqverify.engine.judging import Effort, gather_evidence
 from pqverify.engine.loading import Subject, resolved
@@ -25,8 +26,6 @@ from pqverify.measuring.plans import MeasurePlan
 from pqverify.measuring.results import MeasureResult
 from pqverify.reporting.progress import progress_bar
 from pqverify.workers.pools import open_pool
-
-_CONSTANT_EFFORT = 2.0
 
 
 @with_audit_options
@@ -118,17 +117,11 @@ def measure(
         inputs = [*input_files(plan.first), *filter(None, (each.file for each in plan.subjects))]
         require_writable(json, is_result, inputs)
         require_writable(state, lambda path: True, inputs)  # Opening it checks what it holds.
-        with open_state(state, learners, plan.first, find=plan.find, grid=plan.points) as opened:
-            result = plan.run(
-                lambda each: open_runs(
-                    each,
-                    f"{each.subject.name} at {plan.find} {each.options[plan.find]:g}",
-                    jobs=jobs,
-                    progress=progress,
-                    scheduler=scheduler,
-                    state=opened,
-                )
-            )
+        with (
+            open_state(state, learners, plan.first, find=plan.find, grid=plan.points) as opened,
+            open_workers(jobs=jobs, progress=progress, scheduler=scheduler, state=opened) as runs,
+        ):
+            result = plan.run(runs)
     save_result(result, json)
     return result
 
@@ -139,11 +132,13 @@ class _ConstantSetup:
     name: str
     alpha: float
 
-    def __call__(self) -> Callable[[tuple[Any, int]], Evidence]:
-        def attack(task: tuple[Any, int]) -> Evidence:
-            value, seed = task
+    def __call__(self) -> Callable[[tuple[Any, int, Any]], Evidence]:
+        def attack(task: tuple[Any, int, Any]) -> Evidence:
+            value, seed, cases = task
             claim = with_constant(self.claim, self.name, value)
-            return gather_evidence(claim, None, Effort(seed, self.alpha, _CONSTANT_EFFORT))
+            if cases and claim.checker:
+                return try_cases(claim.checker, cases)
+            return gather_evidence(claim, None, Effort(seed, self.alpha))
 
         return attack
 
@@ -155,11 +150,12 @@ def _best_constant(
         raise InputError(f"`{other}` has no meaning for the constant of a claim")
     options, seeds, interrupted = checked(given, declared(RunOptions)), itertools.count(), False
 
-    def check(value: Any) -> Evidence:
-        pool.submit(None, (value, derive_seed(options["seed"], next(seeds))))
+    def check(value: Any, cases: list[Any] | None) -> Evidence:
+        pool.submit(None, (value, derive_seed(options["seed"], next(seeds)), cases))
         while not (answers := pool.collect()):
             pass
-        advance(f"{name} = {float(value):g}")
+        if not cases:
+            advance(f"{name} = {float(value):g}")
         found = answers[0][1]
         return Evidence("none", 0, doubt=found.message) if isinstance(found, Fault) else found
 

@@ -14,7 +14,7 @@ from hypothesis.errors import UnsatisfiedAssumption
 from pqverify.engine.choices import Script
 from pqverify.engine.claims import Arguments, Body, Checker, Domain, too_few_cases
 from pqverify.engine.climbing import Climber
-from pqverify.engine.drawing import Drawn, StopSearch, find_simplest
+from pqverify.engine.drawing import Drawn, StopSearch, find_simplest, redrawn
 from pqverify.engine.exactness import Decision, is_symbolic, settle, slacks
 from pqverify.engine.guard import stopwatch
 from pqverify.engine.outcomes import PremiseNotMet, comparisons_of
@@ -46,6 +46,7 @@ class _Attack:
     doubt: str | None = None
     tightest: Witness | None = None
     least: tuple[bool, Fraction | float] = (True, math.inf)
+    closest: tuple[float, Drawn[Arguments] | None] = (math.inf, None)
     exact: bool = True
     only_float_ties: bool = True
     rounded: int = 0
@@ -100,6 +101,8 @@ class _Attack:
             # Against a bound of 0 the share is always 1, and only the slack itself can steer.
             steering = share if share < 1 else 1 + math.log1p(min(slack, _LARGEST))
             self.climber.score(0 if is_tie else steering, position)
+            if not is_tie and steering < self.closest[0]:
+                self.closest = (steering, case)
         if (empty, slack := max(slack, 0)) < self.least and slack < _LARGEST and decision.holds:
             self.least = (empty, slack)
             self.tightest = Witness(plain(case.value), described(comparison))
@@ -141,6 +144,7 @@ def search_exactly(
     if attack.rounded and not found:
         method += f"; {attack.rounded:,} in floats were put down to rounding"
     ties = f"every case was a tie in floating point, and {_ADVICE}" * attack.only_float_ties
+    closest = found or attack.closest[1]
     return Evidence(
         method,
         len(attack.met),
@@ -149,4 +153,13 @@ def search_exactly(
         float(attack.least[1]) if attack.tightest else None,
         attack.tightest,
         proves=not attack.climber and attack.exact,
+        closest=closest.choices if attack.climber and closest else None,
     ), attack.met
+
+
+def try_cases(checker: Checker, cases: Sequence[Sequence[Any]]) -> Evidence:
+    """The first of these, each given by its choices, that refutes the claim. Nothing is shrunk."""
+    attack = _Attack(checker.body, Climber(Random(0)))
+    drawn = filter(None, (redrawn(checker.strategy, choices) for choices in cases))
+    found = next(filter(attack.refuted_by, drawn), None)
+    return Evidence("earlier cases", len(attack.met), attack.witnesses[found] if found else None)

@@ -72,7 +72,10 @@ class ProofResult:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What one search found. `witness` refutes; `doubt` says why a pass would mean nothing."""
+    """What one search found. `witness` refutes; `doubt` says why a pass would mean nothing.
+
+    `closest` has the choices behind the witness, or else the case with the least relative slack.
+    """
 
     method: str
     cases: int
@@ -83,6 +86,7 @@ class Evidence:
     proves: bool = False
     note: str | None = None
     proof: ProofResult | None = None
+    closest: tuple[Any, ...] | None = None
 
 
 @dataclass(frozen=True)

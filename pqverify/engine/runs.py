@@ -5,6 +5,7 @@ import math
 import random
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -192,3 +193,7 @@ class Runs:
         for done, each in enumerate(tasks(0, most), 1):
             stop = min(most, max(likely, 2 * done), done + _MAX_AHEAD)
             yield self.result(each, functools.partial(tasks, done, stop))
+
+
+OpenRuns: TypeAlias = Callable[[Guarantee, str], AbstractContextManager[Runs]]
+"""Opens the runs of a guarantee, under a title for its progress."""

@@ -20,8 +20,8 @@ _PRECISION = 0.002
 _CLOSED_FORM_REACH = 0.015
 _OUTWARD_STEPS = (1 / 2, 1, 3, 15, 255)
 
-Check = Callable[[Any], Evidence]
-"""Attacks the claim with this value for the parameter, on a new seed."""
+Check = Callable[[Any, list[Any] | None], Evidence]
+"""Attacks the claim with this value for the parameter: on a new seed, or only with given cases."""
 
 
 def with_constant(claim: Claim, name: str, value: Any) -> Claim:
@@ -43,6 +43,14 @@ def stated_constant(claim: Claim, name: str) -> Any:
     return default
 
 
+def _is_close(refuted: Fraction, standing: Fraction) -> bool:
+    return abs(refuted - standing) <= _PRECISION * max(abs(float(refuted)), 1e-6)
+
+
+def _between(first: Fraction, second: Fraction) -> Fraction:
+    return Fraction(f"{float(first + second) / 2:.5g}")
+
+
 def _closed_forms(low: float, high: float) -> Iterator[Any]:
     """Simple expressions between two numbers, the simplest first."""
     import sympy
@@ -62,64 +70,94 @@ def _closed_forms(low: float, high: float) -> Iterator[Any]:
 class ConstantSearch:
     """Bisection between a value that is refuted and one that is not.
 
-    Only a refutation is certain, so the unrefuted end is attacked once more before it stands.
+    Each search leaves its tightest case. Trying those alone costs almost nothing, and often gives
+    the best constant at once, so that one more search only has to confirm it.
     """
 
     def __init__(self, claim: Claim, name: str, check: Check) -> None:
         self._claim, self._check, self._stated = claim, check, stated_constant(claim, name)
         self._evidence: dict[Fraction, Evidence] = {}
+        self._cases: list[Any] = []
         self._checks = 0
         self._refuted: Fraction | None = None
         self._standing: Fraction | None = None
         self._closed_form: tuple[str, float, bool] | None = None
 
+    def _given(self, value: Fraction) -> Any:
+        return float(value) if isinstance(self._stated, float) else value
+
+    def _is_known_refuted(self, value: Fraction, exact: Any = None) -> bool:
+        """By the tightest cases so far."""
+        given = self._given(value) if exact is None else exact
+        if self._cases and (found := self._check(given, self._cases[::-1])).witness:
+            self._evidence[value] = found
+            return True
+        return False
+
     def _is_refuted(self, value: Fraction, exact: Any = None) -> bool:
+        if self._is_known_refuted(value, exact):
+            return True
         self._checks += 1
-        given = (
-            float(value) if isinstance(self._stated, float) else value if exact is None else exact
-        )
-        self._evidence[value] = self._check(given)
-        return self._evidence[value].witness is not None
+        found = self._check(self._given(value) if exact is None else exact, None)
+        self._evidence[value] = found
+        self._cases += [] if found.closest is None else [found.closest]
+        return found.witness is not None
 
     def run(self) -> None:
         stated = Fraction(f"{float(self._stated):.12g}")
         is_refuted, size = self._is_refuted(stated), abs(stated) or Fraction(1)
         # Values on both sides, ever farther out, that keep the sign of the constant.
-        others = (
+        others = [
             value
             for step in map(Fraction, _OUTWARD_STEPS)
             for value in (
                 stated + size * step,
                 stated / (1 + step) if stated > 0 else stated - size * step,
             )
-        )
-        other = next((each for each in others if self._is_refuted(each) != is_refuted), None)
+        ]
+        other = None if is_refuted else next(filter(self._is_known_refuted, others), None)
+        if other is None:
+            other = next((each for each in others if self._is_refuted(each) != is_refuted), None)
         self._refuted, self._standing = (stated, other) if is_refuted else (other, stated)
-        while other is not None and self._checks < MAX_CHECKS - 4 and self._narrow():
-            pass
         if other is not None:
+            self._narrow()
             self._find_closed_form()
 
-    def _narrow(self) -> bool:
-        refuted, standing = self._refuted, self._standing
+    def _narrow(self) -> None:
+        """Only a refutation is certain, so with no cases to carry the last value is tried twice."""
+        refuted, standing, may_guess = self._refuted, self._standing, True
         assert refuted is not None
         assert standing is not None
-        value = Fraction(f"{float(refuted + standing) / 2:.5g}")
-        is_close = abs(refuted - standing) <= _PRECISION * max(abs(float(refuted)), 1e-6)
-        if self._is_refuted(value := standing if is_close else value):
-            direction = 1 if standing > refuted else -1
-            beyond = [
-                v
-                for v, found in self._evidence.items()
-                if (v - value) * direction > 0 and not found.witness
-            ]
-            self._refuted = value
-            self._standing = min(
-                beyond, key=lambda v: abs(v - value), default=value + 8 * (value - refuted)
-            )
-            return True
-        self._standing = value
-        return not is_close
+        while self._checks < MAX_CHECKS - 4:
+            earlier, was_close = refuted, _is_close(refuted, standing)
+            refuted, beside = self._tightened(refuted, standing)
+            self._refuted, self._standing = refuted, standing
+            # A guess that was refuted is not followed by another, or they might only creep on.
+            is_guess = may_guess and refuted != earlier
+            value = beside if is_guess or was_close else _between(refuted, standing)
+            if not self._is_refuted(value):
+                self._standing = standing = value
+                if was_close or (self._cases and _is_close(refuted, standing)):
+                    return
+                continue
+            if value == standing:
+                standing = self._standing_beyond(value, value + 8 * (value - earlier))
+            self._refuted, refuted, may_guess = value, value, not is_guess
+
+    def _tightened(self, refuted: Fraction, standing: Fraction) -> tuple[Fraction, Fraction]:
+        """The two close values between which the tightest cases so far stop refuting."""
+        while self._cases and not _is_close(refuted, standing):
+            if self._is_known_refuted(value := _between(refuted, standing)):
+                refuted = value
+            else:
+                standing = value
+        return refuted, standing
+
+    def _standing_beyond(self, value: Fraction, guess: Fraction) -> Fraction:
+        """The nearest unrefuted value on the side of `guess`, or else that."""
+        beyond = (v for v, found in self._evidence.items() if not found.witness)
+        beyond = (v for v in beyond if (v - value) * (guess - value) > 0)
+        return min(beyond, key=lambda each: abs(each - value), default=guess)
 
     def _find_closed_form(self) -> None:
         assert self._refuted is not None

@@ -45,7 +45,7 @@ _BEYOND = (3, 20)
 # Each value gets a small share of the budget, and the first that passes a larger one. An audit with
 # a suspect that is winning may go on to half of what is left.
 _QUICK_SHARE, _THOROUGH_SHARE, _BEYOND_SHARE = 1 / 50, 1 / 20, 1 / 200
-# Each violation is harder to confirm than the last, so a pass gets this many times that one's calls.
+# Each violation is harder to confirm than the last, so a pass gets this many times its calls.
 _GROWTH = 3
 # The next value goes this far towards the predicted answer, since overshooting costs a pass.
 _STRIDE = 0.65

@@ -7,7 +7,7 @@ import inspect
 import itertools
 import math
 import statistics
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from pqverify.contracts.catalogue import guarantee_for
@@ -17,13 +17,12 @@ from pqverify.engine.loading import Subject, resolved
 from pqverify.engine.options import RunOptions, checked, declared
 from pqverify.engine.results import AuditResult, versions
 from pqverify.engine.runner import run_audit
-from pqverify.engine.runs import Runs
+from pqverify.engine.runs import OpenRuns
 from pqverify.engine.seeds import derive_seed
 from pqverify.measuring.certifying import certified_rate
 from pqverify.measuring.needs import MAX_AUDITS, SCALES, NeedSearch
 from pqverify.measuring.results import MeasureResult, Need
 
-OpenRuns: TypeAlias = Callable[[Guarantee], contextlib.AbstractContextManager[Runs]]
 Point: TypeAlias = dict[str, float]
 
 DEFAULT_BUDGET = 20_000
@@ -85,14 +84,15 @@ class MeasurePlan:
         for saved in cases:
             with contextlib.suppress(InputError):  # This promise does not cover that case.
                 guarantee.first_cases = [*guarantee.first_cases, guarantee.loaded(saved)]
-        with open_runs(guarantee) as runs:
+        with open_runs(guarantee, f"{subject.name} at {self.find} {value:g}") as runs:
             return run_audit(runs)
 
     def _certify(self, open_runs: OpenRuns, point: Point) -> None:
         """On fixed scenarios the question is how high delta can be, and every run answers that."""
         limits = {"budget": self._options["budget"], "alpha": self._alpha}
         for subject in self.subjects:
-            with open_runs(self._guarantee(subject, point, self._scale.first, **limits)) as runs:
+            guarantee = self._guarantee(subject, point, self._scale.first, **limits)
+            with open_runs(guarantee, subject.name) as runs:
                 self._found.append((point, certified_rate(runs)))
 
     def _search(self, open_runs: OpenRuns, point: Point, cases: list[dict[str, Any]]) -> None:

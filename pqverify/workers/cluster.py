@@ -36,11 +36,12 @@ def _connect(address: str) -> Any:
 
 class ClusterPool:
     def __init__(self, setup: Setup, *, address: str, timeout: float | None = None) -> None:
-        self._job = dask_worker.Job(secrets.token_hex(8), shipped(setup), timeout)
+        self._job = dask_worker.Job(secrets.token_hex(8), 0, shipped(setup), timeout)
         self._address, self._client = address, _connect(address)
         self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._running: dict[Any, tuple[Hashable, bytes, str, float]] = {}
         self._waiting: deque[tuple[Hashable, bytes]] = deque()
+        self._dropped: set[Any] = set()
         self._threads: dict[str, int] = {}
         self._briefed: set[str] = set()
         self.other_versions: dict[str, str] = {}
@@ -50,6 +51,13 @@ class ClusterPool:
         except BaseException:
             self._client.close()
             raise
+
+    def load(self, setup: Setup) -> None:
+        """Go on to another job. The tasks that are running end first, and are dropped."""
+        self._job = self._job._replace(number=self._job.number + 1, setup=shipped(setup))
+        self._dropped = set(self._running)
+        self._waiting.clear()
+        self._briefed.clear()
 
     @property
     def _slots(self) -> int:
@@ -73,6 +81,8 @@ class ClusterPool:
         if future not in self._running:
             return []
         key, task, worker, sent = self._running.pop(future)
+        if future in self._dropped:
+            return []
         try:
             # If its worker dies before the result is fetched, Dask would wait for that worker.
             result = self._client.sync(
@@ -130,7 +140,7 @@ class ClusterPool:
             if worker not in threads and not future.done():
                 del self._running[future]
                 future.cancel()
-                self._waiting.appendleft((key, task))
+                self._waiting.extendleft([] if future in self._dropped else [(key, task)])
 
     def _compare_versions(self, workers: list[str]) -> None:
         ours = versions()

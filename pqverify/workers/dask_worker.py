@@ -19,7 +19,10 @@ _LAST_WORDS_SECONDS = 0.5
 
 
 class Job(NamedTuple):
+    """`token` names a client's pool, and `number` counts the jobs that it has had."""
+
     token: str
+    number: int
     setup: bytes | None
     timeout: float | None
 
@@ -30,8 +33,11 @@ class UnknownJob(Exception):
 
 @dataclass
 class _Hosted:
-    setup: bytes
-    idle: list[ProcessPool] = field(default_factory=list)
+    """Each idle process has the number of the job that it has loaded."""
+
+    setup: bytes = b""
+    number: int = -1
+    idle: list[tuple[ProcessPool, int]] = field(default_factory=list)
     busy: int = 0
     used: float = 0.0
     dismissed: bool = False
@@ -48,9 +54,9 @@ def _set_up(setup: bytes) -> Any:
 
 def dismiss(token: str) -> None:
     with _lock:
-        job = _jobs.pop(token, _Hosted(b""))
+        job = _jobs.pop(token, _Hosted())
         job.dismissed = True
-    for pool in job.idle:
+    for pool, _ in job.idle:
         pool.close()
 
 
@@ -61,20 +67,25 @@ def _dismiss_when_idle(token: str, job: _Hosted) -> None:
             dismiss(token)
 
 
-def run(token: str, setup: bytes | None, timeout: float | None, task: bytes) -> Any:
+def run(token: str, number: int, setup: bytes | None, timeout: float | None, task: bytes) -> Any:
     with _lock:
         if token not in _jobs:
-            if setup is None:
-                raise UnknownJob
-            _jobs[token] = _Hosted(setup)
+            _jobs[token] = _Hosted(used=time.monotonic())
             watch = (token, _jobs[token])
             threading.Thread(target=_dismiss_when_idle, args=watch, daemon=True).start()
         job = _jobs[token]
+        if number > job.number and setup is not None:
+            job.setup, job.number = setup, number
+        if number != job.number:
+            raise UnknownJob
         job.busy += 1
-        pool = job.idle.pop() if job.idle else None
+        pool, loaded = job.idle.pop() if job.idle else (None, number)
+        set_up = functools.partial(_set_up, job.setup)
     answers: list[Any] = []
     try:
-        pool = pool or ProcessPool(functools.partial(_set_up, job.setup), jobs=1, timeout=timeout)
+        pool = pool or ProcessPool(set_up, jobs=1, timeout=timeout)
+        if loaded != number:
+            pool.load(set_up)
         pool.submit(None, task)
         while not job.dismissed and not (answers := pool.collect()):
             pass
@@ -82,7 +93,7 @@ def run(token: str, setup: bytes | None, timeout: float | None, task: bytes) -> 
         with _lock:
             job.busy, job.used = job.busy - 1, time.monotonic()
             if reusable := bool(pool and answers and not job.dismissed):
-                job.idle += filter(None, [pool])
+                job.idle += [(pool, number)] if pool else []
         if pool and not reusable:
             pool.close()
     if not answers:

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from pqverify.engine.errors import require_count
-from pqverify.engine.runs import Pool, Setup
+from pqverify.engine.runs import Setup
 from pqverify.workers.cluster import ClusterPool
 from pqverify.workers.processes import ProcessPool
 from pqverify.workers.shipping import shipping_local_code
@@ -22,9 +22,9 @@ def cores() -> int:
 @contextlib.contextmanager
 def open_pool(
     setup: Setup, *, jobs: int, scheduler: str | None, timeout: float | None = None
-) -> Iterator[Pool]:
+) -> Iterator[ProcessPool | ClusterPool]:
     require_count("jobs", jobs, most=MAX_JOBS)
-    pool: Pool
+    pool: ProcessPool | ClusterPool
     with shipping_local_code(everything=scheduler is not None):
         if scheduler is None:
             pool = ProcessPool(setup, jobs=jobs, timeout=timeout)

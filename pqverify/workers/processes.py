@@ -80,9 +80,15 @@ class _Worker:
                 start_new_session=True,
             )
         self.pending: deque[tuple[Hashable, bytes]] = deque()
-        self.ready = self.warm = False
+        self.setup = b""
+        self.load(setup)
+
+    def load(self, setup: bytes) -> None:
         with contextlib.suppress(BrokenPipeError):
+            if self.setup:
+                self.tasks.send_bytes(b"")
             self.tasks.send_bytes(setup)
+        self.setup, self.ready, self.warm = setup, False, False
 
     def takes(self, task: bytes) -> bool:
         queued = sum(len(each) for _, each in self.pending)
@@ -133,6 +139,15 @@ class ProcessPool:
                 "system's limit"
             ) from error
 
+    def load(self, setup: Setup) -> None:
+        """Go on to another job. A worker first ends its tasks, and their results are dropped."""
+        self._setup, self._warm_up = shipped(setup), _WARM_UP_SECONDS
+        self._waiting.clear()
+        self._dispatch()
+
+    def _is_current(self, worker: _Worker) -> bool:
+        return worker.setup is self._setup
+
     def has_room(self) -> bool:
         queued = len(self._waiting) + sum(len(worker.pending) for worker in self._workers)
         return queued < self._depth * len(self._workers)
@@ -150,10 +165,11 @@ class ProcessPool:
             except (EOFError, OSError):
                 done += self._replace(worker, "crash")
                 continue
-            if error:
+            if error and self._is_current(worker):
                 raise error
             if worker.ready:
-                done.append((worker.pending.popleft()[0], result))
+                key, _ = worker.pending.popleft()
+                done += [(key, result)] if self._is_current(worker) else []
                 self._learn_pace(worker, seconds, timed)
             worker.ready = True
         if time.monotonic() - self._inspected > _POLL_SECONDS:
@@ -171,9 +187,12 @@ class ProcessPool:
         self._depth = min(_MAX_QUEUED, 1 + int(_QUEUED_SECONDS / max(seconds, 1e-6)))
 
     def _dispatch(self) -> None:
+        for worker in self._workers:
+            if worker.ready and not (worker.pending or self._is_current(worker)):
+                worker.load(self._setup)
         while self._waiting:
-            task = self._waiting[0][1]
-            free = [w for w in self._workers if len(w.pending) < self._depth and w.takes(task)]
+            task, current = self._waiting[0][1], filter(self._is_current, self._workers)
+            free = [w for w in current if len(w.pending) < self._depth and w.takes(task)]
             if not free:
                 return
             worker = min(free, key=lambda each: len(each.pending))
@@ -216,7 +235,7 @@ class ProcessPool:
         if not worker.ready:
             raise InputError(f"while the job was loading, {message}")
         self._start_worker()
-        if not worker.pending:
+        if not (worker.pending and self._is_current(worker)):
             return []
         key, _ = worker.pending.popleft()
         self._waiting.extendleft(reversed(worker.pending))  # These never started.

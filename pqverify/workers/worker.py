@@ -10,7 +10,9 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from multiprocessing.connection import Connection
+from typing import Any
 
 from pqverify.engine.errors import InputError, PQVerifyError
 from pqverify.engine.guard import stopwatch
@@ -43,7 +45,10 @@ def _load(setup: bytes) -> Setup:
 
 
 def serve(task_pipe: int, result_pipe: int, crash_log: int, lifeline: int) -> None:
-    """Answer the setup, then each task, with (seconds, seconds in user code, result, error)."""
+    """Answer each setup and each task with (seconds, seconds in user code, result, error).
+
+    The first message is a setup, and so is each that follows an empty one.
+    """
     threading.Thread(target=_die_with, args=(lifeline,), daemon=True).start()
     tasks, results = Connection(task_pipe, writable=False), Connection(result_pipe, readable=False)
     stopwatch.share(crash_log)
@@ -51,19 +56,22 @@ def serve(task_pipe: int, result_pipe: int, crash_log: int, lifeline: int) -> No
     # This needs no GIL, so it also shows a hang inside compiled code.
     faulthandler.register(signal.SIGTERM, crash_log, all_threads=False, chain=True)
     with contextlib.suppress(EOFError, BrokenPipeError):
-        try:
-            with stopwatch:
-                work = _load(tasks.recv_bytes())()
-        except BaseException as error:
-            results.send((0.0, 0.0, None, _portable(error)))
-            sys.exit()
-        results.send((0.0, 0.0, None, None))
         while True:
-            task = tasks.recv_bytes()
-            started, stopwatch.seconds, result, failure = time.perf_counter(), 0.0, None, None
             try:
-                result = work(pickle.loads(task))
-            except Exception as error:
-                failure = _portable(error)
-            answer = (time.perf_counter() - started, stopwatch.seconds, result, failure)
-            results.send_bytes(pickle.dumps(answer))
+                with stopwatch:
+                    work = _load(tasks.recv_bytes())()
+            except BaseException as error:
+                results.send((0.0, 0.0, None, _portable(error)))
+                sys.exit()
+            results.send((0.0, 0.0, None, None))
+            while task := tasks.recv_bytes():
+                results.send_bytes(pickle.dumps(_answer(work, task)))
+
+
+def _answer(work: Callable[[Any], Any], task: bytes) -> tuple[float, float, Any, Exception | None]:
+    started, stopwatch.seconds, result, failure = time.perf_counter(), 0.0, None, None
+    try:
+        result = work(pickle.loads(task))
+    except Exception as error:
+        failure = _portable(error)
+    return time.perf_counter() - started, stopwatch.seconds, result, failure

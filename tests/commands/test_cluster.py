@@ -52,6 +52,11 @@ def test_a_cluster_gives_the_local_result_even_if_a_worker_is_killed(kit, caller
                 os.kill(nanny.pid, signal.SIGKILL)
             assert comparable(running.result(timeout=100)) == comparable(spread)
 
+        calls, sizes = len(callers()), {"budget": 30, "sweep": [60, 70]}
+        swept = pqverify.audit("mine.py:slow", **PROMISE, **sizes, scheduler=address)
+        assert len(set(callers()[calls:])) <= 2  # The sizes share the processes.
+        assert comparable(swept) == comparable(pqverify.audit("mine.py:slow", **PROMISE, **sizes))
+
         dying = pqverify.audit(
             lambda *inputs: os._exit(1), **PROMISE, budget=7, shrink_budget=0, scheduler=address
         )

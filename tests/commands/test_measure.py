@@ -6,6 +6,7 @@ import subprocess
 from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import strategies as st
 from scipy import stats
@@ -149,3 +150,22 @@ def test_it_compiles_in_a_plain_article(paper):
         ]
         done = subprocess.run(command, cwd=paper, capture_output=True)
         assert done.returncode == 0, done.stdout[-2000:]
+
+
+def test_one_worker_serves_every_value(kit, callers):
+    promise = {"contract": "pq", "concepts": "thresholds", "epsilon": 0.3, "delta": 0.2}
+    result = pqverify.measure("mine.py:slow", find="train_size", **promise, budget=300)
+    assert len(result.measurements[0].curve) > 1
+    assert len(set(callers())) == 1
+
+
+@pytest.mark.parametrize(("find", "truth"), [("train_size", 8), ("epsilon", 2 / 21)])
+def test_a_contract_for_libraries_is_measured_too(find, truth):
+    """A new label lies outside the range of m earlier ones with probability up to 2 / (m + 1)."""
+
+    def whole_range(X, y, rng):
+        return lambda Z: (np.full(len(Z), y.min()), np.full(len(Z), y.max()))
+
+    given = {"contract": "prediction-interval", "train_size": 20, "epsilon": 0.24, "budget": 2500}
+    need = measured(whole_range, find, {name: given[name] for name in given.keys() - {find}})
+    assert truth / 2 <= need.bound < truth
