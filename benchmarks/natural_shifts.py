@@ -99,4 +99,22 @@ TUNING = {
         "modeldata/hpc_data", "`class`", "day in ['Fri', 'Sat', 'Sun']", "class day"
     ),
     "pupils": NaturalShift("openintro/yrbss", "gender", "age >= 17", "gender grade"),
+    "batting": NaturalShift("plyr/baseball", "lg == 'AL'", "year >= 1990", "lg team id year"),
+    "tuna": NaturalShift(
+        "Ecdat/Tuna", "`Tuna.choice`", "rownames > 9000", "Tuna.choice Tuna.hid Tuna.id"
+    ),
+    "doctors": NaturalShift("Ecdat/DoctorContacts", "mdu > 1", "rownames > 16000", "mdu"),
+    "swabs": NaturalShift(
+        "medicaldata/covid_testing",
+        "drive_thru_ind",
+        "pan_day > 85",
+        "drive_thru_ind subject_id fake_first_name fake_last_name pan_day clinic_name",
+    ),
+    "housing": NaturalShift(
+        "ggplot2/txhousing", "inventory > 5", "year >= 2012", "inventory listings year date"
+    ),
+    "countries": NaturalShift(
+        "dslabs/gapminder", "continent", "year >= 2000", "continent country region year"
+    ),
+    "diamonds": NaturalShift("ggplot2/diamonds", "cut", "carat > 1.4", "cut"),
 }

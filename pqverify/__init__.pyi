@@ -44,7 +44,7 @@ from .engine.results import Measurement as Measurement
 from .engine.results import Verdict as Verdict
 from .engine.results import Witness as Witness
 from .learners.pq_classifier import PQClassifier as PQClassifier
-from .learners.pq_classifier import SelectiveScorer as SelectiveScorer
+from .learners.selective.scorer import SelectiveScorer as SelectiveScorer
 from .reporting.prediction_text import PredictionResult as PredictionResult
 from .reporting.prediction_text import PredictionSummary as PredictionSummary
 from .scenarios.concepts import ConceptClass as ConceptClass

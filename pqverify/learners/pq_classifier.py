@@ -2,16 +2,14 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import check_consistent_length, check_random_state, column_or_1d, get_tags
+from sklearn.utils import check_consistent_length, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pqverify.engine.arrays import (
@@ -30,6 +28,7 @@ from pqverify.learners.selective.models import (
     MAX_BATCH_CELLS,
     Samples,
     Score,
+    checked_labels,
     default_estimator,
     fitted,
     probabilities,
@@ -64,16 +63,6 @@ def _sample(X: Any, rng: Rng) -> Any:
 def _is_classifier(estimator: Any) -> bool:
     kind = get_tags(estimator).estimator_type if isinstance(estimator, BaseEstimator) else None
     return hasattr(estimator, "predict") and kind in ("classifier", None)
-
-
-def _labels(y: Any) -> Any:
-    labels = column_or_1d(y, warn=True)
-    if (missing := pd.isna(labels)).any():
-        raise InputError(f"y has no label (NaN) at position {missing.argmax()}")
-    if labels.dtype == object:
-        labels = pd.Series(labels).infer_objects().to_numpy()
-    check_classification_targets(labels)
-    return labels
 
 
 def _units(groups: Any, rows: int) -> Integers:
@@ -119,8 +108,9 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         The most of the training distribution to abstain on.
     method
         The score to abstain by. "risk" is the estimated chance of a mistake, raised for test rows
-        that are remote or piled up. "density-ratio" distrusts every shift. "tdsboost"
-        (arXiv:2605.07005) and "rejectron" (arXiv:2007.05145) are the algorithms of those names.
+        that are remote, in one narrow slice, or in suspect piles. "density-ratio" distrusts every
+        shift. "tdsboost" (arXiv:2605.07005) and "rejectron" (arXiv:2007.05145) are the algorithms
+        of those names.
     max_error
         In place of `rejection_rate`: answer as many rows as keep the error among them at most this.
     ratio_bound
@@ -207,7 +197,7 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             If a parameter is out of range, or the estimator is no classifier.
         """
         method = checked_method(self)
-        X, y = self._checked(X, reset=True), _labels(y)
+        X, y = self._checked(X, reset=True), checked_labels(y)
         check_consistent_length(X, y, groups)
         X_test = take(X, slice(0)) if X_test is None else self._checked(X_test)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
@@ -313,6 +303,7 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._train_points = self._encoder.transform(sample)
         return Samples(
             model=self.estimator_,
+            is_default=self.estimator is None,
             model_rows=len(kept),
             classes=classes,
             X=sample,
@@ -390,32 +381,3 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             tags.input_tags = inner.input_tags
             tags.classifier_tags = inner.classifier_tags or tags.classifier_tags
         return tags
-
-
-@dataclass(frozen=True)
-class SelectiveScorer:
-    """A `scoring` for `GridSearchCV` that counts abstention: 1 less the mean cost of a row.
-
-    Parameters
-    ----------
-    cost
-        What an abstention costs, where a mistake costs 1. Abstaining pays on the rows whose
-        chance of a mistake is greater.
-
-    Raises
-    ------
-    InputError
-        If `cost` is not strictly between 0 and 1.
-    """
-
-    cost: float = 0.25
-
-    def __post_init__(self) -> None:
-        require_probability("cost", self.cost)
-
-    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The score of an estimator with `select`, or of a pipeline that ends in one."""
-        while steps := getattr(estimator, "steps", ()):
-            X, estimator = estimator[:-1].transform(X) if steps[1:] else X, steps[-1][1]
-        costs = np.where(estimator.select(X), estimator.predict(X) != _labels(y), self.cost)
-        return float(1 - np.average(costs, weights=sample_weight))

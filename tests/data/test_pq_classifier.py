@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from scipy import sparse
+from scipy import signal, sparse
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -18,6 +19,8 @@ from sklearn.utils import estimator_checks
 
 from pqverify import InputError, PQClassifier, SelectiveScorer
 from pqverify.learners.pq_classifier import METHODS, FewRowsWarning
+from pqverify.learners.selective import models, risk
+from pqverify.learners.selective.piles import Piles
 
 
 def sample(rows, seed, noise=0.3):
@@ -31,9 +34,15 @@ def linear(**options):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_passes_the_checks_of_scikit_learn():
-    estimator_checks.check_estimator(PQClassifier())
-    estimator_checks.check_dataframe_column_names_consistency("PQClassifier", linear())
+@pytest.mark.parametrize("estimator", [None, LogisticRegression()], ids=["default", "linear"])
+def test_passes_the_checks_of_scikit_learn(estimator, monkeypatch):
+    # The checks fit hundreds of times, and are about the interface, so a few trees will do.
+    monkeypatch.setattr(models, "RandomForestClassifier", lambda: RandomForestClassifier(5))
+    monkeypatch.setattr(risk, "_RANDOMISED_TREES", 3)
+    monkeypatch.setattr(risk, "_BOOSTED_TREES", 3)
+    model = PQClassifier(estimator, random_state=0)
+    estimator_checks.check_estimator(model)
+    estimator_checks.check_dataframe_column_names_consistency("PQClassifier", model)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -69,6 +78,51 @@ def test_piles_on_confident_mistakes_are_dropped(jitter):
     assert plain.select(piles).all()
     assert model.select(piles).mean() <= 0.1
     assert model.select(rest).mean() > 0.8
+
+
+@pytest.mark.parametrize("on_mistakes", [True, False])
+def test_piles_are_dropped_on_random_mistakes_and_kept_on_random_rows(on_mistakes):
+    (X, y), (rest, truth), rng = sample(1000, 0), sample(800, 1), np.random.default_rng(2)
+    wrong = linear().fit(X, y).predict(rest) != truth
+    piles = rng.permutation(rest[wrong] if on_mistakes else rest)[:40].repeat(15, axis=0)
+    X_test = np.vstack([rest, piles + rng.normal(0, 0.02, piles.shape)])
+    model = linear().fit(X, y, X_test)
+    assert model.select(rest).mean() > 0.85
+    assert model.select(piles).mean() < 0.1 if on_mistakes else model.select(piles).mean() > 0.8
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_planted_piles_are_found_and_no_others(seed):
+    rng = np.random.default_rng(seed)
+    train, rest = rng.normal(size=(2, 600, dim := int(rng.integers(3, 12))))
+    added = rest[:5].repeat(30, axis=0) + rng.normal(0, 0.02 * (seed % 3), (150, dim))
+    piles = Piles(train, np.vstack([rest, added]))
+    assert piles.unexplained
+    assert piles.inside[600:].mean() > 0.95 > 0.03 > piles.inside[:600].mean()
+    assert not Piles(train, rest + 1).inside.any()
+
+
+@pytest.mark.parametrize("kind", ["panel", "time series", "grid"])
+def test_rows_that_cluster_in_both_tables_are_answered_in_order_of_risk(kind):
+    rng = np.random.default_rng(0)
+    rows = {
+        "panel": rng.normal(size=(160, 4)).repeat(10, axis=0) + rng.normal(0, 0.02, (1600, 4)),
+        "time series": signal.lfilter([0.4], [1, -0.9], rng.normal(size=(1600, 4)), axis=0),
+        "grid": (rng.normal(size=(1600, 4)) + 0.4 * (np.arange(1600) >= 1200)[:, None]).round(),
+    }[kind]
+    y = rows[:, 0] + rows[:, 1] + rng.normal(0, 0.5, 1600) > 0
+    model, X_test = linear().fit(rows[:1200], y[:1200], rows[1200:]), rows[1200:]
+    selected, sureness = model.select(X_test), model.predict_proba(X_test).max(axis=1)
+    assert selected.mean() > 0.8
+    assert selected[sureness > 0.9].mean() > 0.98
+
+
+def test_a_narrow_slice_of_the_training_rows_loses_its_doubtful_rows_first():
+    (X, y), rows = sample(2000, 0), sample(3000, 1)[0]
+    model = linear().fit(X, y, X_test := rows[rows[:, 2] > 1.2])
+    selected, sureness = model.select(X_test), model.predict_proba(X_test).max(axis=1)
+    assert 0.2 < selected.mean() < 0.8
+    assert selected[sureness > 0.99].mean() > 4 * selected[sureness < 0.9].mean()
 
 
 def test_a_test_sample_with_repeated_records_is_mostly_kept():
@@ -120,7 +174,7 @@ def test_a_frozen_model_is_not_refitted():
         sample(200, 0),
         LogisticRegression().fit(sample(200, 1)[0], 1 - sample(200, 1)[1]),
     )
-    model = PQClassifier(FrozenEstimator(inverted)).fit(X, y, X + 1)
+    model = PQClassifier(FrozenEstimator(inverted), random_state=0).fit(X, y, X + 1)
     assert np.array_equal(model.predict(X), inverted.predict(X))
 
 
@@ -241,8 +295,8 @@ def test_the_scorer_charges_for_abstention_so_a_search_can_tune_the_rate():
 def test_the_estimator_gets_the_columns_by_name():
     (X, y), (X_test, truth) = untidy(300, 0), untidy(100, 1)
     columns = make_column_transformer((OneHotEncoder(), ["grade"]), ("passthrough", ["size"]))
-    model = PQClassifier(make_pipeline(columns, LogisticRegression())).fit(X, y, X_test)
-    assert model.score(X_test, truth) > 0.9
+    model = PQClassifier(make_pipeline(columns, LogisticRegression()), random_state=0)
+    assert model.fit(X, y, X_test).score(X_test, truth) > 0.9
 
 
 def test_a_pipeline_transforms_the_test_rows_like_the_others():
@@ -259,7 +313,8 @@ def test_a_pipeline_transforms_the_test_rows_like_the_others():
 
 @pytest.mark.parametrize("with_test", [False, True])
 def test_wide_sparse_rows(with_test):
-    X = sparse.random_array((400, 300), density=0.05, format="csr", rng=0)
+    values, chances = np.random.default_rng(0).random((2, 400, 300))
+    X = sparse.csr_array(values * (chances < 0.05))
     y = X[:, :150].sum(axis=1) > X[:, 150:].sum(axis=1)
     model = linear().fit(X[:300], y[:300], X[300:] if with_test else None)
     assert model.select(X[300:]).mean() > 0.8

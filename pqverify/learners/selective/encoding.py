@@ -64,7 +64,7 @@ def _spelled(value: Any) -> str:
 
 
 def as_texts(column: pd.Series) -> pd.Series:
-    if not isinstance(column.dtype, pd.StringDtype):
+    if pd.api.types.infer_dtype(column) != "string":
         column = column.astype(object).map(_spelled, na_action="ignore")
     return column.astype(TEXT).fillna("")
 

@@ -14,9 +14,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
-from sklearn.utils import gen_batches
+from sklearn.utils import column_or_1d, gen_batches
+from sklearn.utils.multiclass import check_classification_targets
 
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
+from pqverify.engine.errors import InputError
 from pqverify.learners.selective.encoding import Encoder
 from pqverify.tables.fitted import with_any_labels
 
@@ -76,6 +78,16 @@ def default_estimator(rows: int, classes: int, ignored: tuple[int, ...]) -> Any:
     return make_pipeline(Encoder(ignored), boosted)
 
 
+def checked_labels(y: Any) -> Any:
+    labels = column_or_1d(y, warn=True)
+    if (missing := pd.isna(labels)).any():
+        raise InputError(f"y has no label (NaN) at position {missing.argmax()}")
+    if labels.dtype == object:
+        labels = pd.Series(labels).infer_objects().to_numpy()
+    check_classification_targets(labels)
+    return labels
+
+
 def take(X: Any, rows: Integers | slice) -> Any:
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
@@ -132,10 +144,12 @@ class Samples:
 
     `model` was fitted to `model_rows` rows, of which the training sample is part.
     `validation_model()` gives one like it that was not fitted to the rows that `validation` marks.
+    `is_default` says that the user gave no estimator.
     `codes` are positions in `classes`, and `sources` those in `X` of the columns of `points`.
     """
 
     model: Any
+    is_default: bool
     model_rows: int
     classes: Any
     X: Any

@@ -1,8 +1,8 @@
 """The default score: the estimated chance of a mistake, raised where the test rows are suspect.
 
 Most natural shifts leave that estimate good, and distrusting rows for their density ratio then only
-adds mistakes. So the ratio counts only for rows far from all training rows, and as far as the test
-rows look chosen. The constants were set on the tuning tables of `benchmarks.selective`.
+adds mistakes. So the ratio counts only in suspect piles, and if the test rows are one narrow slice.
+The constants of this package were set on the tuning tables of `benchmarks.selective`.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifie
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from pqverify.engine.arrays import Floats
+from pqverify.engine.arrays import Floats, Integers
 from pqverify.learners.selective.models import (
     MAX_DENSE_CLASSES,
     MAX_FOREST_ROWS,
@@ -25,19 +25,35 @@ from pqverify.learners.selective.models import (
     probabilities,
     take,
 )
-from pqverify.learners.selective.shift import DensityRatio, TrainingRows, UnseenValues, means_differ
+from pqverify.learners.selective.piles import Piles
+from pqverify.learners.selective.shift import (
+    DensityRatio,
+    Remoteness,
+    UnseenValues,
+    means_differ,
+    narrowness,
+)
 
 # Boosting grows a tree for each class in each round.
 _MAX_BOOSTED_CLASSES = 16
 _MIN_ENSEMBLE_ROWS, _MIN_VALIDATION_ROWS = 30, 40
 _SMOOTHING = 0.003
 # Few validation rows leave the weights near equal. A member with less weight is not worth its time.
-_WEIGHT_PENALTY, _MIN_WEIGHT = 4.0, 0.03
+_WEIGHT_PENALTY, _MIN_WEIGHT = 6.0, 0.03
+# The weights are validated with no shift, so the model's own doubts always keep this share.
+_OWN_SHARE = 0.2
+_RANDOMISED_TREES, _LEAF_ROWS, _BOOSTED_TREES = 40, 5, 60
 _ROUNDS, _PRIOR_ROWS = 50, 20
+# A drift can pass for new shares of the classes, so shares that explain only part count little.
+_EXPLAINED_POWER = 4
 # However sure the ensemble is, it has only seen the training distribution.
 _MIN_ERROR = 0.005
 # With no sign of a shift, abstaining costs as much on test as on training, and saves less.
 _UNSHIFTED_SHARE = 0.6
+# Beside suspect piles, a smaller density ratio is mostly noise, and a larger one a missed pile.
+_MAX_RATIO_BESIDE_PILES = 10.0
+# The trees understate the ratio at the edge of a slice, so it is raised to this power.
+_SLICE_POWER = 3
 
 
 def _members(samples: Samples) -> list[Any]:
@@ -47,11 +63,15 @@ def _members(samples: Samples) -> list[Any]:
         return []
     if samples.model_rows <= MAX_FOREST_ROWS:
         share = min(0.5, 3 / np.sqrt(samples.points.shape[1]))
-        members.append(ExtraTreesClassifier(40, max_features=share, bootstrap=True))
-    if classes <= _MAX_BOOSTED_CLASSES and samples.validation.sum() >= _MIN_VALIDATION_ROWS:
-        small = {"max_iter": 60, "max_leaf_nodes": 12, "max_features": 0.4, "max_bins": 63}
         members.append(
-            HistGradientBoostingClassifier(learning_rate=0.12, l2_regularization=1.0, **small)
+            ExtraTreesClassifier(_RANDOMISED_TREES, max_features=share, min_samples_leaf=_LEAF_ROWS)
+        )
+    if classes <= _MAX_BOOSTED_CLASSES and samples.validation.sum() >= _MIN_VALIDATION_ROWS:
+        small = {"max_leaf_nodes": 12, "max_features": 0.4, "max_bins": 63}
+        members.append(
+            HistGradientBoostingClassifier(
+                learning_rate=0.12, max_iter=_BOOSTED_TREES, l2_regularization=1.0, **small
+            )
         )
     return members
 
@@ -99,7 +119,7 @@ class _Ensemble:
         pooled = self._own_weight * np.log(own + _SMOOTHING)
         for weight, member in self._members:
             pooled += weight * np.log(probabilities(member, points, self._codes) + _SMOOTHING)
-        return np.asarray(special.softmax(pooled, axis=1))
+        return np.asarray((1 - _OWN_SHARE) * special.softmax(pooled, axis=1) + _OWN_SHARE * own)
 
 
 def _reweighted(chances: Floats, class_ratios: Floats) -> Floats:
@@ -108,7 +128,7 @@ def _reweighted(chances: Floats, class_ratios: Floats) -> Floats:
     return tilted
 
 
-def _class_ratios(samples: Samples, chances: Floats) -> Floats:
+def _class_ratios(samples: Samples, test: Floats, chances: Floats) -> Floats:
     """How much commoner each class is among the test rows, by expectation-maximisation.
 
     Other shifts mislead that estimate, so it counts only as far as it explains the columns' means.
@@ -119,54 +139,88 @@ def _class_ratios(samples: Samples, chances: Floats) -> Floats:
         expected = _reweighted(chances, ratios).sum(axis=0) + _PRIOR_ROWS * shares
         ratios = expected / expected.sum() / shares
     before, after = (
-        np.sum((samples.test_points.mean(axis=0) - np.average(samples.points, 0, weights)) ** 2)
+        np.sum((test.mean(axis=0) - np.average(samples.points, 0, weights)) ** 2)
         for weights in (None, ratios[samples.codes])
     )
     explained = max(0.0, 1 - after / before) if before else 0.0
-    return np.asarray(ratios ** (explained**2))
+    return np.asarray(ratios ** (explained**_EXPLAINED_POWER))
+
+
+def _errors(chances: Floats, predicted: Integers) -> Floats:
+    return np.asarray(1 + _MIN_ERROR - chances[np.arange(len(chances)), predicted])
 
 
 class RiskScore:
-    """The logarithm of the chance of a mistake, plus what `DensityRatio` adds for chosen rows."""
+    """The logarithm of the chance of a mistake, times the density ratio where rows look chosen."""
 
     min_threshold = float(np.log(4 * _MIN_ERROR))
     distrusts_every_shift = False
 
     def __init__(self, samples: Samples) -> None:
         self._model, self._classes = samples.model, samples.classes
-        self._ensemble, self._train = _Ensemble(samples), TrainingRows(samples.points)
+        self._ensemble, self._remoteness = _Ensemble(samples), Remoteness(samples.points)
         self._unseen = UnseenValues(samples)
-        self._class_ratios, self._ratio = np.ones(len(self._classes)), None
         self._predicts_likeliest = self._is_likeliest(samples)
+        self._class_ratios, self._power = np.ones(len(self._classes)), 0.0
+        self._piles: Piles | None = None
+        self._ratio: DensityRatio | None = None
         self.budget_share = _UNSHIFTED_SHARE
-        if not len(samples.test_points):
-            return
-        ratio = DensityRatio(samples, self._train, self.distrusts_every_shift)
-        if ratio.matters:
-            self._ratio = ratio
-        elif len(self._classes) <= MAX_DENSE_CLASSES:
-            own = probabilities(self._model, samples.X_test, self._classes)
-            self._class_ratios = _class_ratios(samples, self._ensemble(own, samples.test_points))
-        if ratio.weight or means_differ(samples.points, samples.test_points):
+        if len(samples.test_points):
+            self._learn_shift(samples)
+
+    def _learn_shift(self, samples: Samples) -> None:
+        train, test, always = samples.points, samples.test_points, self.distrusts_every_shift
+        piles = Piles(train, test)
+        self._power = 1.0 if always else _SLICE_POWER * narrowness(train, test)
+        suspect = always or piles.unexplained
+        # With many classes, the chances of all the test rows would take too much memory.
+        if not always and len(self._classes) <= MAX_DENSE_CLASSES:
+            chances, predicted = self._chances(samples.X_test, test)
+            suspect = piles.are_suspect(_errors(chances, predicted))
+            # Piles that were added would skew the shares of the classes.
+            ordinary = ~(piles.inside & (suspect or piles.unexplained))
+            if ordinary.any() and not self._power:
+                self._class_ratios = _class_ratios(samples, test[ordinary], chances[ordinary])
+        self._piles = piles if suspect and piles.inside.any() else None
+        if self._power or self._piles:
+            self._ratio = DensityRatio(train, test, samples.seed())
+        if self._ratio or means_differ(train, test):
             self.budget_share = 1.0
 
     def _is_likeliest(self, samples: Samples) -> bool:
-        """On a large table it pays not to ask the model twice, if it predicts as is usual."""
+        """Whether it predicts its likeliest class, which saves a call. A large sample shows it."""
+        if samples.is_default:
+            return True
         if samples.model_rows <= MAX_FOREST_ROWS or len(self._classes) > MAX_DENSE_CLASSES:
             return False
         likeliest = probabilities(self._model, samples.X, self._classes).argmax(axis=1)
         return bool((likeliest == predicted_codes(self._model, samples.X, self._classes)).all())
 
-    def __call__(self, X: Any, points: Floats) -> Floats:
+    def _chances(self, X: Any, points: Floats) -> tuple[Floats, Integers]:
+        """The chance of each class under the training distribution, and the class predicted."""
         own = probabilities(self._model, X, self._classes)
         if self._predicts_likeliest:
             predicted = own.argmax(axis=1)
         else:
             predicted = predicted_codes(self._model, X, self._classes)
-        chances = _reweighted(self._ensemble(own, points), self._class_ratios)
-        error = 1 + _MIN_ERROR - chances[np.arange(len(points)), predicted]
-        score = np.log(error + self._unseen(points) + self._train.remoteness(points))
-        return np.asarray(score + self._ratio(points) if self._ratio else score)
+        return self._ensemble(own, points), predicted
+
+    def __call__(self, X: Any, points: Floats) -> Floats:
+        chances, predicted = self._chances(X, points)
+        risk = _errors(_reweighted(chances, self._class_ratios), predicted)
+        risk += self._unseen(points) + self._remoteness(points)
+        if self._ratio:
+            ratios = self._ratio(points)
+            if self._piles:
+                # The rows that were added to a pile count as mistakes.
+                usual = np.where(self._piles.hold(points), 1, _MAX_RATIO_BESIDE_PILES)
+                risk += np.maximum(ratios - usual, 0)
+            if not self.distrusts_every_shift:
+                # One ratio for the whole slice leaves its rows in the order of their risk.
+                ratios = np.minimum(ratios, self._ratio.floor)
+            # Adding 1 keeps noise in the ratio from hiding a likely mistake.
+            risk *= ((1 + ratios) / 2) ** self._power
+        return np.asarray(np.log(risk))
 
 
 class DensityRatioScore(RiskScore):
