@@ -9,17 +9,21 @@ and is scored on the other half. A mistake is P[selected and wrong], at our cove
 """
 
 import argparse
+import collections
+import contextlib
 import functools
 import multiprocessing
 import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from scipy import stats
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import IsolationForest, RandomForestClassifier
 from sklearn.tree import DecisionTreeRegressor
 
@@ -28,15 +32,16 @@ from benchmarks.tables import print_table, print_target
 from pqverify import PQClassifier
 from pqverify.commands.prediction_summary import mistakes_at
 from pqverify.contracts.catalogue import guarantee_for
-from pqverify.contracts.slices.search import Slicer
 from pqverify.engine.runner import audit_in_process
 from pqverify.learners.selective.encoding import Encoder, as_numbers, is_category
 from pqverify.learners.selective.models import default_estimator
-from pqverify.tables.table import Condition, Table, members
+from pqverify.tables.table import Condition, Table, as_slice, members, slice_in_words
 
 PEERS = ["confidence", "isolation forest", "domain classifier", "Rejectron"]
 PILES, JITTER = 20, 0.02
 MIN_SLICE, SLICED_ROWS = 0.05, 12_000
+# An audit that finds nothing makes 2,000 fits, so each is cut off after this many seconds.
+AUDIT_SECONDS, AUDITED_ROWS = 30, 1000
 
 
 def from_folder(folder, rng, test_rows=None):
@@ -85,6 +90,11 @@ def compare(X, y, X_test, y_test, seed, rng, peers):
     }
     wrong, coverage = model.predict(rows) != y_test[scored], model.select(rows).mean()
     found = {name: mistakes_at(scores[name](), wrong, coverage) for name in ["ours", *peers]}
+    if peers == PEERS:
+        # No method can do much better than one that is told which rows the adversary added.
+        added = scored < len(X_test) // 2
+        score = PQClassifier(random_state=seed).fit(X, y).abstention_score(rows)
+        found["told the piles"] = mistakes_at(np.where(added, np.inf, score), wrong, coverage)
     return model, {"coverage": coverage, "no abstention": wrong.mean(), **found}
 
 
@@ -131,6 +141,9 @@ def print_mistakes(loaders, seeds, jobs):
     print_target(
         "half of the best peer's mistakes under the adversary", f"{adversary:.3f}", adversary <= 0.5
     )
+    attacked = cases.loc["adversary"]
+    told = stats.gmean(attacked["told the piles"] / attacked[PEERS].min(axis=1))
+    print(f"- a method that is told the piles makes {told:.3f} of the best peer's mistakes")
     print(f"- on harmless piles, {harmless:.3f} of confidence's mistakes\n")
 
 
@@ -163,75 +176,107 @@ def by_tree(frame, wrong, searched):
     return errors == errors.max()
 
 
-def by_our_search(frame, wrong, searched):
-    """The audit's search alone: like the peers, it holds no rows back and confirms nothing."""
-    table = Table(frame, pd.Series(wrong))
-    table.held_back = ~searched
-    slicer = Slicer(table, round(MIN_SLICE * len(table)))
-    found = slicer.worst(np.flatnonzero(searched), wrong[searched])[0]
-    return members([Condition(*each) for each in found], table.points)
+def slice_of(conditions, frame):
+    """The rows that meet conditions as a result saves them."""
+    table = Table(frame, pd.Series(0, frame.index))
+    return members([Condition.restored(each, table) for each in conditions], table.points)
+
+
+def shown_by(result, guarantee, wrong):
+    """The slice that the audit confirmed, and the worst that it shows, as saved conditions."""
+    confirmed = result.counterexample["slice"] if result.counterexample else []
+    # One that is not confirmed is given only in words, so the same search is run again.
+    table = guarantee.table
+    found = as_slice(guarantee.slicer.worst(np.arange(len(table)), wrong)[0])
+    is_shown = any(f": {slice_in_words(found, table)}, " in each for each in result.unchecked)
+    return confirmed, [each.saved(table) for each in found] if is_shown else confirmed
 
 
 def slices_of(name, load, seed):
-    """Each tool is given the same rows. The error of its slice is on the others.
-
-    An audit that confirms no slice scores as all rows do.
-    """
+    """Each tool is given the same rows. The error of its slice is on the others."""
     X, y, X_test, y_test = load(np.random.default_rng(seed), SLICED_ROWS)
-    model = (
-        default_estimator(len(X), 2, ())
-        .set_params(randomforestclassifier__random_state=seed)
-        .fit(X, y)
-    )
+    model = default_estimator(len(X), 2, ()).set_params(randomforestclassifier__random_state=seed)
+    model.fit(X, y)
     frame, given = X_test.reset_index(drop=True), np.arange(len(X_test)) < len(X_test) // 2
     wrong, asking = timed(lambda: model.predict(frame[given]) != y_test[given])
     wrong = np.append(wrong, model.predict(frame[~given]) != y_test[~given])
-    data = frame.assign(label=y_test)
     # A promise that the model keeps on average, so that the audit has to find a slice.
     options = {"label": "label", "epsilon": round(wrong[given].mean() + 0.02, 2), "delta": 0.05}
-    options |= {"min_slice": MIN_SLICE, "seed": seed}
+    options |= {"data": frame.assign(label=y_test)[given], "min_slice": MIN_SLICE, "seed": seed}
 
     def ours():
-        return audit_in_process(guarantee_for(model, data=data[given], **options))
+        return audit_in_process(guarantee := guarantee_for(model, **options)), guarantee
 
-    (result, seconds), everything = (
-        timed(ours),
-        guarantee_for(model, data=data, **options | {"min_slice": 0.001}),
-    )
-    inside = np.ones(len(frame), dtype=bool)
-    if result.counterexample:
-        inside = members(
-            everything.restored(result.counterexample).conditions, everything.table.points
-        )
+    (result, guarantee), seconds = timed(ours)
+    confirmed, worst = shown_by(result, guarantee, wrong[given])
     theirs, their_seconds = timed(by_sliceline, frame, wrong, given)
-    found, search_seconds = timed(by_our_search, frame, wrong, given)
     slices = {
         "all rows": given | True,
-        "our audit": inside,
-        "our search": found,
+        "ours": slice_of(worst, frame),
+        "ours, confirmed": slice_of(confirmed, frame),
         "sliceline": theirs,
         "tree": by_tree(frame, wrong, given),
     }
     errors = {tool: wrong[rows & ~given].mean() for tool, rows in slices.items()}
-    times = {"our audit, s": seconds, "our search, s": search_seconds + asking}
-    times["sliceline, s"] = their_seconds + asking
-    return [{"table": name, **errors, "confirmed": bool(result.counterexample), **times}]
+    times = {"ours, s": seconds, "sliceline, s": their_seconds + asking}
+    return [{"table": name, **errors, "share confirmed": bool(result.counterexample), **times}]
 
 
 def print_slices(loaders, seeds, jobs):
-    # sliceline compiles or loads code on its first call, which is start-up.
-    by_sliceline(
-        pd.DataFrame({"x": np.arange(200) % 4}), np.arange(200) % 4 == 0, np.ones(200, bool)
-    )
+    # Both tools compile or load code on their first call, which is start-up.
+    frame = pd.DataFrame({"x": np.arange(400) % 4, "kind": np.resize(["a", "b", "c"], 400)})
+    by_sliceline(frame, (frame["x"] == 0).to_numpy(), np.ones(400, bool))
+    model, data = DummyClassifier().fit(frame, frame["x"] > 0), frame.assign(label=frame["x"] > 0)
+    audit_in_process(guarantee_for(model, data=data, label="label", epsilon=0.3, delta=0.05))
     cases = averaged(slices_of, loaders, seeds, jobs, "table")
-    print("The error on unseen rows of each tool's worst slice:\n")
+    print("The error on unseen rows of the worst slice that each tool shows. Where our audit")
+    print("confirms no slice, its confirmed slice counts as all rows.\n")
     print_frame(pd.concat([cases, (means := cases.mean()).to_frame("mean").T]))
-    best = means[["sliceline", "tree"]].max()
-    for tool in ("our audit", "our search"):
-        # One table on which sliceline is very slow would decide a plain mean.
-        error, ratio = means[tool], stats.gmean(cases[f"{tool}, s"] / cases["sliceline, s"])
-        print_target(f"{tool}, as bad a slice", f"{error:.3f} against {best:.3f}", error >= best)
-        print_target(f"{tool}, in half of sliceline's time", f"{ratio:.2f} times", ratio <= 0.5)
+    error, best = means["ours"], means[["sliceline", "tree"]].max()
+    # One table on which sliceline is very slow would decide a plain mean.
+    ratio = stats.gmean(cases["ours, s"] / cases["sliceline, s"])
+    print_target("as bad a slice as both peers", f"{error:.3f} against {best:.3f}", error >= best)
+    print_target("in half of sliceline's time", f"{ratio:.2f} times", ratio <= 0.5)
+
+
+def needed_share(**options):
+    """The share of an audit's time that goes to fitting, and to one prediction for each fit."""
+    seconds, unasked = collections.Counter(), set()
+
+    def counted(name):
+        method = getattr(PQClassifier, name)
+
+        @functools.wraps(method)
+        def timing(*arguments, **keywords):
+            returned, spent = timed(lambda: method(*arguments, **keywords))
+            seconds[name == "fit" or name in unasked] += spent
+            unasked.update(["predict", "select"]) if name == "fit" else unasked.discard(name)
+            return returned
+
+        return mock.patch.object(PQClassifier, name, timing)
+
+    options |= {"epsilon": 0.1, "delta": 0.05, "seed": 0, "time_limit": AUDIT_SECONDS}
+    with contextlib.ExitStack() as stack:
+        for name in ("fit", "predict", "select"):
+            stack.enter_context(counted(name))
+        result, total = timed(lambda: audit_in_process(guarantee_for(PQClassifier(), **options)))
+    return result.verdict.value, total, seconds[True] / total
+
+
+def print_audits(loaders):
+    audits = {
+        "thresholds": {"concepts": "thresholds", "train_size": 200},
+        "intervals": {"concepts": "intervals", "train_size": 100},
+        "halfspaces": {"concepts": "halfspaces", "dim": 3, "train_size": 300},
+    }
+    for name, load in list(loaders.items())[:2]:
+        X, y = load(np.random.default_rng(0))[:2]
+        audits[name] = {"data": X.assign(label=y)[:AUDITED_ROWS], "label": "label"}
+    found = {name: needed_share(contract="pq", **each) for name, each in audits.items()}
+    rows = ([name, each[0], f"{each[1]:.0f}", f"{each[2]:.0%}"] for name, each in found.items())
+    print_table(["audit of PQClassifier", "verdict", "CPU s", "fits and one prediction"], rows)
+    least = min(each[2] for each in found.values())
+    print_target("70% of each audit in fits and one prediction", f"{least:.0%}", least >= 0.7)
 
 
 def memory_of(classes, selective):
@@ -250,14 +295,19 @@ def print_costs(rows, classes):
     rng = np.random.default_rng(0)
     X, X_test = rng.normal(size=(100_000, 10)), rng.normal(0.2, 1, size=(rows, 10))
     y = X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(0, 0.3, len(X)) > 0
-    model = PQClassifier(random_state=0).fit(X, y, X_test)
-    base = timed(model.estimator_.predict, X_test)[1]
-    ours = timed(lambda: (model.predict(X_test), model.select(X_test)))[1]
-    print_target(
-        f"{rows:,} rows answered in 4 times the base model's time",
-        f"{ours:.1f} s against {base:.1f}",
-        ours <= 4 * base,
-    )
+    plain = PQClassifier(random_state=0).fit(X, y, X_test)
+    first, truth = X_test[:10_000], X_test[:10_000, 0] * X_test[:10_000, 1] + X_test[:10_000, 2] > 0
+    wrong = np.flatnonzero(plain.predict(first) != truth)
+    attacked = piled(pd.DataFrame(X), pd.DataFrame(X_test), X_test[:, 0], wrong, rng)[0].to_numpy()
+    for kind, test in {"no piles": X_test, "half in piles": attacked}.items():
+        model = plain if test is X_test else PQClassifier(random_state=0).fit(X, y, test)
+        base = timed(model.estimator_.predict, test)[1]
+        selected, selecting = timed(model.select, test)
+        print_target(
+            f"{rows:,} rows, {kind}, answered in 4 times the base model's time",
+            f"{base + selecting:.1f} s against {base:.1f}, with {selected.mean():.0%} selected",
+            base + selecting <= 4 * base,
+        )
     fresh = multiprocessing.get_context("forkserver")
     with ProcessPoolExecutor(1, fresh, max_tasks_per_child=1) as pool:
         ours, base = pool.map(memory_of, [classes] * 2, [True, False])
@@ -269,7 +319,8 @@ def print_costs(rows, classes):
 
 
 def main():
-    parser, parts = argparse.ArgumentParser(description=__doc__), ["mistakes", "slices", "costs"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parts = ["mistakes", "slices", "audits", "costs"]
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--tuning", action="store_true")
@@ -286,6 +337,8 @@ def main():
         print_mistakes(loaders, seeds, options.jobs)
     if "slices" in options.parts:
         print_slices(loaders, seeds, options.jobs)
+    if "audits" in options.parts:
+        print_audits(loaders)
     if "costs" in options.parts:
         print_costs(*((100_000, 200) if options.quick else (1_000_000, 1000)))
 

@@ -13,7 +13,7 @@ from pqverify.engine.results import Evidence
 
 
 class _Family(NamedTuple):
-    """It is chosen by its `option`, or by a name in its module's `CONTRACTS`.
+    """It is chosen by its `option`, or by a name in its module's `CONTRACTS`, if it has any.
 
     Its module is imported on use, since most audits need neither pandas nor scipy.
     """
@@ -22,12 +22,20 @@ class _Family(NamedTuple):
     guarantee: str
     option: str | None = None
 
-    def load(self, name: str) -> Any:
-        return getattr(importlib.import_module(f"pqverify.contracts.{self.module}"), name)
+    def _imported(self) -> dict[str, Any]:
+        return vars(importlib.import_module(f"pqverify.contracts.{self.module}"))
+
+    @property
+    def guarantee_class(self) -> Any:
+        return self._imported()[self.guarantee]
+
+    @property
+    def contracts(self) -> Any:
+        return self._imported().get("CONTRACTS", ())
 
     @property
     def options(self) -> dict[str, Option]:
-        return declared(self.load(self.guarantee).Options)
+        return declared(self.guarantee_class.Options)
 
 
 _FAMILIES = (
@@ -45,8 +53,8 @@ def _family_of(given: Mapping[str, Any]) -> _Family:
     name = given.get("contract") if chosen else required(given, "contract")
     if not isinstance(name, str) or ":" in name:
         return chosen or _FAMILIES[0]
-    if not (named := next((each for each in _FAMILIES if name in each.load("CONTRACTS")), None)):
-        raise unknown_name("contract", name, [c for f in _FAMILIES for c in f.load("CONTRACTS")])
+    if not (named := next((each for each in _FAMILIES if name in each.contracts), None)):
+        raise unknown_name("contract", name, [c for f in _FAMILIES for c in f.contracts])
     return chosen if chosen and chosen.option not in named.options else named
 
 
@@ -61,14 +69,13 @@ def guarantee_for(
     known = declared(AuditOptions)
     checked({name: given[name] for name in given if name in known}, known)
     family = _family_of(given)
-    guarantee_class: Any = family.load(family.guarantee)
     for name in sorted(given.keys() & known.keys() - family.options.keys()):
         if known[name].default is None or given.pop(name) != known[name].default:
             homes = (each for each in _FAMILIES if each.option and name in each.options)
             needed = None if name in _FAMILIES[0].options else next((f.option for f in homes), None)
             advice = f"; give `{needed}` too" if needed and not family.option else ""
             raise InputError(f"`{name}` has no meaning for this contract{advice}")
-    return cast(Guarantee, guarantee_class(subject, given))
+    return cast(Guarantee, family.guarantee_class(subject, given))
 
 
 def audit_evidence(learner: Any, **options: Any) -> Evidence:

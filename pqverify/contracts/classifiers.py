@@ -134,8 +134,9 @@ class Contract:
             X_test = inputs.X_test if self.sees_test else None
             model = guard.call(fitted_clone, learner, inputs.X, inputs.y, X_test, inputs.rng)
             if self.may_abstain and (selector := selector_of(model)):
-                return Predictor(lambda X: labels_of(model, X), selector)
-            return Predictor(model.predict, note=NO_SELECTOR if self.may_abstain else None)
+                return Predictor(lambda X: labels_of(model, X), selector, model=model)
+            note = NO_SELECTOR if self.may_abstain else None
+            return Predictor(model.predict, note=note, model=model)
         returned = guard.call(learner, *(getattr(inputs, name) for name in self.arguments))
         if inputs.query:
             inputs.query.closed = True

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from pqverify.contracts.repeats import without_repeats
 from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, Rng
 from pqverify.engine.errors import InputError
 from pqverify.engine.guard import Misbehaved, call
@@ -96,11 +97,12 @@ def selection_from(selector: Callable[..., Any], X: Any) -> Mask:
 
 @dataclass(frozen=True)
 class Predictor:
-    """`note` says what was assumed about it."""
+    """`note` says what was assumed about it. `model` is the estimator behind it, if any."""
 
     hypothesis: Callable[..., Any]
     selector: Callable[..., Any] | None = None
     note: str | None = None
+    model: Any = None
 
     def __post_init__(self) -> None:
         require_callable(self.hypothesis, "hypothesis")
@@ -120,7 +122,7 @@ class Predictor:
                 rows += nudges(nudge, rows.shape) * np.abs(rows).max(axis=1)[:, None]
             return self(rows)
 
-        return ask
+        return without_repeats(ask, self.model)
 
     @classmethod
     def from_pair(cls, returned: Any) -> "Predictor":

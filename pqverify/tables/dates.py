@@ -17,7 +17,6 @@ _SPELLED = (
 )
 _DAY_FIRST, _MONTH_FIRST = ("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y")
 _FORMATS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", *_DAY_FIRST, *_MONTH_FIRST)
-_PROBE_ROWS = 100
 
 
 def seconds_of(dates: Any) -> Any:
@@ -28,12 +27,11 @@ def seconds_of(dates: Any) -> Any:
 
 def are_iso_dates(cells: Any) -> bool:
     """Whether some cell is filled, and each that is holds an ISO date."""
-    known = pd.Series(cells).dropna()
-    for part in (known.head(_PROBE_ROWS), known):
-        texts = part.astype(TEXT).drop_duplicates()
-        if texts.empty or not texts.str.fullmatch(_ISO_DATE).all() or seconds_of(texts).hasnans:
-            return False
-    return True
+    # The first cell rules out most columns, at little cost.
+    if not re.fullmatch(_ISO_DATE, str(next(filter(pd.notna, cells), ""))):
+        return False
+    texts = pd.Series(cells).dropna().astype(TEXT).drop_duplicates()
+    return bool(texts.str.fullmatch(_ISO_DATE).all()) and not seconds_of(texts).hasnans
 
 
 def _readings(texts: pd.Series) -> dict[str, pd.Series]:
@@ -60,11 +58,13 @@ def as_iso_dates(
 
     If both day and month could be first, only a `preferred` format settles it.
     """
+    if not re.search(r"\d", next((each for each in cells.dropna() if each not in GAPS), "")):
+        return None
     if are_iso_dates(cells := cells.mask(cells.isin(GAPS))):
         return cells.str.removesuffix(" 00:00:00"), None
     positions, distinct = pd.factorize(cells)
     texts = pd.Series(distinct)
-    if texts.empty or not re.match(_SPELLED, texts[0]) or not (readings := _readings(texts)):
+    if not re.match(_SPELLED, texts[0]) or not (readings := _readings(texts)):
         return None
     chosen = preferred if preferred in readings else next(iter(readings))
     for other in readings.values() if preferred not in readings else ():

@@ -116,13 +116,16 @@ def best_reading(model: Any, readings: Sequence[pd.DataFrame], labels: Any, rows
     other one's reading makes mistakes that are not its own.
     """
     rows = rows[:: 1 + len(rows) // _READING_ROWS]
-    truths = np.array([label_key(each) for each in np.asarray(labels)[rows]])
 
     def mistakes(X: Any) -> float:
+        truths = np.array([label_key(each) for each in np.asarray(labels)[rows]])
         try:
             return int((truths != [label_key(each) for each in model.predict(X)]).sum())
         except Exception:
             return np.inf
 
     forms = [columns_for(model, each.iloc[rows]) for each in readings]
-    return int(np.argmin(list(map(mistakes, forms)))) if forms[1:] else 0
+    # Readings that differ only in their types are one reading.
+    cells = [pd.DataFrame(each).astype(object) for each in forms]
+    distinct = [at for at, each in enumerate(cells) if not any(map(each.equals, cells[:at]))]
+    return min(distinct, key=lambda at: mistakes(forms[at])) if distinct[1:] else 0

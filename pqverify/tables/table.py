@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -158,6 +158,11 @@ class Condition(NamedTuple):
 
 
 Slice: TypeAlias = tuple[Condition, ...]
+
+
+def as_slice(conditions: Iterable[Sequence[Any]]) -> Slice:
+    """From lists, as JSON holds them."""
+    return tuple(Condition(*each) for each in conditions)
 
 
 def members(conditions: Slice, points: Floats) -> Mask:

@@ -1,6 +1,7 @@
 import inspect
 import itertools
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from pqverify import InputError, PQClassifier
 from pqverify.contracts.catalogue import guarantee_for
 from pqverify.contracts.slices.search import Slicer
 from pqverify.contracts.slices.trials import SliceCase
+from pqverify.engine.runner import audit_in_process
 from pqverify.engine.runs import RunSetup, Task
 from pqverify.tables.table import Condition, Table, members
 
@@ -44,6 +46,10 @@ def by_dose(X, y, X_test, rng):
     return (lambda Z: np.where(Z[:, 0] > 0, 1, -1)), (lambda Z: np.ones(len(Z), bool))
 
 
+def audited(learner, data, **settings):
+    return audit_in_process(guarantee_for(learner, data=data, **PROMISE | settings))
+
+
 def one_run(learner, data, shift=None, purpose="confirm", seed=0, **settings):
     guarantee = guarantee_for(learner, data=data, **PROMISE | settings)
     return RunSetup(guarantee)()(Task(str(seed), shift or SliceCase(), purpose, 1 / 4))
@@ -66,17 +72,64 @@ def test_finds_names_and_replays_the_slice_that_a_fitted_pipeline_gets_wrong(tmp
     assert pqverify.replay(saved, model, data=clean).exit_code == 0
 
 
+class Counting:
+    """A fitted model that goes by the dose, and keeps the size of each batch."""
+
+    def __init__(self):
+        self.batches = []
+
+    def predict(self, X):
+        self.batches.append(len(X))
+        return np.where(X["dose"] > 0, "yes", "no")
+
+
+def with_mistakes(frame, wrong):
+    return frame.assign(ill=np.where(wrong != (frame["dose"] > 0), "yes", "no"))
+
+
+def test_a_wide_slice_is_confirmed_where_the_worst_is_too_small_and_both_are_shown():
+    frame, model = patients(4000), Counting()
+    wide, worst = frame["age"] >= 55, (frame["age"] >= 55) & (frame["pulse"] < 83)
+    chances = np.select([worst, wide], [0.9, 0.5], 0.1)
+    data = with_mistakes(frame, np.random.default_rng(1).random(4000) < chances)
+    result = audited(model, data, epsilon=0.36, min_slice=0.008)
+    assert result.counterexample["slice"][0]["column"] == "age"
+    assert result.counterexample["slice_rows"] > 5 * worst.sum()
+    (note,) = (each for each in result.unchecked if "not confirmed" in each)
+    shown = frame.eval(re.search("rows with (.*?), ", note)[1])
+    assert (shown & worst).sum() > worst.sum() / 2
+    assert f"({(shown & (data['ill'] != frame['ill'])).sum()} of {shown.sum()} rows)" in note
+    assert model.batches == [4000, 256]
+
+
+def test_a_fitted_model_that_passes_is_not_run_for_the_whole_budget():
+    data = with_mistakes(patients(), np.random.default_rng(1).random(800) < 0.05)
+    result = audited(Counting(), data)
+    assert result.exit_code == 0
+    assert result.learner_calls.search + result.learner_calls.confirm < 200
+    assert any("not confirmed: rows with" in each for each in result.unchecked)
+
+
+def test_a_fitted_model_that_depends_on_its_batch_is_broken():
+    class Centring(Counting):
+        def predict(self, X):
+            return np.where(X["age"] > X["age"].mean(), "yes", "no")
+
+    data = patients().assign(ill=lambda rows: np.where(rows["age"] > 72, "yes", "no"))
+    assert "rest of the batch" in one_run(Centring(), data).fault.message
+
+
 def test_mistakes_in_a_slice_under_the_least_size_are_no_violation():
     frame, odd = with_exception(patients())
     least = round(odd.mean() / 0.2 + 0.01, 2)
-    result = pqverify.audit(by_dose, data=frame, min_slice=least, budget=300, **PROMISE)
+    result = audited(by_dose, frame, min_slice=least, budget=300)
     assert result.exit_code == 0
     assert result.nearest > 0.6
 
 
 def test_a_learner_that_errs_only_where_it_was_not_trained_is_caught_there():
     frame, _ = with_exception(patients(3000))
-    result = pqverify.audit(DecisionTreeClassifier(), data=frame, train_size=5000, **PROMISE)
+    result = audited(DecisionTreeClassifier(), frame, train_size=5000)
     assert result.counterexample["train"] == "the other rows"
 
 
@@ -84,7 +137,7 @@ def test_abstaining_everywhere_breaks_the_rejection_clause_with_no_shift():
     def timid(X, y, X_test, rng):
         return by_dose(X, y, X_test, rng)[0], lambda Z: Z[:, 1] > 60
 
-    result = pqverify.audit(timid, data=patients(), **PROMISE)
+    result = audited(timid, patients())
     assert (result.clause, result.counterexample["test"]) == ("rejection", "all rows")
 
 
@@ -124,7 +177,7 @@ def test_a_tds_learner_must_accept_only_where_nothing_has_shifted():
 
 
 def test_a_pipeline_that_ends_in_a_selector_gets_the_test_rows_and_abstains():
-    frame, _ = with_exception(patients())
+    frame, _ = with_exception(patients(3000))
     shift = SliceCase((Condition(1, ">", 62), Condition(2, "<=", 120)), held_out=True)
     plain = make_pipeline(StandardScaler(), LogisticRegression())
     selective = make_pipeline(StandardScaler(), PQClassifier(LogisticRegression()))

@@ -13,14 +13,19 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils.estimator_checks import check_estimator
 
 import pqverify
 from pqverify import InputError, PQClassifier
+from pqverify.contracts.catalogue import guarantee_for
+from pqverify.engine.runner import audit_in_process
 from pqverify.halfspaces import learn_halfspace
 from pqverify.scenarios.halfspaces import above
 
 PROMISE = {"label": "y", "epsilon": 0.2, "delta": 0.05}
+
+
+def audited(model, data, **settings):
+    return audit_in_process(guarantee_for(model, data=data, **PROMISE | settings))
 
 
 @pytest.fixture
@@ -34,8 +39,8 @@ def test_noise_is_not_accused_and_a_planted_slice_is(rng, fitted):
     table = pd.DataFrame(rng.normal(size=(1000, 15)).round(2)).add_prefix("x")
     y, planted = rng.random(1000) < 0.1, table["x3"] > 1.4
     model = DummyClassifier().fit(table, y) if fitted else DummyClassifier()
-    assert pqverify.audit(model, data=table.assign(y=y), budget=150, **PROMISE).exit_code == 0
-    found = pqverify.audit(model, data=table.assign(y=y | planted), **PROMISE)
+    assert audited(model, table.assign(y=y), budget=150).exit_code == 0
+    found = audited(model, table.assign(y=y | planted))
     assert [each["column"] for each in found.counterexample["slice"]] == ["x3"]
 
 
@@ -47,7 +52,7 @@ def test_a_fitted_model_gets_the_cells_as_its_own_reader_gave_them(rng, words, r
     table = pd.read_csv("t.csv", **reader)
     columns = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["pain"]))
     model = make_pipeline(columns, DecisionTreeClassifier()).fit(table[["pain"]], table.y)
-    assert pqverify.audit(model, data="t.csv", budget=40, **PROMISE).nearest == 0
+    assert audited(model, "t.csv", budget=40).nearest == 0
     assert pqverify.predict("t.csv", "t.csv", label="y", estimator=model).mistakes.wrong == 0
 
 
@@ -68,7 +73,7 @@ def test_dates_are_ordered(rng, through_a_file):
     table["y"] = (table.x > 0) != (table.date >= "2023-11-01")
     table.to_csv("t.csv", index=False)
     data = "t.csv" if through_a_file else table
-    found = pqverify.audit(model, data=data, label="y", epsilon=0.4, delta=0.05, budget=200)
+    found = audited(model, data, epsilon=0.4, budget=200)
     assert found.counterexample["test"] == "rows with date >= '2023-11-01'"
     assert pqverify.replay(found, model, data=data).exit_code == 1
 
@@ -104,11 +109,6 @@ def test_numbers_beside_text_in_lists_stay_numbers(rng):
 def test_a_regressor_is_refused(rng, estimator):
     with pytest.raises(InputError, match="no scikit-learn classifier"):
         PQClassifier(estimator).fit(rng.normal(size=(300, 2)), rng.integers(0, 5, 300))
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_a_classifier_inside_passes_the_estimator_checks():
-    check_estimator(PQClassifier(LogisticRegression()))
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -12,35 +12,37 @@ import numpy as np
 from pqverify.contracts import classifiers
 from pqverify.contracts.learners import configured
 from pqverify.contracts.options import TableOptions
+from pqverify.contracts.slices.learner import ABSTAINING, TableLearner
 from pqverify.contracts.slices.search import Slicer, slice_score
-from pqverify.contracts.slices.trials import (
-    ABSTAINING,
-    ROW_LUCK_SHARE,
-    SliceCase,
-    SliceTrials,
-    TableLearner,
-    chance_share,
-)
+from pqverify.contracts.slices.trials import ROW_LUCK_SHARE, SliceCase, SliceTrials, chance_share
 from pqverify.engine.errors import InputError
 from pqverify.engine.exactness import as_decimal
 from pqverify.engine.guarantee import Run, TrialFunction
 from pqverify.engine.guard import Fault
 from pqverify.engine.loading import Subject
 from pqverify.engine.options import required
+from pqverify.engine.runner import require_enough_budget
 from pqverify.engine.seeds import derive_rng
 from pqverify.engine.shrinking import Shrinker
 from pqverify.tables.columns import ColumnReader
 from pqverify.tables.files import read_sheet
 from pqverify.tables.fitted import is_fitted
 from pqverify.tables.sheets import label_key, matches
-from pqverify.tables.table import MAX_CONDITIONS, Condition, Table, members, slice_in_words
+from pqverify.tables.table import (
+    MAX_CONDITIONS,
+    Condition,
+    Table,
+    as_slice,
+    members,
+    slice_in_words,
+)
 
-# The catalogue looks up the contracts of each family here.
-CONTRACTS = classifiers.CONTRACTS
 DEFAULT_SIZE = 1000
 # The first cases all look for the worst slice, to be quick. Later, one in so many does.
 _EAGER_CASES, _PROBING_EVERY, _UNSHIFTED_EVERY = 12, 4, 8
 _MAX_WORSENINGS = 3
+# A fixed model's runs of a case are all the same, so it gets calls for this many confirmations.
+_FIXED_CONFIRMATIONS = 12
 _TRAINS = ("all rows", "the other rows")
 
 
@@ -51,7 +53,7 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
     alpha_share = 1 / 2
 
     def __init__(self, subject: Subject, given: Mapping[str, Any]) -> None:
-        super().__init__(subject, given, CONTRACTS)
+        super().__init__(subject, given, classifiers.CONTRACTS)
         options = self.options
         if self.contract.agnostic or "query" in self.contract.arguments:
             raise InputError(
@@ -84,7 +86,7 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
                 f"the table has {len(table)} rows, and confirming any violation takes "
                 f"{self._confirmable}, of which half are held back"
             )
-        self.slicer = Slicer(table, self._min_rows)
+        self.slicer, self._is_fixed = Slicer(table, self._min_rows), False
         self.promise = (
             f"Test is any slice of at least {self._min_rows:,} of the table's {len(table):,} rows, "
             f"cut by up to {MAX_CONDITIONS} conditions. Train is all rows, or those outside the "
@@ -126,6 +128,8 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
     def cases(self, seed: int) -> Iterator[SliceCase]:
         rng, sliced = derive_rng(seed, "slices"), self.contract.sees_test
         for count in itertools.count():
+            if self._is_fixed and count >= _EAGER_CASES:  # Its trials would skip the rest.
+                return
             probes = 2 * sliced * (count < _EAGER_CASES or count % _PROBING_EVERY == 0)
             shifted = sliced and count % _UNSHIFTED_EVERY
             conditions = self.slicer.random(rng) if shifted else ()
@@ -134,14 +138,22 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
             yield held_out if count % 2 and self._covers(held_out) else case
 
     def refined(self, case: SliceCase, run: Run) -> Iterator[tuple[float, SliceCase]]:
+        if run.hint.get("fixed") and not self._is_fixed:
+            self._shorten()
         for wait, aimed in enumerate(self._aimed(run.hint)):
             if aimed != case:
                 yield wait, replace(aimed, probes=max(0, case.probes - 1) * (wait == 0))
 
+    def _shorten(self) -> None:
+        """Only a worker loads the model, so it is the first run that shows it to be fixed."""
+        self._is_fixed, enough = True, _FIXED_CONFIRMATIONS * require_enough_budget(self)
+        self.options["budget"] = min(self.options["budget"], enough)
+        self.options["max_budget"] = min(self.options["max_budget"], 2 * enough)
+
     def _aimed(self, hint: Any) -> list[SliceCase]:
         """The worst slices of a run: first with the same training rows, and then held out."""
         cases = [
-            SliceCase(tuple(Condition(*each) for each in conditions), held_out, aimed=True)
+            SliceCase(as_slice(conditions), held_out, aimed=True)
             for held_out in (False, True)
             for conditions in hint.get("slices", ())
         ]
@@ -173,7 +185,9 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
             return float(slice_score(share, rows, len(each.conditions) + each.held_out))
 
         for _ in range(_MAX_WORSENINGS):
-            others = dict.fromkeys([*self._plainer(case), *self._aimed(hint(case))])
+            others = list(dict.fromkeys([*self._plainer(case), *self._aimed(hint(case))]))
+            if self._is_fixed:
+                others = [each for each in others if hint(each).get("confirmable")]
             better = sorted((e for e in others if score(e) > score(case)), key=score, reverse=True)
             if (worse := next(filter(shrinker.fails, better), None)) is None:
                 return

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
 from pqverify.scenarios.concepts import rounded
@@ -13,6 +14,7 @@ from pqverify.tables.table import (
     Condition,
     Slice,
     Table,
+    as_slice,
     members,
     tests_for,
 )
@@ -25,6 +27,8 @@ MIN_CATEGORY_ROWS = 5
 # A slice is ranked this many standard errors below its share of mistakes, which prefers a large
 # slice to a sliver of it. Each further condition must add to that, to keep the slice readable.
 _STANDARD_ERRORS, _CONDITION_COST = 1.5, 0.06
+# The rows that found a slice flatter it, so it should show this many times the evidence needed.
+_SAFE_STRENGTH = 1.5
 
 
 def _shortest_between(low: Floats, high: Floats, dated: bool) -> Floats:
@@ -93,7 +97,21 @@ class _ScoredSlice(NamedTuple):
     excess: float
     score: float
     share: float
+    rows: float
     conditions: Slice
+
+
+class Confirmation(NamedTuple):
+    """A test at this level that a slice's share of mistakes is over `limit`."""
+
+    limit: float
+    level: float
+
+    def strengths(self, found: list[_ScoredSlice]) -> Floats:
+        """By Chernoff's bound, about 1 for a slice that would just pass on as many other rows."""
+        shares, rows = np.array([(max(each.share, self.limit), each.rows) for each in found]).T
+        nats = special.rel_entr(shares, self.limit) + special.rel_entr(1 - shares, 1 - self.limit)
+        return np.asarray(rows * nats / -np.log(self.level))
 
 
 def slice_score(share: Floats | float, rows: Floats | int, conditions: int) -> Floats:
@@ -127,14 +145,18 @@ class Slicer:
                 rows = rows[conditions[-1].holds(self._table.points)[rows]]
         return _tidied(tuple(conditions))
 
-    def worst(self, rows: Integers, wrong: Mask) -> list[Any]:
-        """By beam search: the slice of the best score, and the one with the most mistakes a row.
+    def worst(self, rows: Integers, wrong: Mask, test: Confirmation | None = None) -> list[Any]:
+        """By beam search: first the slice of the best score, and last that of the most mistakes.
 
-        `rows` are a random part of the table, and `wrong` marks the mistakes among them.
+        `rows` are a random part of the table, and `wrong` marks the mistakes among them. Those two
+        slices may be too small to pass a `test` on other rows. So between them come the best one
+        that is likely to pass it, and the one that is most likely to.
         """
         points, share = self._table.points[rows], float(wrong.mean())
         least = self._min_rows * len(rows) / len(self._table)
-        beam = found = [_ScoredSlice(0.0, float(slice_score(share, len(rows), 0)), share, ())]
+        beam = found = [
+            _ScoredSlice(0.0, float(slice_score(share, len(rows), 0)), share, len(rows), ())
+        ]
         for _ in range(MAX_CONDITIONS):
             narrower: dict[frozenset[Condition], _ScoredSlice] = {}
             for parent in beam:
@@ -147,11 +169,18 @@ class Slicer:
             by_width = sorted(narrower.values(), key=lambda each: -each.excess)
             beam = list(dict.fromkeys(by_score[:_BEAM] + by_width[:_BEAM]))
             found = [*found, *narrower.values()]
-        keys = (lambda each: -each.score, lambda each: (-each.share, -each.score))
-        ranked = ((each.conditions for each in sorted(found, key=key)) for key in keys)
-        best = [next(filter(self._fits, order)) for order in ranked]
+        found = sorted(found, key=lambda each: -each.score)
+        merits = [np.zeros(len(found)), np.array([each.share for each in found])]
+        if test:
+            merits[1:1] = [
+                np.minimum(strengths := test.strengths(found), _SAFE_STRENGTH),
+                strengths,
+            ]
+        orders = (np.argsort(-each, kind="stable") for each in merits)
+        best = [next(filter(self._fits, (found[at].conditions for at in each))) for each in orders]
         refined = self._refined(best[0], points, wrong, least)
-        return [list(map(list, each)) for each in dict.fromkeys([refined, best[1]])]
+        best[:-1] = [refined if each == best[0] else each for each in best[:-1]]
+        return [list(map(list, each)) for each in dict.fromkeys(best)]
 
     def _fits(self, conditions: Slice) -> bool:
         return bool(members(conditions, self._table.points).sum() >= self._min_rows)
@@ -187,9 +216,8 @@ class Slicer:
             excess = np.sqrt(counts[usable]) * (shares - usual)
             for each in dict.fromkeys([scores.argmax(), shares.argmax(), excess.argmax()]):
                 conditions = _tidied((*parent.conditions, column.conditions[usable[each]]))
-                found.append(
-                    _ScoredSlice(excess[each], scores[each], float(shares[each]), conditions)
-                )
+                size, share = counts[usable[each]], float(shares[each])
+                found.append(_ScoredSlice(excess[each], scores[each], share, size, conditions))
         return found
 
 
@@ -208,7 +236,7 @@ def confirmed_slices(table: Table, wrong: Mask, alpha: float) -> list[tuple[Slic
         if not wrong[left].any():
             break
         found = slicer.worst(np.flatnonzero(left), wrong[left])[0]
-        inside = members(conditions := tuple(Condition(*each) for each in found), table.points)
+        inside = members(conditions := as_slice(found), table.points)
         is_new = 2 * (inside & left).sum() > (inside & ~unseen).sum()
         rows, mistakes = int((inside & unseen).sum()), int((inside & unseen & wrong).sum())
         # This is Fisher's exact test.

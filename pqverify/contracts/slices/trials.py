@@ -1,37 +1,22 @@
-"""One trial on a table. The search sees half of the rows, and evidence comes from the rest.
-
-A function, an estimator or a fitted model is made to answer in one way: 0 for an abstention, and
-otherwise 1 more than the position of the class.
-"""
+"""One trial on a table. The search sees half of the rows, and evidence comes from the rest."""
 
 import bisect
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
-from pqverify.contracts.classifiers import Contract, Inputs
-from pqverify.contracts.learners import NO_SELECTOR, fitted_clone, is_estimator, selector_of
-from pqverify.contracts.predictors import nudges, one_a_row, selection_from
-from pqverify.engine import guard
-from pqverify.engine.arrays import Integers, Rng, signs
-from pqverify.engine.errors import InputError
-from pqverify.engine.guarantee import Request, Trial
-from pqverify.engine.sequential import DOUBT_LEVEL
-from pqverify.tables.fitted import (
-    best_reading,
-    columns_for,
-    is_fitted,
-    require_same_classes,
-    with_labels_of,
-)
-from pqverify.tables.sheets import label_key, matches
-from pqverify.tables.table import Slice, Table, members
+from pqverify.contracts.predictors import Ask
+from pqverify.contracts.slices.learner import TableLearner
+from pqverify.contracts.slices.search import Confirmation
+from pqverify.engine.arrays import Integers, Mask, Rng
+from pqverify.engine.guarantee import Loss, Request, Trial
+from pqverify.engine.sequential import DOUBT_LEVEL, candidate_share
+from pqverify.tables.table import Slice, as_slice, members, slice_in_words
 
 if TYPE_CHECKING:
     from pqverify.contracts.slices.guarantee import SliceGuarantee
@@ -39,126 +24,11 @@ if TYPE_CHECKING:
 ROW_LUCK_SHARE = 1 / 5
 """The share of delta that is allowed for runs that fail only by the luck of the rows held back."""
 
-_MAX_ASKED, _REPEATED_ROWS = 20_000, 256
+_MAX_ASKED = 20_000
+# A fitted model is asked again about this many rows that it did not get right, and that it did.
+_REPEATED_ROWS = (192, 64)
 # A slice that does not stand out this much on the search's own rows would never be confirmed.
 _SEARCH_LEVEL = 0.01
-
-Answers: TypeAlias = Callable[[Integers, int], Integers]
-"""Takes rows of the table, and a nudge as `predictors.nudges` does."""
-
-
-ABSTAINING = ("confidence_threshold", "abstain_label")
-"""The options that make a plain model abstain."""
-
-
-def _nudged(frame: pd.DataFrame, nudge: int) -> pd.DataFrame:
-    if not nudge:
-        return frame
-    frame, shares = frame.copy(), nudges(nudge, frame.shape)
-    for position in np.flatnonzero([dtype.kind in "iuf" for dtype in frame.dtypes]):
-        cells = frame.iloc[:, position]
-        frame.isetitem(position, cells + shares[:, position] * cells.abs().clip(1e-3))
-    return frame
-
-
-class TableLearner:
-    """Refuses, before any run, a learner that the table or the options cannot be put to."""
-
-    def __init__(self, learner: Any, contract: Contract, table: Table, options: Any) -> None:
-        self._learner, self._contract, self._table = learner, contract, table
-        self._threshold, self._abstain = map(options.get, ABSTAINING)
-        self.fitted, self._frame = is_fitted(learner), table.frame
-        self.note: str | None = None
-        if self._threshold is not None and not hasattr(learner, "predict_proba"):
-            raise InputError("`confidence_threshold` needs a model with predict_proba")
-        if self.fitted:
-            searched = table.shuffled[len(table) // 2 :]
-            readings, labels = [*table.readings, table.frame], table.classes[table.codes]
-            self._frame = readings[best_reading(learner, readings, labels, searched)]
-            X = self._rows(searched)
-            self._learner = with_labels_of(learner, X, labels[searched], table.classes)
-            known = getattr(self._learner, "classes_", table.classes)
-            require_same_classes([e for e in known if not self._is_abstention(e)], labels)
-        elif not is_estimator(learner):
-            self._require_numbers()
-
-    def learn(self, train: Integers, test: Integers, rng: Rng) -> Answers | None:
-        """From these rows of the table. None is a rejection."""
-        if self.fitted:
-            return self._answers_of(self._learner)
-        points, codes = self._table.points, self._table.codes
-        if is_estimator(self._learner):
-            X_test = self._rows(test) if self._contract.sees_test else None
-            y = self._table.classes[codes[train]]
-            return self._answers_of(
-                guard.call(fitted_clone, self._learner, self._rows(train), y, X_test, rng)
-            )
-        count = len(self._table.classes)
-        y = signs(codes[train] == 1) if count == 2 else codes[train]
-        inputs = Inputs(points[train], y, points[test], None, rng)
-        if (predictor := self._contract.learn(self._learner, inputs)) is None:
-            return None
-        if count == 2:
-            return lambda rows, nudge: np.array([0, 2, 1])[predictor.on(points)(rows, nudge)]
-        return lambda rows, nudge: self._answers(
-            predictor.hypothesis,
-            predictor.selector,
-            _nudged(pd.DataFrame(points[rows]), nudge).to_numpy(),
-            list(range(count)),
-        )
-
-    def _rows(self, rows: Integers, nudge: int = 0) -> Any:
-        frame = _nudged(self._frame.take(rows).reset_index(drop=True), nudge)
-        return columns_for(self._learner, frame) if self.fitted else frame
-
-    def _answers_of(self, model: Any) -> Answers:
-        own = selector = selector_of(model) if self._contract.may_abstain else None
-        if (threshold := self._threshold) is not None:
-
-            def selector(X: Any) -> Any:
-                return (np.max(model.predict_proba(X), axis=1) >= threshold) & (
-                    own(X) if own else True
-                )
-
-        answers_all = self._contract.may_abstain and not selector and self._abstain is None
-        self.note, classes = NO_SELECTOR if answers_all else None, self._table.classes.tolist()
-        return lambda rows, nudge: self._answers(
-            model.predict, selector, self._rows(rows, nudge), classes
-        )
-
-    def _answers(self, predict: Any, selector: Any, X: Any, classes: list[Any]) -> Integers:
-        predictions = one_a_row(predict, X, "model")
-        selected = selection_from(selector, X) if selector else np.ones(len(X), bool)
-        positions, labels = pd.factorize(predictions[selected], use_na_sentinel=False)
-        answers = np.zeros(len(X), dtype=np.int64)
-        answers[selected] = np.array([self._answer(each, classes) for each in labels])[positions]
-        return answers
-
-    def _is_abstention(self, label: Any) -> bool:
-        """pandas turns None into NaN, so either stands for both."""
-        spellings = ("none", "nan", "<na>") if pd.isna(label) else (label_key(label),)
-        return self._abstain is not None and label_key(self._abstain) in spellings
-
-    def _answer(self, label: Any, classes: list[Any]) -> int:
-        if self._is_abstention(label):
-            return 0
-        if found := matches(label, classes, label_key):
-            return 1 + found[0]
-        if self.fitted and label in list(getattr(self._learner, "classes_", ())):
-            return 1 + len(classes)  # The table has no row of this class.
-        message = f"predict gave {np.asarray(label).item()!r}, and the table's labels are {classes}"
-        raise guard.Misbehaved("labels", message)
-
-    def _require_numbers(self) -> None:
-        if self._abstain is not None:
-            raise InputError("a function abstains by its selector, so it takes no `abstain_label`")
-        for column, cells in zip(self._table.columns, self._table.points.T, strict=True):
-            if column.categories is not None or np.isnan(cells).any():
-                holds = "text" if column.categories is not None else "empty cells"
-                raise InputError(
-                    f"a function gets numbers, and column {column.name!r} has {holds}; audit a "
-                    "scikit-learn estimator instead"
-                )
 
 
 @dataclass(frozen=True)
@@ -192,101 +62,175 @@ def chance_share(rows: int, limit: float, level: float) -> float:
     return max(limit, (count + 0.5) / max(1, rows))
 
 
-@dataclass(frozen=True)
 class SliceTrials:
-    guarantee: "SliceGuarantee"
-    learner: TableLearner
-    _known: dict[Hashable, Any] = field(default_factory=dict)
+    """An outcome is +1 where the predictor is right, -1 where it is wrong, and 0 if it abstains.
+
+    A fitted model that repeats its answers is fixed. It is asked about each row once, and all the
+    runs of a case are then the same.
+    """
+
+    def __init__(self, guarantee: "SliceGuarantee", learner: TableLearner) -> None:
+        self._guarantee, self._table, self._learner = guarantee, guarantee.table, learner
+        self._trials: dict[Hashable, Trial | None] = {}
+        self._slices: dict[bool, list[Any]] = {}
 
     def __call__(self, case: SliceCase, request: Request) -> Trial | None:
-        guarantee, table, rng = self.guarantee, self.guarantee.table, request.rng
-        searching, fitted = request.purpose == "search", self.learner.fitted
         # A fitted model learns nothing, so nothing can be held out from it, and its first few runs
         # show all of its mistakes.
-        if fitted and searching and not case.new_table and (case.held_out or case.late):
+        searched = request.purpose == "search" and not case.new_table
+        if self._learner.fitted and searched and (case.held_out or case.late):
             return None
+        if self._fixed_outcomes is None:
+            return self._run(case, request, searched)
+        key = (case, case.new_table, case.probes > 0, request.purpose, request.share)
+        if key not in self._trials:
+            self._trials[key] = self._run(case, request, searched)
+        return self._trials[key]
+
+    def _asked(self, judged: Mask) -> Integers:
+        return self._table.shuffled[judged[self._table.shuffled]][:_MAX_ASKED]
+
+    @property
+    def _rows_of_both_halves(self) -> Integers:
+        return np.append(self._asked(~self._table.held_back), self._asked(self._table.held_back))
+
+    def _outcomes_of(self, answer: Ask, rows: Integers) -> Ask:
+        def ask(positions: Integers, nudge: int) -> Integers:
+            given = answer(asked := rows[positions], nudge)
+            return np.where(given == self._table.codes[asked] + 1, 1, -np.sign(given))
+
+        return ask
+
+    @cached_property
+    def _fixed_outcomes(self) -> Integers | None:
+        """For each row that may be asked about, if the model is fixed.
+
+        The second batch is mostly mistakes, so coins and dependence on the batch both show in it.
+        """
+        if not self._learner.fitted:
+            return None
+        rows, everyone = self._rows_of_both_halves, np.arange(len(self._table))
+        ask = self._outcomes_of(self._learner.fitted_answers(), everyone)
+        outcomes = np.zeros_like(everyone)
+        outcomes[rows] = ask(rows, 0)
+        right, (most_lost, most_right) = outcomes[rows] > 0, _REPEATED_ROWS
+        few = np.append(rows[~right][:most_lost], rows[right][:most_right])[::-1]
+        return outcomes if np.array_equal(ask(few, 0), outcomes[few]) else None
+
+    def _run(self, case: SliceCase, request: Request, searched: bool) -> Trial | None:
+        table, contract, rng = self._table, self._guarantee.contract, request.rng
         inside, unseen = members(case.conditions, table.points), table.held_back
         if case.new_table:
-            unseen = rng.random(len(table)) < (1 if fitted else 1 / 2)
-        trained_on = ~inside | (not case.held_out)
-        searched, unshifted = searching and not case.new_table, bool(inside.all())
-        judged = unseen != searched
-        train = np.flatnonzero(trained_on & (~unseen | fitted))
+            unseen = rng.random(len(table)) < (1 if self._learner.fitted else 1 / 2)
+        trained_on, judged = ~inside | (not case.held_out), unseen != searched
+        train = np.flatnonzero(trained_on & (~unseen | self._learner.fitted))
         # Only a learner that may reject needs both samples from exactly one distribution.
-        alike = unshifted and bool(guarantee.contract.rejected(unshifted))
+        unshifted = bool(inside.all())
+        alike = unshifted and bool(contract.rejected(unshifted))
         test = train if alike else np.flatnonzero(inside & judged)
         if not (len(train) and len(test)):
             return None
-        if not fitted:
+        if not self._learner.fitted:
             train = self._drawn(train, "train_size", alike, rng)
             test = self._drawn(test, "test_size", alike, rng)
-        if (answer := self.learner.learn(train, test, request.subject_rng)) is None:
-            return Trial(guarantee.contract.rejected(unshifted))
-        rows = table.shuffled[judged[table.shuffled]][:_MAX_ASKED]
-
-        def ask(positions: Integers, nudge: int) -> Integers:
-            """+1 where it is right, -1 where it is wrong, and 0 where it abstains."""
-            given = answer(asked := rows[positions], nudge)
-            return np.where(given == table.codes[asked] + 1, 1, -np.sign(given))
-
-        # A fitted model that tosses no coins is asked each question once.
-        half, losses = (searched, case.new_table), []
-        if (answers := self._known.get(half)) is None:
-            answers, few = ask(np.arange(len(rows)), 0), np.arange(min(len(rows), _REPEATED_ROWS))
-            if fitted and np.array_equal(ask(few, 0), answers[few]):
-                self._known[half] = answers
-        for clause in (each for each in guarantee.contract.clauses if each.event):
-            weights = (trained_on if clause.side == "train" else inside)[rows].astype(np.int64)
-            loss = clause.loss(
-                guarantee.limit(clause), ask, answers, np.ones_like(rows), weights, rng
-            )
-            thresholds = self._thresholds(int(weights.sum()), float(loss.limit), request)
-            is_valid = None
-            if request.purpose == "confirm":
-                is_valid = partial(self._once, half, (case, clause.name), loss.is_valid)
-            # The thresholds allow for coins, so answers that are remembered need no repeats.
-            again = None if half in self._known else loss.again
-            losses.append(loss._replace(thresholds=thresholds, is_valid=is_valid, again=again))
-        if request.purpose == "confirm" or (searching and not case.probes):
-            return Trial(losses, note=self.learner.note)
-        on_slice = answers[inside[rows]]
-        hint: dict[str, Any] = {
-            "rows": (count := max(1, len(on_slice))),
-            "selected_and_wrong": int((on_slice < 0).sum()) / count,
-            "selected": int((on_slice != 0).sum()) / count,
-        }
-        if searching and (answers < 0).any():
-            search = partial(guarantee.slicer.worst, rows, answers < 0)
-            hint["slices"] = self._once(half, "slices", search)
-        return Trial(losses, hint, self.learner.note)
-
-    def _once(self, half: Hashable, question: Hashable, answer: Any) -> Any:
-        """`answer()`, which is remembered if the answers on this half of the rows are."""
-        if half not in self._known:
-            return answer()
-        if (half, question) not in self._known:
-            self._known[half, question] = answer()
-        return self._known[half, question]
+        if (answer := self._learner.learn(train, test, request.subject_rng)) is None:
+            return Trial(contract.rejected(unshifted))
+        ask, fixed = self._outcomes_of(answer, rows := self._asked(judged)), self._fixed_outcomes
+        outcomes = ask(np.arange(len(rows)), 0) if fixed is None else fixed[rows]
+        losses = self._losses(ask, outcomes, trained_on[rows], inside[rows], request)
+        if request.purpose == "confirm":
+            return Trial(losses, note=self._learner.note)
+        on_slice, note = outcomes[inside[rows]], None
+        count, mistakes = max(1, len(on_slice)), int((on_slice < 0).sum())
+        hint: dict[str, Any] = {"rows": count, "selected_and_wrong": mistakes / count}
+        hint["selected"] = int((on_slice != 0).sum()) / count
+        if request.purpose == "search":
+            hint |= {"fixed": fixed is not None, "confirmable": self._is_enough(mistakes, count)}
+            if case.probes and (outcomes < 0).any():
+                hint["slices"] = self._worst_slices(rows, outcomes < 0, searched)
+                note = self._note_on_worst(hint["slices"][0]) if searched else None
+        return Trial(losses, hint, note or self._learner.note)
 
     def _drawn(self, rows: Integers, name: str, repeats: bool, rng: Rng) -> Integers:
         """Fresh rows never repeat, so these do only where the user asks for more than there are."""
-        size: int = getattr(self.guarantee, name)
-        if repeats or (size > len(rows) and name in self.guarantee.options):
+        size: int = getattr(self._guarantee, name)
+        if repeats or (size > len(rows) and name in self._guarantee.options):
             return rng.choice(rows, size)
         return rng.choice(rows, min(size, len(rows)), replace=False)
+
+    def _losses(
+        self, ask: Ask, outcomes: Integers, trained_on: Mask, inside: Mask, request: Request
+    ) -> list[Loss]:
+        guarantee, losses, right = self._guarantee, [], np.ones_like(outcomes)
+        for clause in (each for each in guarantee.contract.clauses if each.event):
+            weights = (trained_on if clause.side == "train" else inside).astype(np.int64)
+            loss = clause.loss(guarantee.limit(clause), ask, outcomes, right, weights, request.rng)
+            # The thresholds allow for coins, so the answers of a fixed model need no repeats.
+            if self._fixed_outcomes is not None:
+                loss = loss._replace(again=None, is_valid=None)
+            elif request.purpose != "confirm":
+                loss = loss._replace(is_valid=None)
+            thresholds = self._thresholds(int(weights.sum()), float(loss.limit), request)
+            losses.append(loss._replace(thresholds=thresholds))
+        return losses
+
+    def _worst_slices(self, rows: Integers, wrong: Mask, searched: bool) -> list[Any]:
+        if self._fixed_outcomes is None or searched not in self._slices:
+            self._slices[searched] = self._guarantee.slicer.worst(rows, wrong, self._confirmation)
+        return self._slices[searched]
+
+    def _note_on_worst(self, found: Any) -> str | None:
+        """For a fixed model, the worst slice, if the rows held back cannot confirm the one `found`.
+
+        Only the reader sees it, so it may be sought on those rows too.
+        """
+        if (outcomes := self._fixed_outcomes) is None:
+            return None
+        rows, wrong = self._asked(self._table.held_back), outcomes < 0
+        judged = wrong[rows[members(as_slice(found), self._table.points)[rows]]]
+        if self._is_enough(int(judged.sum()), len(judged)):
+            return None
+        return self._worst_of_all
+
+    @cached_property
+    def _worst_of_all(self) -> str:
+        table, rows, outcomes = self._table, self._rows_of_both_halves, self._fixed_outcomes
+        assert outcomes is not None
+        conditions = as_slice(self._guarantee.slicer.worst(rows, wrong := outcomes[rows] < 0)[0])
+        wrong = wrong[members(conditions, table.points)[rows]]
+        return (
+            f"The worst slice found, which is not confirmed: {slice_in_words(conditions, table)}, "
+            f"{wrong.mean():.0%} selected and wrong ({wrong.sum():,} of {len(wrong):,} rows). "
+            "The same rows chose it, so expect less on new ones."
+        )
+
+    @cached_property
+    def _confirmation(self) -> Confirmation:
+        """The test of the first candidate, which is the easiest that any gets."""
+        return Confirmation(float(self._guarantee.error_limit), self._level(candidate_share(1)))
+
+    def _is_enough(self, mistakes: int, rows: int) -> bool:
+        """Whether so many mistakes on rows that were held back could confirm a violation."""
+        return mistakes > rows * chance_share(rows, *self._confirmation)
+
+    def _level(self, share: float | None) -> float:
+        """That of the test on the rows held back. A replay has no `share`."""
+        options = self._guarantee.options
+        if self._learner.fitted:
+            return float(options["alpha"] / 2 * (share or 1))
+        # Each run fits another model, to be judged on the same rows. By Markov's inequality, those
+        # rows seldom make more than a small share of the good models look bad. Which slice comes
+        # to be tested may depend on them, so the level covers every slice tried.
+        slices = options["budget"] if share else 1
+        return float(options["alpha"] / 2 * self._guarantee.delta * ROW_LUCK_SHARE / slices)
 
     def _thresholds(self, rows: int, limit: float, request: Request) -> tuple[float, float]:
         """The losses on so many rows past which a run is in doubt, and past which it fails."""
         if request.purpose != "confirm":
             return math.inf, chance_share(rows, limit, _SEARCH_LEVEL)
-        options, share, delta = self.guarantee.options, request.share, self.guarantee.delta
-        level, doubt_level = options["alpha"] / 2 * (share or 1), DOUBT_LEVEL / 2 * (share or 1)
-        if not self.learner.fitted:
-            # Each run fits another model, to be judged on the same rows. By Markov's inequality,
-            # those rows seldom make more than a small share of the good models look bad. Which
-            # slice comes to be tested may depend on them, so the level covers every slice tried.
-            slices = options["budget"] if share else 1
-            level = options["alpha"] / 2 * delta * ROW_LUCK_SHARE / slices
-            doubt_level *= delta
-        in_doubt = chance_share(rows, limit, doubt_level) if share else limit
-        return in_doubt, chance_share(rows, limit, level)
+        in_doubt = limit
+        if request.share:
+            level = DOUBT_LEVEL / 2 * request.share
+            level *= 1 if self._learner.fitted else self._guarantee.delta
+            in_doubt = chance_share(rows, limit, level)
+        return in_doubt, chance_share(rows, limit, self._level(request.share))
