@@ -17,6 +17,8 @@ for name in (
     "promises",
     "marginals",
     "measure",
+    "needs",
+    "mutation",
     "forster",
     "halfspaces",
     "boosting",

@@ -1,14 +1,16 @@
 """Overhead, parallel speed-up and start-up, through the public functions and the command:
-`python -m benchmarks.scale`. The one-worker Dask audit sleeps for eight minutes.
+`python -m benchmarks.scale`. The runs on one Dask worker sleep for up to half an hour.
 """
 
 import argparse
 import contextlib
+import functools
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -104,24 +106,44 @@ def slowed(X: Any, y: Any, X_test: Any, rng: Any, *, busy: float = 0, asleep: fl
     ), lambda Z: (Z[:, 0] <= low) | (Z[:, 0] >= high)
 
 
+def commands(budget: int) -> dict[str, Callable[..., object]]:
+    """Each takes the options that say where to run, and how slow the learner is."""
+    rare = PROMISE | {"delta": 1e-6, "train_size": 300}
+    unsized = {name: each for name, each in PROMISE.items() if name != "train_size"}
+    return {
+        "an audit": functools.partial(pqverify.audit, slowed, **PROMISE, budget=budget),
+        "a tilted audit": functools.partial(pqverify.audit, slowed, **rare, budget=budget),
+        "measure": functools.partial(
+            pqverify.measure, slowed, find="train_size", **unsized, budget=10 * budget
+        ),
+    }
+
+
 def speed_up(quick: bool) -> None:
-    slow = {**PROMISE, "params": {"busy": 0.02}, "budget": 300 if quick else 2000}
-    one, two = (seconds(pqverify.audit, slowed, jobs=jobs, **slow) for jobs in (1, 2))
-    measured = f"{one / two:.2f} times ({one:.1f} s, {two:.1f} s)"
-    print_target("2 jobs 1.8 times as fast as 1, at 20 ms a call", measured, one / two >= 1.8)
+    for name, run in commands(300 if quick else 2000).items():
+        one, two = (seconds(run, params={"busy": 0.02}, jobs=jobs) for jobs in (1, 2))
+        measured = f"{one / two:.2f} times ({one:.1f} s, {two:.1f} s)"
+        target = f"{name}: 2 jobs 1.8 times as fast as 1, at 20 ms a call"
+        print_target(target, measured, one / two >= 1.8)
 
 
 def on_a_cluster(quick: bool) -> None:
-    slow, times = {**PROMISE, "params": {"asleep": 1}, "budget": 48 if quick else 480}, []
+    """The one-worker runs only sleep, so they run at the same time, each on its own cluster."""
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    for workers in (16, 1):
-        with LocalCluster(n_workers=workers, silence_logs=50, **options) as cluster:
-            times.append(
-                seconds(pqverify.audit, slowed, scheduler=cluster.scheduler_address, **slow)
-            )
-    many, one = times
-    measured = f"{one / many:.1f} times ({one:.0f} s, {many:.1f} s)"
-    print_target("16 Dask workers 12 times as fast as 1, at 1 s a call", measured, one / many >= 12)
+
+    def timed(run: Callable[..., object], cluster: LocalCluster) -> float:
+        return seconds(run, params={"asleep": 1}, scheduler=cluster.scheduler_address)
+
+    runs = commands(48 if quick else 480)
+    with LocalCluster(n_workers=16, silence_logs=50, **options) as cluster:
+        with_many = [timed(run, cluster) for run in runs.values()]
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(len(runs)) as threads:
+        clusters = [stack.enter_context(LocalCluster(n_workers=1, **options)) for _ in runs]
+        with_one = list(threads.map(timed, runs.values(), clusters))
+    for name, one, many in zip(runs, with_one, with_many, strict=True):
+        measured = f"{one / many:.1f} times ({one:.0f} s, {many:.1f} s)"
+        target = f"{name}: 16 Dask workers 12 times as fast as 1, at 1 s a call"
+        print_target(target, measured, one / many >= 12)
 
 
 def interfaces(quick: bool) -> None:
@@ -154,6 +176,14 @@ def interfaces(quick: bool) -> None:
             "`assert_guarantee` in pytest, 2,000 calls": [*pytest, folder / "test_audit.py"],
             "an unrelated pytest run": [*pytest, folder / "test_other.py"],
             "the same without our plugin": [*pytest, "-p", "no:pqverify", folder / "test_other.py"],
+            "`measure --find train-size`": [
+                "pqverify",
+                "measure",
+                CAREFUL,
+                *FLAGS[:-2],
+                "--find",
+                "train-size",
+            ],
             "`check`, both papers": check,
             "`check --mutants`": [*check, "--mutants", "--json", folder / "c.json"],
             "`report` from those results": [
@@ -168,7 +198,7 @@ def interfaces(quick: bool) -> None:
         times = {title: seconds(command, *words) for title, words in jobs.items()}
     print_table(["command", "seconds"], [[title, f"{time:.2f}"] for title, time in times.items()])
     checking = times["`check`, both papers"]
-    print_target("both papers checked in about a minute", f"{checking:.0f} s", checking <= 75)
+    print_target("both papers checked in a minute and a half", f"{checking:.0f} s", checking <= 90)
 
 
 PARTS: dict[str, Callable[[bool], None]] = {

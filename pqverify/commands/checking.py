@@ -190,6 +190,7 @@ def check_selected(
     setup = _JudgeSetup(selection, Effort(seed, ALPHA / shares, effort))
     found = {} if found is None else found
     other_versions: dict[str, str] = {}
+    pool: Pool
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         advance = stack.enter_context(progress_bar("Checking", len(searches), shown=progress))
         jobs = max(1, min(jobs, len(searches) // 2))

@@ -31,6 +31,10 @@ class Pool(Protocol):
     other_versions: dict[str, str]
     """The libraries of which some worker has another version than this process."""
 
+    @property
+    def has_slow_tasks(self) -> bool:
+        """Whether they take so long that a worker is given only one at a time."""
+
     def has_room(self) -> bool:
         """Whether a task submitted now would start soon."""
 
@@ -44,6 +48,8 @@ class Pool(Protocol):
 
 class InlinePool:
     """Does each task at once, in this process: for trusted code that cannot hang or crash."""
+
+    has_slow_tasks = False
 
     def __init__(self, setup: Setup) -> None:
         self._work, self._generators = setup(), (random.getstate(), np.random.get_state())

@@ -10,6 +10,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from operator import methodcaller
 
 from pqverify.engine.candidates import Candidate, Prospect, Ranking
 from pqverify.engine.drawing import StopSearch
@@ -83,7 +84,8 @@ class Search:
     """`explore`, `compare` and `measure_worst` are its phases. Each ends once one is `confirmed`.
 
     `pooled` holds the evidence of all the candidates together, each score over its own bound.
-    `tiltable` has the cases that tilting could examine, each with how near it came to failing.
+    `tiltable` has the cases that tilting could examine, each with how near it came to failing,
+    and the name of the run that offered it.
     """
 
     def __init__(self, runs: Runs, min_budget: int) -> None:
@@ -111,7 +113,7 @@ class Search:
         self.nearest: tuple[float, Case] | None = None
         self.confirmed: Candidate | None = None
         self.worst: Candidate | None = None
-        self.tiltable: dict[Case, float] = {}
+        self.tiltable: dict[Case, tuple[float, str]] = {}
         self.tilted: TiltedSearch | None = None
         for case in self._guarantee.fixed_cases:
             self.admit(self.candidate(case, self._guarantee.bound))
@@ -156,6 +158,11 @@ class Search:
         return third if self._is_comparing else self.last_calls
 
     @property
+    def left_to_explore(self) -> int:
+        """After the run that is being made. It is only for guessing what to start next."""
+        return self.left - 1 - self.last_calls
+
+    @property
     def may_explore(self) -> bool:
         return not self.is_settled and self.left > self._reserve * (not self._sprinter)
 
@@ -195,8 +202,8 @@ class Search:
         if self.may_explore and self._least_allowed < math.inf:
             self.tilted = TiltedSearch(self, self._runs, self._least_allowed)
             with contextlib.suppress(StopSearch):
-                for case in carried:
-                    self.tilted.examine_given(case)
+                functions = (methodcaller("examine_given", case) for case in carried)
+                self.tilted.make_all("carried", functions)
                 self._guarantee.search_tilted(self.tilted)
         while self.step():
             pass
@@ -208,11 +215,11 @@ class Search:
         head_start = _RARE_HEAD_START if self._least_allowed < RARE else _HEAD_START
         return self._least_allowed < math.inf and self.calls.total() >= head_start
 
-    def step(self) -> bool:
+    def step(self, upcoming: Callable[[], Iterator[Task]] | None = None) -> bool:
         """Make the next run of the plain search, unless that is over."""
         if not self.may_explore or self._skipped > _MAX_SKIPPED or not (task := self._queue.pop()):
             return False
-        run = self._runs.result(task, lambda: self._likely_next(self.left - self._reserve - 1))
+        run = self._runs.result(task, upcoming or (lambda: self.likely_next(self.left_to_explore)))
         self._skipped = 0 if run.scores else self._skipped + 1
         self._take(task, run)
         return True
@@ -252,14 +259,18 @@ class Search:
             self.repeat(each, self.spare, lambda each=each: is_winning(each))  # type: ignore[misc]
 
     def repeat(
-        self, candidate: Candidate, most: int, wanted: Callable[[], bool] | None = None
+        self,
+        candidate: Candidate,
+        most: int,
+        wanted: Callable[[], bool] | None = None,
+        likely: float = 1,
     ) -> None:
         task = self._rerun(candidate)
-        runs = self._runs.repeated(task, most, likely=1 if wanted else most)
+        runs = self._runs.repeated(task, most, likely=int(min(most, likely)) if wanted else most)
         while not self.is_settled and (not wanted or wanted()) and (run := next(runs, None)):
             self.count(task, run)
 
-    def _likely_next(self, count: int) -> Iterator[Task]:
+    def likely_next(self, count: int) -> Iterator[Task]:
         """While refined cases hardly wait, they are started as soon as they can be foreseen."""
         for task in self._queue.upcoming(count):
             yield from self._with_foreseen(task) if self._lag < _FORESIGHT_LAG else [task]
@@ -285,7 +296,7 @@ class Search:
     def count(self, task: Task, run: Run) -> None:
         is_tilted = isinstance(task.case, Tilted)
         if not is_tilted:
-            self._count_plain(task.case, run)
+            self._count_plain(task, run)
         if not run.scores:
             return
         self.calls["confirm" if task.purpose == "confirm" else "search"] += 1
@@ -299,7 +310,8 @@ class Search:
             if task.purpose == "confirm" and candidate.allowed:
                 self.pooled.add((score / candidate.allowed, n) for score, n in run.scores)
 
-    def _count_plain(self, case: Case, run: Run) -> None:
+    def _count_plain(self, task: Task, run: Run) -> None:
+        case = task.case
         self.bounds[case] = self.bounds.get(case) or run.bound
         if not run.scores:
             return
@@ -319,7 +331,7 @@ class Search:
             is_due = run.clause or self._runs_by_case[case].bit_count() == 1
             if run.atoms <= _MAX_TILTED_ATOMS and is_due:
                 self._drew.add(case)
-                self.tiltable[case] = min(run.nearness, 1) + bool(run.clause)
+                self.tiltable[case] = (min(run.nearness, 1) + bool(run.clause), task.name)
 
     def _take(self, task: Task, run: Run) -> None:
         record = self.nearest[0] if self.nearest else 0

@@ -1,13 +1,22 @@
-"""The search for rare and slight failures, which takes turns with the plain search."""
+"""The search for rare and slight failures, which takes turns with the plain search.
 
+It is a series of attempts, and within one each run depends on the last. But an attempt depends
+only on its name and its own runs, so idle workers can start on those that are likely to follow.
+"""
+
+import contextlib
+import functools
+import heapq
 import itertools
 import math
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import methodcaller
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pqverify.engine.candidates import Candidate
 from pqverify.engine.drawing import StopSearch
-from pqverify.engine.guarantee import Case, Purpose, Run
+from pqverify.engine.errors import InputError
+from pqverify.engine.guarantee import Case, Guarantee, Purpose, Run
 from pqverify.engine.outcomes import Bound
 from pqverify.engine.proposals import Tilted, untilted
 from pqverify.engine.runs import Runs, Task
@@ -20,23 +29,33 @@ if TYPE_CHECKING:
 RARE = 0.005
 """Under this allowed rate the plain search finds only gross faults, so tilting gets most calls."""
 
+MAX_FOLLOWING = 32
+"""How many attempts idle workers may start ahead of time."""
+
 # These were set by `benchmarks.rare`. A proposal is confirmed at once if that should take no more
 # than this many calls, and otherwise when the search has had about as many: it may find a better.
 _RARE_SHARE, _QUICK, _PATIENCE = 0.8, 200, 1.5
 # The log odds against a hoped-for rate at which its confirmation is given up.
 _GIVE_UP = -2.5
+_PLAIN_AHEAD = 8
 
 
-class TiltedSearch:
-    """What `Guarantee.search_tilted` works with. Any method ends it when the calls run out."""
+class Examiner:
+    """What one attempt works with. Any method ends the search when the calls run out."""
 
-    def __init__(self, search: "Search", runs: Runs, allowed: float) -> None:
-        self._search, self._runs, self._guarantee = search, runs, runs.guarantee
-        self._share = _RARE_SHARE if allowed < RARE else self._guarantee.tilted_share
-        self._names, self._owed = itertools.count(), 0.0
-        self._waiting: list[tuple[Fit, Bound]] = []
-        self.rng = derive_rng(self._guarantee.options["seed"], "tilted")
-        self.examined, self._has_tilted = 0, False
+    def __init__(
+        self,
+        guarantee: Guarantee,
+        name: str,
+        run: Callable[[list[Task]], list[Run]],
+        consider: Callable[[Fit, Bound], None],
+    ) -> None:
+        self._guarantee, self._run_tasks, self._consider = guarantee, run, consider
+        self._names = (f"search/tilted/{name}/{number}" for number in itertools.count())
+        self.rng = derive_rng(guarantee.options["seed"], "tilted", name)
+
+    def _run(self, cases: Sequence[Tilted], purpose: Purpose = "search") -> list[Run]:
+        return self._run_tasks([Task(next(self._names), case, purpose) for case in cases])
 
     def exhibit(self, case: Case) -> Any:
         """The hint of one exhibit run, whose samples are not tilted."""
@@ -50,13 +69,6 @@ class TiltedSearch:
         fit = Fitter(self._run, case, samples, allowed, self.rng).fit(directions)
         self._consider(fit, bound)
         return fit
-
-    def suspect(self, case: Case, times: float) -> None:
-        """Test in due course, without tilting, whether it fails this many `times` too often."""
-        bound = self._guarantee.bound
-        assert bound is not None
-        rate, allowed = min(1, times * bound.allowed), bound.allowed + self._guarantee.allowance
-        self._waiting.append((Fit(case, (), rate, calls_to_refute(rate, 1, allowed)), bound))
 
     def examine_given(self, case: Case) -> None:
         """Fit a proposal to any case. If it has one already, the fit starts from that."""
@@ -73,32 +85,117 @@ class TiltedSearch:
         if bounds:
             self._consider(fit, bounds[0])
 
+
+class Attempt(NamedTuple):
+    """`name` is unique in the audit. `function` has no effect but through its examiner."""
+
+    name: str
+    function: Callable[[Examiner], object]
+
+
+class _NotYetRun(Exception):
+    pass
+
+
+class TiltedSearch:
+    """What `Guarantee.search_tilted` works with. Any method ends it when the calls run out."""
+
+    def __init__(self, search: "Search", runs: Runs, allowed: float) -> None:
+        self._search, self._runs, self._guarantee = search, runs, runs.guarantee
+        self._share = _RARE_SHARE if allowed < RARE else self._guarantee.tilted_share
+        self._owed = 0.0
+        self._waiting: list[tuple[Fit, Bound]] = []
+        self._following: Sequence[Attempt] = ()
+        # For each attempt that is likely to follow: the runs that it has asked for so far.
+        self._foreseen: dict[str, list[list[Task]]] = {}
+        self.rng = derive_rng(self._guarantee.options["seed"], "tilted")
+        self.examined, self._has_tilted = 0, False
+
+    def make(self, attempt: Attempt, following: Sequence[Attempt] = ()) -> object:
+        """What its function returns. Idle workers meanwhile start on the `following` ones."""
+        self._following = following
+        self._foreseen.pop(attempt.name, None)
+        return attempt.function(Examiner(self._guarantee, attempt.name, self._run, self._consider))
+
+    def make_all(self, name: str, functions: Iterable[Callable[[Examiner], object]]) -> None:
+        attempts = [Attempt(f"{name}/{number}", each) for number, each in enumerate(functions)]
+        for done, attempt in enumerate(attempts, 1):
+            self.make(attempt, attempts[done:])
+
+    def suspect(self, case: Case, times: float) -> None:
+        """Test in due course, without tilting, whether it fails this many `times` too often."""
+        bound = self._guarantee.bound
+        assert bound is not None
+        rate, allowed = min(1, times * bound.allowed), bound.allowed + self._guarantee.allowance
+        self._waiting.append((Fit(case, (), rate, calls_to_refute(rate, 1, allowed)), bound))
+
     def examine_plain_cases(self) -> None:
         """Those of the plain search, starting with the ones that came nearest to failing."""
         while True:
             while not (waiting := self._search.tiltable):
                 if not self._search.step():
                     return
-            del waiting[case := max(waiting, key=waiting.__getitem__)]
-            self.examine_given(case)
+            cases = heapq.nlargest(1 + MAX_FOLLOWING, waiting, key=lambda case: waiting[case][0])
+            first, *following = (
+                Attempt(waiting[case][1], methodcaller("examine_given", case)) for case in cases
+            )
+            del waiting[cases[0]]
+            self.make(first, following)
 
     def finish(self) -> None:
         """Spend what calls are left on the proposals that were waiting."""
         self._confirm_waiting(math.inf)
 
-    def _run(self, cases: Sequence[Tilted], purpose: Purpose = "search") -> list[Run]:
+    def _run(self, tasks: list[Task]) -> list[Run]:
         search, runs = self._search, []
-        self._owed += len(cases) * (1 - self._share) / self._share
-        while (self._owed >= 1 or search.is_sprinting) and search.step():
+        self._owed += len(tasks) * (1 - self._share) / self._share
+        while (self._owed >= 1 or search.is_sprinting) and search.step(lambda: self._likely(tasks)):
             self._owed = max(0, self._owed - 1)
-        tasks = [Task(f"search/tilted/{next(self._names)}", case, purpose) for case in cases]
         for done, task in enumerate(tasks, 1):
             if not search.may_explore:
                 raise StopSearch
-            runs.append(self._runs.result(task, lambda done=done: tasks[done:]))  # type: ignore[misc]
+            runs.append(self._runs.result(task, functools.partial(self._likely, tasks[done:])))
             search.count(task, runs[-1])
             self._has_tilted |= runs[-1].ratio is not None
         return runs
+
+    def _likely(self, tasks: list[Task]) -> Iterator[Task]:
+        """These tasks, and then those of the plain search and of the following attempts."""
+        left = self._search.left_to_explore
+        if self._search.is_sprinting:
+            yield from self._search.likely_next(left)
+        yield from tasks
+        plain = self._search.likely_next(math.ceil(left * (1 - self._share)))
+        yield from itertools.islice(plain, _PLAIN_AHEAD)
+        tilted = left * self._share
+        # Working out an attempt's next runs takes longer than a quick run does.
+        for attempt in self._following if self._runs.pool.has_slow_tasks else ():
+            if tilted <= 0:
+                break
+            batches = self._foresee(attempt)
+            tilted -= sum(map(len, batches))
+            yield from batches[-1] if batches else ()
+        yield from plain
+
+    def _foresee(self, attempt: Attempt) -> list[list[Task]]:
+        """Its batches of runs, as far as the first that is not done. An empty one ends them."""
+        known = self._foreseen.get(attempt.name)
+        if known and not (known[-1] and all(map(self._runs.finished_early, known[-1]))):
+            return known
+        batches = self._foreseen[attempt.name] = []
+
+        def run(tasks: list[Task]) -> list[Run]:
+            batches.append(tasks)
+            # A crash is tried again when its turn comes, and may then end otherwise.
+            runs = [r for r in map(self._runs.finished_early, tasks) if r and not r.fault]
+            if len(runs) < len(tasks):
+                raise _NotYetRun
+            return runs
+
+        with contextlib.suppress(_NotYetRun, InputError):
+            attempt.function(Examiner(self._guarantee, attempt.name, run, lambda *_: None))
+            batches.append([])
+        return batches
 
     def _consider(self, fit: Fit, bound: Bound) -> None:
         self.examined += self._has_tilted
@@ -118,9 +215,8 @@ class TiltedSearch:
         search = self._search
         candidate = search.admit(search.candidate(fit.case, bound))
         before = search.calls.total()
-        search.repeat(
-            candidate, search.left - search.last_calls, lambda: _is_hopeful(candidate, fit)
-        )
+        is_hopeful = functools.partial(_is_hopeful, candidate, fit)
+        search.repeat(candidate, search.left - search.last_calls, is_hopeful, likely=fit.calls)
         # Or false hopes could take all of the calls.
         self._owed += (search.calls.total() - before) * (1 - self._share)
 

@@ -63,6 +63,10 @@ class ClusterPool:
     def _slots(self) -> int:
         return self._depth * sum(self._threads.values())
 
+    @property
+    def has_slow_tasks(self) -> bool:
+        return self._depth == 1
+
     def has_room(self) -> bool:
         return len(self._running) + len(self._waiting) < self._slots
 

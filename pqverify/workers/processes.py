@@ -148,6 +148,10 @@ class ProcessPool:
     def _is_current(self, worker: _Worker) -> bool:
         return worker.setup is self._setup
 
+    @property
+    def has_slow_tasks(self) -> bool:
+        return self._depth == 1
+
     def has_room(self) -> bool:
         queued = len(self._waiting) + sum(len(worker.pending) for worker in self._workers)
         return queued < self._depth * len(self._workers)

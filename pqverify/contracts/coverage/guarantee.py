@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -193,12 +194,14 @@ class CoverageGuarantee(PopulationGuarantee):
         if self.kind is Selections and isinstance(self.source, Synthetic):
             size = self.setting.train_size
             windows = dict.fromkeys(int(size * each) for each in _CALIBRATION_SHARES)
+            functions = []
             for population, noisy in self.source.barely_too_noisy():
                 samples = {"train": Sample(size, population.train.tolist())}
                 case = PopulationCase(population, self.audited[0])
                 for window in windows if noisy else ():
-                    tilt = Tilt("train", noisy, window=window)
-                    search.examine(case, samples, [Direction((tilt,))])
+                    directions = [Direction((Tilt("train", noisy, window=window),))]
+                    functions.append(methodcaller("examine", case, samples, directions))
+            search.make_all("noisy", functions)
         super().search_tilted(search)
 
     def unchecked(self, losses: Mapping[str, float]) -> list[str]:

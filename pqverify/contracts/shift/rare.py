@@ -6,6 +6,7 @@ that is. A near miss is then made likelier: by more such atoms, by splitting the
 """
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,11 +18,11 @@ import numpy as np
 from pqverify.contracts.classifiers import CONTRACTS as CONTRACTS
 from pqverify.contracts.classifiers import Clause
 from pqverify.contracts.shift.guarantee import ShiftGuarantee
-from pqverify.engine.arrays import Floats
+from pqverify.engine.arrays import Floats, Rng
 from pqverify.engine.guarantee import Case
 from pqverify.engine.proposals import Sample, listed
 from pqverify.engine.shrinking import Shrinker
-from pqverify.engine.tilted_search import TiltedSearch
+from pqverify.engine.tilted_search import MAX_FOLLOWING, Attempt, Examiner, TiltedSearch
 from pqverify.engine.tilting import Direction, Fit, Tilt, opposed
 from pqverify.scenarios.concepts import Concept, shown
 from pqverify.scenarios.recipes import Recipe
@@ -116,38 +117,48 @@ def _joined(scenario: Scenario) -> Iterator[Scenario]:
 
 class _ScenarioSearch:
     def __init__(self, guarantee: ShiftGuarantee, search: TiltedSearch) -> None:
-        self._guarantee, self._search, self._rng = guarantee, search, search.rng
+        self._guarantee, self._search = guarantee, search
         self._clauses = [c for c in guarantee.contract.clauses if c.name in guarantee.audited]
 
     def run(self) -> None:
         needs_no_shift = any(each.event is None or each.side == "train" for each in self._clauses)
         for excess in _DENSE_EXCESSES * needs_no_shift:
-            if dense := self._side("vast", "uniform"):
+            if dense := self._side("vast", "uniform", self._search.rng):
                 weights = dense.weights
                 scenario = Scenario(dense.points, dense.labels, weights, weights, dense.concept)
                 self._search.suspect(scenario, excess)
         unusable = 0
-        for turn, clause in enumerate(itertools.cycle(self._clauses)):
-            side = self._side("many", _SHAPES[turn // len(self._clauses) % len(_SHAPES)])
-            points = list(dict.fromkeys(_points(side.points[:_POINTS]))) if side else []
-            if side and len(points) > 1:
-                unusable, attempt = 0, _Attempt(self._guarantee, self._search, clause, side.concept)
-                (attempt.grow if clause.event else attempt.unbalance)(points)
-            elif (unusable := unusable + 1) > _MAX_UNUSABLE:
+        for turn in itertools.count():
+            turns = range(turn, turn + 1 + MAX_FOLLOWING)
+            first, *following = (Attempt(str(n), functools.partial(self._try, n)) for n in turns)
+            unusable = 0 if self._search.make(first, following) else unusable + 1
+            if unusable > _MAX_UNUSABLE:
                 return
 
-    def _side(self, support: str, shape: str) -> TrainingSide | None:
+    def _try(self, turn: int, examiner: Examiner) -> bool:
+        """The clauses take turns, and then the shapes. False if no points could be drawn."""
+        lap, position = divmod(turn, len(self._clauses))
+        side = self._side("many", _SHAPES[lap % len(_SHAPES)], examiner.rng)
+        points = list(dict.fromkeys(_points(side.points[:_POINTS]))) if side else []
+        if not side or len(points) < 2:
+            return False
+        clause = self._clauses[position]
+        attack = _ClauseAttack(self._guarantee, examiner, clause, side.concept)
+        (attack.grow if clause.event else attack.unbalance)(points)
+        return True
+
+    def _side(self, support: str, shape: str, rng: Rng) -> TrainingSide | None:
         recipe = Recipe(support=support, shape=shape)
-        return expand(recipe, self._guarantee.setting, int(self._rng.integers(2**62)))
+        return expand(recipe, self._guarantee.setting, int(rng.integers(2**62)))
 
 
-class _Attempt:
+class _ClauseAttack:
     """The scenarios that are tried against one clause, for one concept."""
 
     def __init__(
-        self, guarantee: ShiftGuarantee, search: TiltedSearch, clause: Clause, concept: Concept
+        self, guarantee: ShiftGuarantee, examiner: Examiner, clause: Clause, concept: Concept
     ) -> None:
-        self._guarantee, self._search, self._rng = guarantee, search, search.rng
+        self._guarantee, self._examiner, self._rng = guarantee, examiner, examiner.rng
         self._clause, self._concept = clause, concept
         self._limit = guarantee.limit(clause) or guarantee.error_limit
         self._sample = "test" if clause.side == "test" and guarantee.test_size else "train"
@@ -257,14 +268,14 @@ class _Attempt:
             "train": Sample(self._guarantee.train_size, scenario.train_weights.tolist()),
             "test": Sample(self._guarantee.test_size, scenario.test_weights.tolist()),
         }
-        return self._search.examine(scenario, samples, directions)
+        return self._examiner.examine(scenario, samples, directions)
 
     def _wrong(self, heavy: list[Point], points: list[Point]) -> list[Point]:
         """The points that count against the clause, after training on the heavy atoms alone."""
         train = _with_rest({}, heavy)
         unseen = {each: Fraction(1, _TOTAL) for each in points if each not in train}
         scenario = self._built(train, _with_rest(unseen, heavy))
-        if (shown := self._search.exhibit(scenario)) is None:
+        if (shown := self._examiner.exhibit(scenario)) is None:
             return []
         assert self._clause.event is not None
         return _points(

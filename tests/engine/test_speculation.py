@@ -1,0 +1,46 @@
+"""Idle workers run ahead. That must keep them busy, and never change the result."""
+
+import dataclasses
+
+import pytest
+
+from pqverify.contracts.catalogue import guarantee_for
+from pqverify.engine.runner import run_audit
+from pqverify.engine.runs import InlinePool, Runs, RunSetup
+from tests.learner_kit import careful
+
+
+class LockstepPool(InlinePool):
+    """Workers that all take one round for a call."""
+
+    has_slow_tasks = True
+
+    def __init__(self, setup, workers):
+        super().__init__(setup)
+        self.workers, self.queue, self.rounds = workers, [], 0
+
+    def has_room(self):
+        return len(self.queue) < self.workers
+
+    def submit(self, key, task):
+        self.queue.append((key, task))
+
+    def collect(self):
+        now, self.queue = self.queue[: self.workers], self.queue[self.workers :]
+        done = [(key, self._work(task)) for key, task in now]
+        self.rounds += any(run.scores for _, run in done)
+        return done
+
+
+@pytest.mark.parametrize(("delta", "train_size"), [(0.05, 100), (1e-6, 300), (1e-6, 100)])
+def test_eight_workers_give_the_result_of_one_in_few_rounds(delta, train_size):
+    options = {"contract": "pq", "concepts": "thresholds", "epsilon": 0.1, "budget": 400}
+    results, rounds = [], []
+    for workers in (1, 8):
+        guarantee = guarantee_for(careful, **options, delta=delta, train_size=train_size)
+        result = run_audit(Runs(guarantee, pool := LockstepPool(RunSetup(guarantee), workers)))
+        results.append(dataclasses.replace(result, speculative=0))
+        rounds.append(pool.rounds)
+    assert results[0] == results[1]
+    assert results[0].tried["unlucky samples"]
+    assert results[0].finding or rounds[0] >= 6.5 * rounds[1]  # Shrinking takes turns.
