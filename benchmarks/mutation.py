@@ -187,8 +187,10 @@ def random_edits(files, rng):
                 if not any(first <= start < last for first, last in ignored):
                     places[file, start].append((operator, occurrence))
     for file, start in rng.sample(sorted(places), len(places)):
-        source = mutate_code((ROOT / file).read_text(), *rng.choice(places[file, start]))
-        yield Edit(file, start[0], source)
+        original = (ROOT / file).read_text()
+        source = mutate_code(original, *rng.choice(places[file, start]))
+        if ast.dump(ast.parse(source)) != ast.dump(ast.parse(original)):  # 1e200 + 1 is no edit.
+            yield Edit(file, start[0], source)
 
 
 def planted_edits(files):

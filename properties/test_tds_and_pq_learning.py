@@ -41,6 +41,7 @@ test_boosting = claim_tests(
 test_practical_boosting = claim_tests(
     "boosting-parameters",
     "boosting-cost",
+    "node-decisions",
     "group-testing",
     "practical-program",
     "practical-bounds",

@@ -1,6 +1,8 @@
 """What TDSboost measures at a node by sampling, and its search by bisection."""
 
+import itertools
 import math
+import operator
 from fractions import Fraction
 from typing import Any
 
@@ -18,11 +20,14 @@ from pqverify.boosting.claims.exact import (
     weight_lists,
 )
 from pqverify.boosting.claims.hybrids import paper_search
+from pqverify.boosting.constants import Constants
 from pqverify.boosting.distinguishing import (
     NodeSampler,
     pivot,
 )
+from pqverify.boosting.growing import ProgramBuilder
 from pqverify.boosting.oracles import Distinguisher, FitOnce, Majority
+from pqverify.boosting.programs import Kind
 from pqverify.engine.arrays import Classifier, Floats, Integers, Rng
 from pqverify.engine.claims import Mutant, Proof, claim
 from pqverify.engine.outcomes import (
@@ -79,6 +84,62 @@ def node_estimates(
         equal(gap, observed, "the acceptance gap"),
         less_than(slot_error, Fraction(2, 10), "the error in the slot's gap"),
     ]
+
+
+@claim(
+    "node-decisions",
+    source="pqverify, `Constants`",
+    statement="A node is accepted if the oracle's acceptance reaches `accept_at`. Otherwise it "
+    "splits if a distinguisher is found, through Balance unless that one is `lopsided`. Otherwise "
+    "it is accepted at `accept_unsplit_at`, or abstains. A leaf has at most `voters` voters.",
+    given={
+        "accepted": st.integers(0, 12),
+        "rejected": st.none() | st.integers(1, 3),
+        "retested": st.booleans(),
+        "voters": st.integers(1, 3),
+    },
+    rests_on=["node-estimates"],
+    guards=["boosting.growing.ProgramBuilder"],
+    mutants=[Mutant("the acceptance must pass its bar", reaches=operator.gt)],
+    examples=100,
+)
+def node_decisions(
+    accepted: int, rejected: int | None, retested: bool, voters: int, reaches: Any = operator.ge
+) -> list[Comparison]:
+    """The oracle accepts in so many of any 12 runs.
+
+    The distinguisher, if there is one, rejects all test mass and `rejected` twentieths of training.
+    """
+    runs = itertools.count()
+
+    def oracle(*sample: Any) -> Classifier | None:
+        return Majority() if next(runs) % 12 < accepted else None
+
+    def search(sampler: NodeSampler, inherited: Any) -> Any:
+        nonlocal runs
+        runs = itertools.count()
+        return None if rejected is None else lambda rows: atoms_of(rows) == 0
+
+    constants = Constants(rare_mass=0.01, depth=2, runs_a_fit=4, voters=voters)
+    constants = constants if retested else constants.but(accept_unsplit_at=None)
+    train = [20 - (rejected or 0), rejected or 0]
+    sampler = ExactSampler.over(
+        train, [0, 1], constants.but(lopsided=Fraction(1, 10)), learner=oracle
+    )
+    root: Any = ProgramBuilder(sampler, fallback=Majority(), search=search).build().nodes[0]
+    due = Kind.STUCK if rejected is None else Kind.SPLIT
+    if reaches(accepted, 4 if retested and rejected is None else 9):
+        due = Kind.ACCEPTED
+    found = [equal(int(root.kind is due), 1, f"whether the node is {due}")]
+    if root.kind is Kind.ACCEPTED:
+        found.append(
+            equal(len(root.hypothesis.voters), min(voters, -(-accepted // 4)), "the voters")
+        )
+    if root.kind is Kind.SPLIT:
+        rises = root.edges[1].train_mass + root.edges[1].test_mass
+        fair = Fraction(19, 20) if rejected == 1 else 1
+        found.append(equal(rises, fair, "the mass of the two sides that moves up"))
+    return found
 
 
 def _halving() -> list[Comparison]:

@@ -128,7 +128,7 @@ def _nodes(program: Program) -> list[str]:
     return str(program).splitlines()[:-1]
 
 
-def _breaks_a_rule(program: Program, X_test: Floats) -> int:
+def _breaks_a_rule(program: Program, X_test: Floats, depth: int) -> int:
     """How many leaves have a wrong test mass, or a kind that their masses do not allow."""
     allowed: dict[Kind, Any] = {
         Kind.ACCEPTED: lambda train, test, selects: selects and train > _EPSILON / 2 * test,
@@ -138,7 +138,9 @@ def _breaks_a_rule(program: Program, X_test: Floats) -> int:
         Kind.LAST_LEVEL: lambda train, test, selects: not selects or train > test,
         Kind.STUCK: lambda train, test, selects: not selects,
     }
-    return sum(
+    last = [leaf for leaf in program.leaves if leaf.kind is Kind.LAST_LEVEL and leaf.level < depth]
+    stops_too_soon = sum(min(leaf.train_mass, leaf.test_mass) for leaf in last) > _EPSILON / 4
+    return stops_too_soon + sum(
         not allowed[leaf.kind](leaf.train_mass, leaf.test_mass, leaf.selects)
         or not np.isclose(leaf.test_mass, chances.mean())
         for leaf, chances in program.leaf_chances(X_test)
@@ -190,7 +192,7 @@ def practical_program(gaps: Gaps, depth: int, seed: int, cap: Any = None) -> lis
     differing = (slow.answer(rows) != copy.answer(rows)).sum() + (_nodes(slow) != _nodes(copy))
     reported = slow.oracle_calls + fast.calls_to_route(rows)
     return [
-        equal(_breaks_a_rule(fast, X_test), 0, "the number of leaves that break a rule"),
+        equal(_breaks_a_rule(fast, X_test, depth), 0, "the number of leaves that break a rule"),
         equal(_misreported_splits(fast), 0, "the number of nodes that do not add up"),
         at_most(max(node.level for node in fast.nodes), min(depth, fast.depth), "the last level"),
         at_most(Fraction(fast.unvouched_mass), Fraction(1, 20) + _ROUNDING, "the unaccepted mass"),

@@ -47,7 +47,7 @@ _TRIALS_A_CALL = 20
     guards=["density.majority_label", "density.majority_sample_size", "density.majority_failure"],
     mutants=[
         Mutant("error 0.99 rho", error=lambda noise: noise * 99 / 100),
-        Mutant("a quarter of the labels", saving=4),
+        Mutant("half the labels", saving=2),
     ],
     caveat=RECONSTRUCTED,
     examples=60,
@@ -133,9 +133,10 @@ def cube_distances_decode(
         "noise": _NOISES,
         "dimension": st.integers(1, 41),
         "delta": st.integers(1, 6).map(lambda steps: steps / 30),
+        "ones": st.sampled_from([0.5, 0, 1]),
     },
     guards=["density.confident_from_intermediate", "density.is_confident"],
-    mutants=[Mutant("with probability 1 - 3 delta", success=lambda delta: 1 - 3 * delta)],
+    mutants=[Mutant("with probability 0.6 - delta", success=lambda delta: 0.6 - delta)],
     caveat=f"{RECONSTRUCTED} A pass means that it was not refuted. The oracle errs by its whole "
     "allowance, and declares just under half the class as often as it may.",
     examples=40,
@@ -144,10 +145,11 @@ def ide_gives_confident(
     noise: Fraction,
     dimension: int,
     delta: float,
+    ones: float,
     rng: Rng,
     success: Callable[[float], float] = lambda delta: (1 - 3 * delta) / 2,
 ) -> Trials:
-    centre, hidden = rng.random(dimension) < 1 / 2, dimension // 2 + 1
+    centre, hidden = rng.random(dimension) < ones, dimension // 2 + 1
     estimates = _misleading(centre, noise, 0.999 * float(1 - 2 * noise) ** 2 / 2)
 
     def oracle(examples: Mask, rng: Rng) -> tuple[Floats, Mask]:

@@ -107,12 +107,12 @@ _EIGHTH, _QUARTER, _HALF = Fraction(1, 8), Fraction(1, 4), Fraction(1, 2)
     given=_given("one", "list", hidden=st.sampled_from([0, 0, 0.3, 1]), fitted=st.booleans()),
     guards=["density.net"],
     mutants=[
-        Mutant("covers within 3 epsilon/8", radius=Fraction(3, 8)),
-        Mutant("at most m(epsilon/2) members", scale=Fraction(1, 2)),
+        Mutant("covers within 13 epsilon/32", radius=Fraction(13, 32)),
+        Mutant("at most m(3 epsilon/8) members", scale=Fraction(3, 8)),
     ],
     proof=_NET_PROOF,
     caveat=ON_MATRICES,
-    examples=_EXAMPLES,
+    examples=2 * _EXAMPLES,
 )
 def ide_gives_net(
     family: Family,
@@ -144,10 +144,10 @@ def ide_gives_net(
     r"within $\epsilon$ among all the hypotheses that it learned within $\epsilon/4$.",
     given=_given("one", size=st.integers(1, 3) | st.just(40)),
     guards=["density.weak_from_learner"],
-    mutants=[_WHOLE_CLASS, Mutant("within epsilon/2", error=Fraction(1, 2))],
+    mutants=[_WHOLE_CLASS, Mutant("within 2 epsilon/3", error=Fraction(2, 3))],
     proof=_triangle_proof(_QUARTER, _QUARTER, _HALF),
     caveat=ON_MATRICES,
-    examples=_EXAMPLES,
+    examples=2 * _EXAMPLES,
 )
 def learned_cover_lifts(
     family: Family,
@@ -179,12 +179,12 @@ def learned_cover_lifts(
     given=_given("one"),
     guards=["density.reductions.cover_from_density"],
     mutants=[
-        Mutant("a centre within 3 epsilon/8", radius=Fraction(3, 8)),
-        Mutant("at most m(epsilon/2) centres", scale=Fraction(1, 2)),
+        Mutant("a centre within 13 epsilon/32", radius=Fraction(13, 32)),
+        Mutant("at most m(3 epsilon/8) centres", scale=Fraction(3, 8)),
     ],
     proof=_NET_PROOF,
     caveat=ON_MATRICES,
-    examples=_EXAMPLES,
+    examples=2 * _EXAMPLES,
 )
 def de_gives_covering_map(
     family: Family,
@@ -214,7 +214,7 @@ def de_gives_covering_map(
     given=_given("one"),
     guards=["density.reductions.covering_map", "density.fit"],
     mutants=[
-        Mutant("a centre within epsilon/16", radius=Fraction(1, 16)),
+        Mutant("a centre within 3 epsilon/32", radius=Fraction(3, 32)),
         Mutant("any fit is within epsilon/2", error=Fraction(1, 2)),
     ],
     proof=_triangle_proof(Fraction(3, 16), Fraction(3, 16), _EIGHTH, total=_HALF),
@@ -298,7 +298,7 @@ def _doubling_steps() -> Comparison:
     r"centre seems more than $\epsilon/4$ from it with probability at most $\delta$.",
     given={"epsilon": _EIGHTHS, "delta": st.integers(1, 6).map(lambda k: Fraction(1, 2**k))},
     guards=["density.algorithms.membership_size"],
-    mutants=[Mutant("a quarter of the points", saving=4)],
+    mutants=[Mutant("a third of the points", saving=3)],
     proof=Proof("the size, given the Chernoff bound", _doubling_steps, whole=False),
     caveat=RECONSTRUCTED,
     examples=42,

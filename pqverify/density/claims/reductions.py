@@ -32,7 +32,6 @@ _ONE_DISTRIBUTION = families(
 )
 _DISTRIBUTION_FREE = families(max_hypotheses=_LARGEST.size, memberships=["all"])
 _WORST_ORACLE = "The oracle errs by its whole allowance, and fails as often as it may."
-_RARE_FAILURE = Mutant("fails at most delta/3 of the time", rate=1 / 3)
 
 _E, _D, _K, _M = sympy.symbols("epsilon delta hypotheses entropy", positive=True)
 
@@ -182,7 +181,10 @@ ide_implies_pac = _audited(
     r"$\frac{32}{\epsilon} \ln\frac{3m(\epsilon/8)}{\delta}$ labels, give a PAC learner.",
     rests_on=["ide-gives-net"],
     guards=["density.learner_from_intermediate"],
-    mutants=[_RARE_FAILURE, Mutant("errs by at most epsilon/4", error=1 / 4)],
+    mutants=[
+        Mutant("fails at most delta/3 of the time", rate=1 / 3),
+        Mutant("errs by at most epsilon/3", error=1 / 3),
+    ],
     proof=_size_proof("learner_from_intermediate", _M, _E / 32, sympy.Rational(1, 3)),
     caveat=f"{AUDITED} {_WORST_ORACLE}",
 )
@@ -209,7 +211,7 @@ pac_implies_wde = _audited(
     rests_on=["learned-cover-lifts"],
     guards=["density.weak_from_learner"],
     mutants=[
-        Mutant("fails at most delta/2 of the time", rate=1 / 2),
+        Mutant("fails at most 0.6 delta of the time", rate=0.6),
         Mutant("accurate on the whole class", algorithm=_witnessing_everyone(_WEAK)),
     ],
     proof=_size_proof("weak_from_learner", 2 * _K**2, 2 * (_E / 2) ** 2, 1),
@@ -260,7 +262,7 @@ de_implies_ue = _audited(
     r"$\frac{2}{\epsilon^2} \ln\frac{4m(\epsilon/8)}{\delta}$ labels, give a uniform estimator.",
     rests_on=["de-gives-covering-map"],
     guards=["density.uniform_from_density"],
-    mutants=[Mutant("within epsilon/3", error=1 / 3)],
+    mutants=[Mutant("within 0.4 epsilon", error=0.4)],
     proof=_size_proof("uniform_from_density", 2 * _M, 2 * (_E / 2) ** 2, sympy.S.Half),
     caveat=f"{AUDITED} {_WORST_ORACLE} That the labels must grow with the entropy shows only on "
     "classes too large for a matrix.",
@@ -278,7 +280,7 @@ ue_implies_de = _audited(
     r"$\epsilon/8$, and fit a distribution to them.",
     rests_on=["learnable-is-coverable", "ue-gives-covering-map"],
     guards=["density.density_from_uniform"],
-    mutants=[Mutant("within epsilon/12", error=1 / 12)],
+    mutants=[Mutant("within epsilon/7", error=1 / 7)],
     proof=_size_proof("density_from_uniform", 2 * _K**2, 2 * (_E / 8) ** 2, sympy.Rational(1, 3)),
     caveat=f"{AUDITED} {_WORST_ORACLE} Proposition 1.7 also names an intermediate version, which "
     "the paper neither defines nor proves; it is not checked.",
@@ -296,7 +298,7 @@ ubme_implies_wde = _audited(
     r"$\frac{24}{\epsilon} \ln\frac{1}{\delta}$ points are a weak density estimator.",
     rests_on=["empirical-distances-lift", "near-centre-stays-near"],
     guards=["density.weak_from_entropy"],
-    mutants=[Mutant("within epsilon/8", error=1 / 8)],
+    mutants=[Mutant("within epsilon/7", error=1 / 7)],
     proof=_size_proof("weak_from_entropy", 2 * _M**2, 2 * (_E / 4) ** 2, 1),
     caveat=AUDITED,
 )
@@ -311,7 +313,7 @@ empirical_is_de = _audited(
     statement=r"For $K$ hypotheses and any distribution, the empirical distribution of "
     r"$\frac{1}{2\epsilon^2} \ln\frac{2K^2}{\delta}$ points is a density estimator.",
     guards=["density.empirical_density"],
-    mutants=[Mutant("a quarter of the points", samples=1 / 4)],
+    mutants=[Mutant("a third of the points", samples=1 / 3)],
     proof=_size_proof("empirical_density", 2 * _K**2, 2 * _E**2, 1),
     caveat=f"{AUDITED} For an infinite class the growth function takes the place of $K$, by the VC "
     "inequality.",
@@ -328,7 +330,7 @@ de_implies_pac = _audited(
     "bounded metric entropy it gives a PAC learner for every distribution.",
     rests_on=["ide-implies-pac", "empirical-is-de"],
     guards=["density.intermediate_from_density", "density.learner_from_intermediate"],
-    mutants=[Mutant("errs by at most epsilon/4", error=1 / 4)],
+    mutants=[Mutant("errs by at most epsilon/3", error=1 / 3)],
     caveat=AUDITED,
 )
 
@@ -342,7 +344,7 @@ ue_implies_pac = _audited(
     statement=r"With a uniform estimator at $(\epsilon/2, \delta)$, the hypothesis of least "
     r"estimated error is a PAC learner.",
     guards=["density.learner_from_uniform"],
-    mutants=[Mutant("errs by at most 2 epsilon/3", error=2 / 3)],
+    mutants=[Mutant("errs by at most 0.8 epsilon", error=0.8)],
     caveat=f"{AUDITED} {_WORST_ORACLE}",
 )
 

@@ -70,7 +70,7 @@ def _flag_steps() -> list[Comparison]:
     guards=["density.TernaryEstimate", "density.ternary_sample_size"],
     mutants=[
         Mutant("no error on the whole class", trusted=lambda *_: True),
-        Mutant("a quarter of the points", saving=4),
+        Mutant("half the points", saving=2),
     ],
     proof=Proof("the sample size, given Hoeffding", _flag_steps, whole=False),
     caveat=_CAVEAT,

@@ -49,7 +49,7 @@ def _at_the_edge(rule: Rule, rows: Floats) -> tuple[Floats, Floats]:
     source=_SOURCE,
     statement="A `LinearRule` labels a row only if, in exact arithmetic, every normal within its "
     "estimate gives that label with room for the oracle's rounding. It labels every row that has "
-    "a thousandth more room than that.",
+    "a thousandth more room than that. A row gets the same answer in any batch.",
     given={
         "dim": st.integers(1, 4),
         "framed": st.booleans(),
@@ -79,10 +79,13 @@ def certain_rules(
         clear = (left > 0) & (left**2 > (times * ball) ** 2 * (coordinates**2).sum(axis=1))
         return signs(scores > 0) * clear
 
+    edge = np.vstack([near, far])
+    alone = np.concatenate([rule(row[None]) for row in edge])
     missed = certain(far, Fraction(1001, 1000), 1e-13) * (rule(far) == 0)
     return [
         equal(int((certain(near, room, 0) != rule(near)).sum()), 0, "the uncertain labels"),
         equal(np.count_nonzero(missed), 0, "the certain rows that are left"),
+        equal(int((rule(edge) != alone).sum()), 0, "the answers that depend on the batch"),
     ]
 
 
@@ -243,14 +246,15 @@ def exact_normal(weights: list[float], bits: int, seed: int, fewer: int = 0) -> 
     "learner-record",
     source="pqverify, `LearnedHalfspace`",
     statement="`learn_halfspace` reports the queries that it made and the rows that each round "
-    "labelled, and never passes `max_queries`. It leaves rows that it could label only if they "
-    r"are at most $\varepsilon/2$ of the sample, and a mass of $\varepsilon$ would show so few "
-    r"with probability at most $\delta/6$.",
+    "labelled, and keeps to `max_queries` and `fallback`. It leaves rows that it could label "
+    r"only if they are at most $\varepsilon/2$ of the sample, and a mass of $\varepsilon$ would "
+    r"show so few with probability at most $\delta/6$.",
     given={
         "size": st.integers(10, 60) | st.integers(10, 1000),
         "epsilon": st.sampled_from([0.3, 0.1]),
         "delta": st.sampled_from([0.5, 0.05, 1e-6]),
         "fallback": st.sampled_from([True, True, False]),
+        "one_sided": st.booleans(),
         "seed": _SEEDS,
     },
     rests_on=["certain-labels"],
@@ -259,13 +263,20 @@ def exact_normal(weights: list[float], bits: int, seed: int, fewer: int = 0) -> 
     examples=30,
 )
 def learner_record(
-    size: int, epsilon: float, delta: float, fallback: bool, seed: int, share: float = 1 / 2
+    size: int,
+    epsilon: float,
+    delta: float,
+    fallback: bool,
+    one_sided: bool,
+    seed: int,
+    share: float = 1 / 2,
 ) -> list[Comparison]:
-    """Just too many rows are ties, which only the last stage can label."""
+    """Just too many rows are ties, which only the last stage can label. Their label is 0."""
     rng, asked = np.random.default_rng(seed), [0]
     counts = np.arange(1, size + 1)
     too_many = (binom.cdf(counts, size, epsilon) > delta / 6) | (counts > share * epsilon * size)
     X, ties = rng.normal(size=(size, 2)), int(counts[too_many][0])
+    X = np.abs(X) + 1 if one_sided else X
     X[:ties] = np.outer(rng.integers(-99, 99, ties), [2, -1]) + np.array([1, 0])
 
     def query(rows: Floats) -> Integers:
@@ -273,15 +284,17 @@ def learner_record(
         return np.asarray(np.sign(rows @ [1, 2] - 1), dtype=np.int64)
 
     options: Any = {"epsilon": epsilon, "delta": delta, "fallback": fallback}
-    y = signs(X @ [1, 2] >= 1)
+    y = np.sign(X @ [1, 2] - 1)
     learned = learn_halfspace(X, y, query, seed, **options)
     made, asked[0], left = asked[0], 0, int((~learned.selector(X)).sum())
     with contextlib.suppress(LimitError):
         learn_halfspace(X, y, query, seed, max_queries=made - 1, **options)
     before = [each.remaining for each in learned.rounds]
     after = [each.remaining - each.removed for each in learned.rounds]
+    stages = {each.stage for each in learned.rounds}
     in_rounds = sum(each.queries for each in learned.rounds)
     return [
+        equal(int(fallback or stages == {"forster"}), 1, "whether it keeps to `fallback`"),
         equal(learned.queries, made, "the queries reported"),
         at_most(in_rounds, made, "the queries of the rounds"),
         less_than(asked[0], made, "the queries made when `max_queries` is one fewer"),

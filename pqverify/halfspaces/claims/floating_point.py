@@ -298,6 +298,7 @@ def halfspace_fallback(seed: int, alpha: float, fallback: bool = True) -> Guaran
         "train_size": st.sampled_from([40, 100, 200]),
         "test_size": st.integers(30, 160),
         "ties": st.integers(0, 9),
+        "by_default": st.sampled_from([False, False, True]),
         "seed": _SEEDS,
     },
     rests_on=["certain-labels"],
@@ -307,22 +308,26 @@ def halfspace_fallback(seed: int, alpha: float, fallback: bool = True) -> Guaran
     examples=80,
 )
 def halfspace_tds(
-    train_size: int, test_size: int, ties: int, seed: int, share: float = 1
+    train_size: int, test_size: int, ties: int, by_default: bool, seed: int, share: float = 1
 ) -> list[Comparison]:
-    rng = np.random.default_rng(seed)
+    """The default epsilon is half the usual one here, so it gets twice the rows."""
+    rng, times = np.random.default_rng(seed), 1 + by_default
+    epsilon, train_size, test_size = _EPSILON / times, times * train_size, times * test_size
+    options: Any = {} if by_default else {"epsilon": epsilon, "delta": _DELTA}
     problem = _Problem(rng.standard_normal((train_size, 2)), np.array([1.0, 2]), 1.0)
     X_test = np.vstack([1e6 * rng.standard_normal((test_size - ties, 2)), *[[1, 0]] * ties])
+    X_test[:10] = problem.at_margins(X_test[:10], 1e-9)  # Only `thorough` selects these.
     given = problem.X, problem.exact(problem.X), X_test, rng, problem.rounded
     try:
-        hypothesis = learn_halfspace_tds(*given, epsilon=_EPSILON, delta=_DELTA)
+        hypothesis = learn_halfspace_tds(*given, **options)
     except InputError:
-        premise(train_size == _SIZE and test_size >= 100)  # These sizes are ample.
+        premise(train_size == times * _SIZE and test_size >= times * 100)  # These sizes are ample.
         raise
     if hypothesis is None:
         masses = np.linspace(0, 0.3, 1000)
         chance = (binom.pmf(0, train_size, masses) * binom.sf(ties - 1, test_size, masses)).max()
         return [at_most(Fraction(chance), Fraction(_DELTA), "the chance of a false alarm")]
-    chance = Fraction(binom.cdf(ties, test_size, _EPSILON))
+    chance = Fraction(binom.cdf(ties, test_size, epsilon))
     return [
         at_most(chance, Fraction(share * _DELTA / 2), "the chance of accepting wrongly"),
         at_most((hypothesis(X_test) != problem.exact(X_test)).sum(), ties, "the mistakes"),

@@ -146,11 +146,12 @@ def _extreme_rays(constraints: Any) -> Iterator[tuple[int, ...]]:
     "extreme-halfspaces",
     source="pqverify, the proof in `learners.halfspaces`",
     statement="The regions of `halfspace_tds` are exactly those where an extreme halfspace that "
-    "fits the training rows contradicts its own, also for rows within rounding of a boundary.",
+    "fits the training rows contradicts its own, also for rows within rounding of a boundary. "
+    r"Each may hold $\frac{\epsilon}{2(d + 1)}$ of the test rows.",
     given={
         "dim": st.sampled_from([3, 3, 2, 1]),
         "size": st.integers(5, 9),
-        "step": st.sampled_from([1, 0.1]),
+        "step": st.sampled_from([1, 0.1, 0.1, 1e-200]),
         "seed": _SEEDS,
     },
     guards=["learners.halfspace_tds"],
@@ -174,6 +175,7 @@ def extreme_halfspaces(
     return [
         equal(int((tester.hypothesis(X) != y).sum()), 0, "the training mistakes"),
         equal(len(found ^ due), 0, "the regions that differ"),
+        equal(round(1 / Fraction(tester.allowed), 9), 40 * (dim + 1), "1/tolerance, by default,"),
     ]
 
 
@@ -183,7 +185,7 @@ def extreme_halfspaces(
     statement=r"`moment_tds` accepts just when the two samples' means of $\cos(j \arccos x)$ agree "
     r"within $\epsilon/7$ for every $j < 7/\epsilon$.",
     given={
-        "percent": st.integers(20, 90),
+        "percent": st.just(5) | st.integers(20, 90),
         "beyond": st.integers(-2, 1),
         "excess": st.sampled_from([0, 1, 1]),
     },
@@ -201,13 +203,14 @@ def moment_rule(percent: int, beyond: int, excess: int, more: int = 0) -> Compar
         return np.cos(2 * np.pi * np.arange(count) / count)[:, None]
 
     limit = Fraction(percent, 700)
-    period, X = math.ceil(1 / limit) + beyond, spaced(41)
+    period, X = math.ceil(1 / limit) + beyond, spaced(149 if percent == 5 else 41)
     odd = np.tile(spaced(period), (4, 1))
     copies = len(odd) * (1 / limit - 1) // len(X) + 1 - excess
     X_test = np.vstack([np.tile(X, (copies, 1)), odd])
     premise((gap := Fraction(len(odd), len(X_test))) != limit)
+    options = {} if percent == 5 else {"epsilon": percent / 100}  # That is the default.
     verdict = learners.moment_tds(
-        X, signs(X[:, 0] > 0), X_test, np.random.default_rng(0), epsilon=percent / 100
+        X, signs(X[:, 0] > 0), X_test, np.random.default_rng(0), **options
     )
     return equal(int(verdict is None), int(beyond < more and gap > limit), "whether it rejects")
 
@@ -233,7 +236,10 @@ def moment_rule(percent: int, beyond: int, excess: int, more: int = 0) -> Compar
 def rejectron_loop(
     allowed: int, most_rounds: int | None, size: int, seed: int, compare: Any = at_most
 ) -> list[Comparison]:
-    """The tolerance is `allowed` of 16 test rows. A row holds its label under each rival."""
+    """The tolerance is `allowed` of 16 test rows. A row holds its label under each rival.
+
+    Rejectron has that tolerance too or, in the cases with `most_rounds`, its default of 0.025.
+    """
     rng = np.random.default_rng(seed)
     table = (rng.random((16, 5)) < rng.uniform(0.1, 0.8)).astype(float)
     found = learners.reject_disputed(
@@ -252,7 +258,8 @@ def rejectron_loop(
     every = _labelings("boxes", points)
     y = every[rng.integers(len(every)), :size]
     sample = points[:size], signs(y), points[size:], rng
-    hypothesis, selector = learners.rejectron(*sample, epsilon=allowed / 8)
+    options: Any = {"epsilon": allowed / 8} if most_rounds is None else {}
+    hypothesis, selector = learners.rejectron(*sample, **options)
     fitting = every[(every[:, :size] == y).all(axis=1)]
     left = ((fitting != (hypothesis(points) > 0)) & selector(points)).sum(axis=1)
     return [
@@ -260,5 +267,9 @@ def rejectron_loop(
         equal(int((found.rounds_survived(table) != survived).sum()), 0, "the miscounted rows"),
         equal(int((found.select(table) != alive).sum()), 0, "the rows selected wrongly"),
         equal(int(selector(points[:size]).sum()), size, "the training rows selected"),
-        compare(int(left.max()), allowed, "the largest dispute that is left"),
+        compare(
+            int(left.max()),
+            allowed if options else Fraction(16, 40),
+            "the largest dispute that is left",
+        ),
     ]
