@@ -6,10 +6,9 @@ oracle can be wrong on any exact share of any node. The best concept is the cons
 paper's default hypothesis, +1, is always wrong.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -115,7 +114,7 @@ class Adversary:
     train_noise: Any = 0
     test_noise: Any = 0
 
-    @property
+    @cached_property
     def advantage(self) -> Fraction:
         """What the `balance` claim leaves to each side."""
         s = self.gap - 2 * RATE_TOLERANCE * abs(self.rate_error)
@@ -137,7 +136,7 @@ class Adversary:
         """The best concept's error under each of these laws."""
         return (train * self.train_noise).sum(), (test * self.test_noise).sum()
 
-    @property
+    @cached_property
     def joint_error(self) -> Fraction:
         return sum(self.noise(law_of(self.train), law_of(self.test)), Fraction(0))
 
@@ -155,17 +154,19 @@ class IntervalVoter:
 
 def share_positive(hypothesis: Any) -> Fraction:
     """Exactly how much of [0, 1) a majority of `IntervalVoter` voters labels +1."""
-    cuts = {min(end, 1) for voter in hypothesis.voters for end in (voter.start, voter.stop)}
-    cells = list(itertools.pairwise(sorted({Fraction(0), Fraction(1), *cuts})))
-    labels = hypothesis(np.array([[float(low + high) / 2] for low, high in cells]))
-    return Fraction(
-        sum((high - low) * int(y > 0) for (low, high), y in zip(cells, labels, strict=True))
-    )
+    ends = (end for voter in hypothesis.voters for end in (voter.start, voter.stop))
+    cuts = np.array(sorted({Fraction(0), Fraction(1), *(end for end in ends if end < 1)}))
+    rounded = cuts.astype(float)
+    positive = hypothesis((rounded[:-1, None] + rounded[1:, None]) / 2) > 0
+    return Fraction((cuts[1:][positive] - cuts[:-1][positive]).sum())
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class WorstCaseSampler(ExactSampler):
+    """`reached` gets the mass of each atom on each side, at each level and position."""
+
     adversary: Adversary
+    reached: dict[tuple[int, int], list[Any]] = field(default_factory=dict)
 
     @cached_property
     def _laws(self) -> tuple[Any, Any, Fraction]:
@@ -174,6 +175,8 @@ class WorstCaseSampler(ExactSampler):
         return train, test, total_variation(train, test)
 
     def masses(self) -> tuple[Any, Any]:
+        sides = [side.reach[self.position] for side in (self.train, self.test)]
+        self.reached[self.train.level, self.position] = sides
         errors = (sign * self.adversary.mass_tolerance for sign in self.adversary.mass_errors)
         train, test = (max(0, mass + e) for mass, e in zip(super().masses(), errors, strict=True))
         return train, test
@@ -230,8 +233,7 @@ def grown(
     root = WorstCaseSampler.over(adversary.train, adversary.test, constants, adversary=adversary)
     search: Any = WorstCaseSampler.weakest_bit
     program = ProgramBuilder(root, fallback=Majority(), search=search, balancer=balancer).build()
-    walks = (program.walk(exact_flow(side)) for side in (adversary.train, adversary.test))
-    return [Visit(node, p1, p0) for (node, p1), (_, p0) in zip(*walks, strict=True)]
+    return [Visit(node, *root.reached[node.level, node.position]) for node in program.nodes]
 
 
 def rejection(visits: list[Visit], *kinds: Kind) -> Fraction:

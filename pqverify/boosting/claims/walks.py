@@ -75,7 +75,8 @@ class Lattice:
 @st.composite
 def _lattices(draw: st.DrawFn) -> Lattice:
     depth = draw(st.sampled_from([3, 3, 2, 4]))
-    chances = st.lists(fractions_of(4, 0, 4), min_size=_ATOMS, max_size=_ATOMS)
+    quarters = fractions_of(4, 0, 4) | st.just(Fraction(1, 2))  # The bounds are tight at halves.
+    chances = st.lists(quarters, min_size=_ATOMS, max_size=_ATOMS)
     rises = [[draw(chances) for _ in range(level)] for level in range(1, depth)]
     return Lattice(rises, draw(st.permutations([0, 1, -1, 0]))[:depth])
 

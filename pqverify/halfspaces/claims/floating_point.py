@@ -141,22 +141,27 @@ def _problem(kind: str, dim: int, least_margin: float, rng: Rng) -> _Problem:
     margins = rng.choice([-1, 1], _SIZE) * least_margin ** np.minimum(1, rng.uniform(0, 2, _SIZE))
     near = _Problem(X * scales, w / scales, rng.standard_normal())
     flat = X * (np.arange(dim) < rng.choice([1, 1, 2, dim], (_SIZE, 1)))
+    used, twos = np.arange(dim) < rng.integers(1, 4), 2.0 ** rng.integers(-30, 30, dim)
+    sparse, long = np.where(used, small, w), small * rng.choice([1, 7, 45, 1001], dim)
     return {
         "near the boundary": near._replace(X=near.at_margins(near.X, margins)),
         "nested subspaces": _Problem(flat @ _rotation(dim, rng), w, 0.3),
         "far from the origin": _Problem(X + 1e4, w, float(1e4 * w.sum())),
         "integer ties": _Problem(whole, small, float(whole[0] @ small)),
         "decimal ties": _Problem(whole, small / 10, float(whole[0] @ small / 10)),
+        "unused columns": _Problem(whole * used, sparse, float(whole[0] * used @ sparse)),
+        "scaled ties": _Problem(whole * twos, long / twos, float(whole[0] @ long)),
         "one-hot": _Problem(np.eye(dim)[rng.integers(dim, size=_SIZE)], w, float(w[0])),
         "zero rows": _Problem(X * (rng.random((_SIZE, 1)) < 0.5), w, 0.0),
         "constant": _Problem(X, 0 * w, float(rng.integers(-1, 2))),
     }[kind]
 
 
+_EXACT_TIES = ["integer ties", "one-hot", "zero rows", "unused columns", "scaled ties"]
 _KINDS = st.sampled_from(
     ["near the boundary"] * 4
-    + ["nested subspaces", "far from the origin", "integer ties", "integer ties"]
-    + ["decimal ties", "one-hot", "zero rows", "constant"]
+    + ["nested subspaces", "far from the origin", "constant", "decimal ties", "decimal ties"]
+    + _EXACT_TIES
 )
 
 
@@ -193,7 +198,7 @@ def _probes(problem: _Problem, roundoff: float, rng: Rng) -> Floats:
     ],
     caveat="A tie that the oracle itself rounds may get the oracle's label. The margin learner is "
     "bisection.",
-    examples=150,
+    examples=240,
 )
 def certain_labels(
     kind: str,
@@ -206,7 +211,7 @@ def certain_labels(
 ) -> list[Comparison]:
     rng, roundoff = np.random.default_rng(seed), 2.0 ** (-24 if precision == "float32" else -53)
     needed = roundings * (dim + 4) * roundoff
-    problem = _problem(kind, dim, 1.1 * needed, rng)
+    problem = _problem(kind, dim, 1.1 * needed * coarseness, rng)
     query: Classifier = problem.exact if precision == "exact" else problem.rounded
     if precision == "float32":
         premise(_relative_margins(*problem).min() > 2 * (dim + 4) * roundoff * coarseness)
@@ -220,7 +225,7 @@ def certain_labels(
     if kind == "decimal ties":
         wrong &= labels != signs(query(rows) >= 0)
     left = ~selected[:_SIZE]
-    has_exact_ties = precision == "exact" or kind in ("integer ties", "one-hot", "zero rows")
+    has_exact_ties = precision == "exact" or kind in _EXACT_TIES
     due = (_relative_margins(*problem) >= needed) | has_exact_ties
     allowed = 0 if thorough else Fraction(_SIZE, 20)
     return [
@@ -297,7 +302,7 @@ def halfspace_fallback(seed: int, alpha: float, fallback: bool = True) -> Guaran
     given={
         "train_size": st.sampled_from([40, 100, 200]),
         "test_size": st.integers(30, 160),
-        "ties": st.integers(0, 9),
+        "beyond": st.sampled_from([0, 1, 0, 1, -2, 4]),
         "by_default": st.sampled_from([False, False, True]),
         "seed": _SEEDS,
     },
@@ -308,12 +313,16 @@ def halfspace_fallback(seed: int, alpha: float, fallback: bool = True) -> Guaran
     examples=80,
 )
 def halfspace_tds(
-    train_size: int, test_size: int, ties: int, by_default: bool, seed: int, share: float = 1
+    train_size: int, test_size: int, beyond: int, by_default: bool, seed: int, share: float = 1
 ) -> list[Comparison]:
-    """The default epsilon is half the usual one here, so it gets twice the rows."""
+    """The ties, which it cannot select, are so many `beyond` the most that it may accept.
+
+    The default epsilon is half the usual one here, so it gets twice the rows.
+    """
     rng, times = np.random.default_rng(seed), 1 + by_default
     epsilon, train_size, test_size = _EPSILON / times, times * train_size, times * test_size
     options: Any = {} if by_default else {"epsilon": epsilon, "delta": _DELTA}
+    ties = max(0, int(binom.ppf(_DELTA / 2, test_size, epsilon)) - 1 + beyond)
     problem = _Problem(rng.standard_normal((train_size, 2)), np.array([1.0, 2]), 1.0)
     X_test = np.vstack([1e6 * rng.standard_normal((test_size - ties, 2)), *[[1, 0]] * ties])
     X_test[:10] = problem.at_margins(X_test[:10], 1e-9)  # Only `thorough` selects these.
