@@ -1,15 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report reports libraries test lint wheel-test lowest-test docs benchmarks mutation
+.PHONY: report reports needs libraries test lint wheel-test lowest-test docs benchmarks mutation
 
 report: .venv/installed
 	$(BIN)/pqverify report --out pqverify-report
 
-# The copy that is kept in the repository.
+# The copy that is kept in the repository, with the measurements that `make needs` saved.
 reports: .venv/installed
+	$(BIN)/pqverify report --out pqverify-report --formats json
 	rm -rf reports/report.md reports/figures
-	$(BIN)/pqverify report --out reports --formats markdown
+	$(BIN)/pqverify report pqverify-report/report.json reports/*-rows.json --out reports --formats markdown
+
+needs: .venv/installed
+	$(BIN)/python -m benchmarks.needs --out reports --jobs 2
 
 # The field report on what libraries promise.
 libraries: .venv/installed-libraries
