@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start hundreds of processes, which should not each compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: report reports needs libraries test lint wheel-test lowest-test docs benchmarks mutation
 
