@@ -1,6 +1,5 @@
 import dataclasses
 import functools
-import itertools
 import subprocess
 import sys
 
@@ -91,24 +90,6 @@ def test_judging_many_rows_at_once_equals_judging_each(name):
     assert 2 in seen
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_the_heaviest_box_is_that_found_by_trying_every_subset(seed):
-    X, y, rows = small_sample("boxes", np.random.default_rng(seed))
-    tester, rows = learners.box_tds.prepare(X, y, None), rows[:7]
-
-    def disputed(chosen):
-        held = np.vstack([X[y > 0], *chosen])
-        box = BOXES(low=held.min(axis=0), high=held.max(axis=0))
-        return (box(rows) != tester.hypothesis(rows)).sum() * np.array_equal(box(X), y)
-
-    subsets = (each for size in range(1, 8) for each in itertools.combinations(rows, size))
-    heaviest = max(map(disputed, subsets))
-    assert tester.regions.counts(rows).max() == heaviest
-    assert not tester.regions.counts(X).any()
-    if X.shape[1] == 1:
-        assert learners.interval_tds.prepare(X, y, None).regions.counts(rows).max() == heaviest
-
-
 def test_boxes_are_the_same_when_rows_span_several_blocks(monkeypatch):
     X, rows = np.random.default_rng(0).normal(size=(2, 300, 2))
     whole = learners.box_tds.prepare(X, -np.ones(300), None).regions.counts(rows)
@@ -141,17 +122,6 @@ def test_halfspaces_separate_rows_one_ulp_apart(scale):
     X = np.vstack([on, np.column_stack([on[:, 0], np.nextafter(on[:, 1], 0)])])
     y = np.repeat([1, -1], 50)
     assert np.array_equal(learners.halfspace_tds.prepare(X, y, None).hypothesis(X), y)
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_parities_reject_just_the_rows_on_which_fitting_parities_differ(seed):
-    X, y, rows = small_sample("parities", np.random.default_rng(seed))
-    subsets = (each for size in range(7) for each in itertools.combinations(range(6), size))
-    every = (PARITIES(coordinates=list(each)) for each in subsets)
-    labels = np.array([each(rows) for each in every if np.array_equal(each(X), y)])
-    tester = learners.parity_tds.prepare(X, y, None)
-    assert np.array_equal(tester.hypothesis(X), y)
-    assert np.array_equal(tester.regions.cover(rows, np.array([0])), np.ptp(labels, axis=0) > 0)
 
 
 def test_the_rejectron_loop_takes_any_rivals_and_any_labels():

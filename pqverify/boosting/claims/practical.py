@@ -129,7 +129,10 @@ def _nodes(program: Program) -> list[str]:
 
 
 def _breaks_a_rule(program: Program, X_test: Floats, depth: int) -> int:
-    """How many leaves have a wrong test mass, or a kind that their masses do not allow."""
+    """How many leaves have a wrong test mass, or a kind that their masses do not allow.
+
+    Stopping before `depth` while the open nodes are far from settled counts as one more.
+    """
     allowed: dict[Kind, Any] = {
         Kind.ACCEPTED: lambda train, test, selects: selects and train > _EPSILON / 2 * test,
         Kind.TRAIN_RARE: lambda train, test, selects: not selects and train < _EPSILON / 20,
@@ -166,10 +169,9 @@ def _misreported_splits(program: Program) -> int:
     "practical-program",
     source="pqverify, Algorithm 2 with the practical constants",
     statement="In every run, each node's masses are those of the edges into it, and each leaf's "
-    r"allow its kind. At most $\epsilon/2$ of the "
-    r"test rows reach a leaf that selects without the oracle's acceptance. A black box gives the "
-    "same answers as a `FitOnce` oracle, in the calls that the program reports, and so does a "
-    "program that was pickled.",
+    r"allow its kind. At most $\epsilon/2$ of the test rows reach a leaf that selects without the "
+    "oracle's acceptance. A black box gives the same answers as a `FitOnce` oracle, in the calls "
+    "that the program reports, and so does a program that was pickled.",
     given={"gaps": _gaps, "depth": st.sampled_from([30, 2, 3, 5]), "seed": st.integers(0, 99)},
     rests_on=["tds-boost", "node-estimates"],
     guards=["boosting.tdsboost", "boosting.FitOnce", "boosting.growing.ProgramBuilder"],

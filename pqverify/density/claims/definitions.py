@@ -202,46 +202,28 @@ def symbol_laws(
 ) -> list[Comparison]:
     """The uniform draws are set just below and just above each rate."""
     origin, rng = block * BLOCK, np.random.default_rng(size)
-    world, cube = (
-        density.TernaryWorld(start := max(1, origin + offset)),
-        density.NoisyCube(2**99, 0.3),
-    )
-    indices, sides = range(origin, origin + BLOCK), np.array([[1 - 1e-9], [1 + 1e-9]])
+    start, sides = max(1, origin + offset), np.array([[1 - 1e-9], [1 + 1e-9]])
+    world, cube = density.TernaryWorld(start), density.NoisyCube(2**99, 0.3)
+    indices, stop = range(origin, origin + BLOCK), start + width
     rates = np.array([1 / 2 if j == start else 1 / math.log2(j + first) for j in indices])
     symbols = world.sample(4, rng).draw(origin, _tossing(np.vstack([sides, 2 * sides]) * rates))
-    flips = cube.sample(2, rng).draw(origin, _tossing(0.3 * sides)) ^ cube.centre(
-        origin, origin + BLOCK
-    )
+    bits = cube.sample(2, rng).draw(origin, _tossing(0.3 * sides))
+    flips = bits ^ cube.centre(origin, origin + BLOCK)
+    miss = abs(Fraction(density.ternary_rate(start) * math.log2(start + first)) - 1)
 
     def ones(origin: int, _: Any) -> Any:
         """Coordinate j is 1 in j mod (size + 1) of the examples, and otherwise 2."""
         counts = (origin % (size + 1) + np.arange(BLOCK)) % (size + 1)
         return 1 + (np.arange(size)[:, None] >= counts)
 
-    sample = LazySample(size, 0, ones, 1, start + width)
-    estimate, due = (
-        density.TernaryEstimate(sample),
-        [j % (size + 1) for j in range(start, start + width)],
-    )
-    flags = [16 * count > 5 * size for count in due]
-    ends = [place + piece.shape[1] for place, piece in sample.blocks(start, start + width)]
+    estimate = density.TernaryEstimate(LazySample(size, 0, ones, 1, stop))
+    flags = [16 * (j % (size + 1)) > 5 * size for j in range(start, stop)]
+    ends = [place + piece.shape[1] for place, piece in estimate.sample.blocks(start, stop)]
     return [
         equal(int((symbols != [[0], [1], [1], [2]]).sum()), 0, "the symbols off their rates"),
         equal(int((flips != [[1], [0]]).sum()), 0, "the bits off their noise"),
-        at_most(
-            abs(Fraction(density.ternary_rate(start) * math.log2(start + first)) - 1),
-            Fraction(1, 10**12),
-            "the rate's miss",
-        ),
-        equal(ends[-1], start + width, "the end of the last piece"),
-        equal(
-            int(estimate.flagged(start, start + width).tolist() == flags),
-            1,
-            "whether the flags are right",
-        ),
-        equal(
-            int(estimate.witnessed(world, start)),
-            int(flags[0]),
-            "whether the special one is witnessed",
-        ),
+        at_most(miss, Fraction(1, 10**12), "the relative miss of `ternary_rate`"),
+        equal(ends[-1], stop, "the end of the last piece"),
+        equal(int((estimate.flagged(start, stop) != flags).sum()), 0, "the wrong flags"),
+        equal(int(estimate.witnessed(world, start)), int(flags[0]), "whether it is witnessed"),
     ]

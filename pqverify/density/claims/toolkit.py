@@ -187,12 +187,9 @@ def best_fit(family: Family, allowance: float, seed: int, share: float = 1) -> l
     shares = rng.multinomial(1 if family.is_list else 8, [1 / family.corners] * family.corners)
     estimates = skewed(density.distances(rows, shares @ corners), allowance, rng)
     members = rng.random(family.size) < rng.choice([1, 1, 0.6])
-    found, among = (
-        density.fit(family, np.where(members, estimates, 9), members),
-        np.ix_(members, members),
-    )
+    found = density.fit(family, np.where(members, estimates, np.nan), members)
     misses = np.abs(density.distances(rows, found.distribution) - estimates)
-    miss = Fraction(misses[among].max(initial=0))
+    miss = Fraction(misses[np.ix_(members, members)].max(initial=0))
     outside = nnls(np.transpose(corners), found.distribution)[1] + abs(found.distribution.sum() - 1)
     if family.is_list:
         outside = np.abs(corners - found.distribution).sum(axis=1).min()

@@ -184,18 +184,15 @@ def query_noise(
     frame = Frame(matrix, np.linalg.inv(matrix) * rng.normal(1, inexact, matrix.shape))
     oracle, wrong = _biased(w, theta, bias * coarseness), 0
     for row in rng.normal(size=(4, dim + 1)):
-        level, framed = (
-            row - normal * (row @ normal) / (normal @ normal),
-            FramedOracle(oracle, frame, 1),
-        )
+        level = row - normal * (row @ normal) / (normal @ normal)
+        framed = FramedOracle(oracle, frame, tolerated_noise=1)
         framed(level[None])
         lifts = np.outer([-1.02, 1.02], normal) * framed.noise / (normal @ normal)
         wrong += int((framed(level + lifts) != [-1, 1]).sum())
     rule = axis_rule(oracle)
     assert rule
-    rows = _at_the_edge(
-        rule, rng.normal(size=(16, dim)) / scales[:-1] * 10 ** rng.uniform(1, 4, (16, 1))
-    )[0]
+    starts = rng.normal(size=(16, dim)) / scales[:-1] * 10 ** rng.uniform(1, 4, (16, 1))
+    rows = _at_the_edge(rule, starts)[0]
     disputed = sum((_biased(w, theta, side)(rows) != rule(rows)).sum() for side in (-1, 1))
     return [
         equal(wrong, 0, "the wrong answers beyond the noise"),
