@@ -94,7 +94,9 @@ def _table(table: doc.Table, environment: str) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     columns = "".join(r"p{0.3\linewidth}" if width > 45 else "l" for width in widths)
     head, *body = (" & ".join(row) + " \\\\\n" for row in rows)
-    lines = f"\\hline\n{head}\\hline\n{''.join(body)}\\hline\n"
+    # A star keeps the last rule on the page of the last row.
+    lines = f"\\hline\n{head}\\hline\n{''.join(body)}".removesuffix("\n")
+    lines += "*" * bool(body) + "\n\\hline\n"
     return f"{{\\small\n\\begin{{{environment}}}{{{columns}}}\n{lines}\\end{{{environment}}}}}\n"
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from pqverify.measuring.results import MeasureResult, Need
 from pqverify.reporting import document as doc
 
-_MARKERS = "osD^vP*X"
+_MARKERS, _MAX_SUMMARISED = "osD^vP*X", 4
 
 
 def _number(value: float | None) -> str:
@@ -176,9 +176,11 @@ def measure_section(result: MeasureResult, number: int) -> doc.Section:
 
 
 def measure_summary(result: MeasureResult, number: int) -> doc.Line:
-    link = doc.Link(
-        ", ".join(dict.fromkeys(e.learner for e in result.measurements)), f"measure-{number}"
-    )
-    if len(result.measurements) != 1:
-        return [link, f": the {result.find} that each needs."]
-    return [link, f": {finding(result.measurements[0], result)}"]
+    needs, anchor = result.measurements, f"measure-{number}"
+    if len(needs) == 1:
+        return [doc.Link(needs[0].learner, anchor), f": {finding(needs[0], result)}"]
+    link = doc.Link(f"The {result.find} that is needed", anchor)
+    if len(needs) > _MAX_SUMMARISED:
+        return [link, f", in {len(needs)} measurements."]
+    estimates = (f"{_number(each.estimate)} for {_name(each)}" for each in needs if each.estimate)
+    return [link, f", as estimated: {'; '.join(estimates) or 'no value was enough'}."]

@@ -16,6 +16,9 @@ from markdown_it import MarkdownIt
 
 import pqverify
 from pqverify.commands.files import read_results
+from pqverify.contracts.catalogue import guarantee_for
+from pqverify.engine.runner import audit_in_process
+from pqverify.reporting.pictures.counterexamples import counterexample_picture
 from tests.learner_kit import careful, careless
 
 PROMISE = {"contract": "pq", "epsilon": 0.1, "delta": 0.05, "train_size": 100, "budget": 100}
@@ -208,3 +211,20 @@ def test_a_browser_lays_it_out_within_the_screen(folder, tmp_path, width):
     needed, stacked = json.loads(re.search("<title>(.*)</title>", dom)[1])
     assert needed <= width
     assert stacked
+
+
+@pytest.mark.parametrize(
+    ("learner", "promise"),
+    [
+        (lambda X, X_test, rng: 0.0, {"contract": "shift-test", "delta": 0.05}),
+        (
+            lambda X, y, rng: lambda Z: np.zeros((len(Z), 3), dtype=bool),
+            {"contract": "prediction-set", "classes": 3, "epsilon": 0.1},
+        ),
+    ],
+)
+def test_the_population_on_which_a_library_fails_is_drawn(learner, promise):
+    result = audit_in_process(guarantee_for(learner, **promise, train_size=9, shrink_budget=60))
+    (figure,) = counterexample_picture("audit", result)
+    assert "<svg" in figure.svg
+    assert "distribution on which it fails" in figure.caption

@@ -57,7 +57,9 @@ class _Case:
 
 
 def _heaviest(masses: Any) -> Any:
-    return np.argsort(-masses, kind="stable")[: min(_MAX_DRAWN, np.count_nonzero(masses))]
+    """Of many equal atoms, the first would all lie at one end, so those are picked at random."""
+    ties = np.random.default_rng(0).random(len(masses))
+    return np.lexsort((ties, -masses))[: min(_MAX_DRAWN, np.count_nonzero(masses))]
 
 
 def _on_a_line(axes: Axes, case: _Case, grid: _Grid) -> None:
@@ -191,6 +193,40 @@ def _of_a_sample(name: str, saved: dict[str, Any]) -> doc.Figure:
     return doc.Figure(name, drawing.svg, caption)
 
 
+@dataclass
+class _Population:
+    points: list[list[float]]
+    labels: list[float] | None
+    train_weights: list[int]
+    test_weights: list[int]
+
+
+def _of_a_population(name: str, saved: dict[str, Any]) -> doc.Figure:
+    """Along the column with the most values: the label of each atom or, with none, its mass."""
+    population = msgspec.convert(saved, _Population)
+    columns, labels = np.array(population.points).T, population.labels
+    column = int(np.argmax([len(np.unique(each)) for each in columns]))
+    sides = _Case([], population.train_weights, population.test_weights).sides()
+    if np.allclose(sides[0][1], sides[1][1]):
+        sides = [("train and test", *sides[0][1:])]
+    with canvas(name, 5.2, 2.8) as drawing:
+        axes = drawing.figure.subplots()
+        for (side, masses, colour), marker in zip(sides, "oD", strict=False):
+            rows, heights = _heaviest(masses), masses if labels is None else np.array(labels)
+            look: dict[str, Any] = {"marker": marker, "facecolors": "none", "edgecolors": colour}
+            axes.scatter(columns[column, rows], heights[rows], 8 + 400 * masses[rows], **look)
+            axes.plot([], [], marker, color=colour, fillstyle="none", label=f"{side} mass")
+        across = f"x{column + 1}" if len(columns) > 1 else "x"
+        axes.set(xlabel=across, ylabel="probability" if labels is None else "label")
+        axes.margins(0.1, 0.25)
+        if labels is None:
+            axes.set_ylim(0, 1.25 * max(masses.max() for _, masses, _ in sides))
+        axes.locator_params("y", integer=all(each % 1 == 0 for each in labels or [0.5]))
+        drawing.figure.legend(loc="outside upper center", ncols=2)
+    caption = "The distribution on which it fails. A larger mark has more mass."
+    return doc.Figure(name, drawing.svg, caption)
+
+
 def _of_a_slice(name: str, saved: dict[str, Any]) -> doc.Figure:
     selected, wrong = float(saved["selected"]), float(saved["selected_and_wrong"])
     with canvas(name, 5.2, 1.3) as drawing:
@@ -215,6 +251,7 @@ def _of_a_family(name: str, saved: dict[str, Any]) -> doc.Figure:
 _PICTURES = {
     "answers": _of_a_scenario,
     "sample": _of_a_sample,
+    "summary": _of_a_population,
     "selected": _of_a_slice,
     "weights": _of_a_family,
 }
