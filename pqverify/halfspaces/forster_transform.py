@@ -16,11 +16,16 @@ from pqverify.halfspaces.rows import (
     column_exponents,
     rescaled,
 )
-from pqverify.halfspaces.whitening import Whitening
+from pqverify.halfspaces.whitening import MixedWhitening, Start, Whitening
 
 # Rows within these two limits are whitened as they are, with no rescaling.
 _WELL_CONDITIONED = 1e7
 _MAX_SQUARE = 1e200
+# Below this, the scales of the columns do too little harm to be worth setting apart.
+_CONDITION_WORTH_BALANCING = 1e3
+# With fewer steps or fewer entries, float32 saves less time than it takes to set up.
+_MAX_MIXED_TOLERANCE = 1e-4
+_MIN_MIXED_ENTRIES = 50_000
 # The first map is fitted to every k-th row: a larger stride is quicker, but a worse start.
 _ROWS_PER_COLUMN = 20
 _MAX_STRIDE = 8
@@ -116,33 +121,40 @@ def forster(X: ArrayLike, tolerance: float = 0.5) -> ForsterTransform:
 
 
 def _certificate(whitening: Whitening, inside: Mask, exponents: Integers) -> ForsterTransform:
-    position = whitening.position
-    return ForsterTransform(inside, whitening.dim, position.error, exponents, position.matrix)
+    error = whitening.position.error
+    return ForsterTransform(inside, whitening.dim, error, exponents, whitening.scaled_matrix)
 
 
-def _rough_start(rows: Floats, tolerance: float) -> tuple[Floats, float] | None:
-    """The whitener of a sample large enough for the tolerance, and a bound on its condition."""
+def _rough_start(rows: Floats, tolerance: float) -> Start | None:
+    """The map that whitens a sample large enough for the tolerance, if it is well conditioned."""
     stride = int(len(rows) * tolerance**2 / (_ROWS_PER_COLUMN * rows.shape[1])) or 1
     sample = rows[:: min(stride, _MAX_STRIDE)]
-    triangle, failed = dpotrf(sample.T @ sample)
+    triangle, failed = dpotrf(gram := sample.T.dot(sample))
     if failed:
         return None
-    whitener = dtrtri(triangle)[0]
+    whitener, exponents = dtrtri(triangle)[0], None
     condition = dlange("F", triangle) * dlange("F", whitener)
-    return (whitener, condition) if condition < _WELL_CONDITIONED * len(triangle) else None
+    if condition > _CONDITION_WORTH_BALANCING:
+        exponents = np.frexp(gram.diagonal())[1].astype(np.int64) // 2
+        balanced = np.ldexp(triangle, -exponents), np.ldexp(whitener, exponents[:, None])
+        condition = dlange("F", balanced[0]) * dlange("F", balanced[1])
+    if not condition < _WELL_CONDITIONED * len(triangle):
+        return None
+    return Start(whitener, condition, exponents)
 
 
 def _if_well_conditioned(rows: Floats, tolerance: float) -> ForsterTransform | None:
-    """Most data need no rescaling, no subspace and no copy."""
+    """Most data need no rescaling and no subspace, and are whitened as they are."""
     if not (start := _rough_start(rows, tolerance)):
         return None
-    whitening = Whitening(rows, *start)
-    squares = whitening.first_squares
-    if not 1 / _MAX_SQUARE < squares.min() <= squares.max() < _MAX_SQUARE:
+    mixed = tolerance <= _MAX_MIXED_TOLERANCE and rows.size >= _MIN_MIXED_ENTRIES
+    whitening = MixedWhitening(rows, start, tolerance) if mixed else Whitening(rows, start)
+    if not whitening.position.has_squares_within(_MAX_SQUARE):
         return None
     if whitening.run(tolerance, _WELL_CONDITIONED, may_refine=False) != "isotropic":
         return None
-    return _certificate(whitening, np.ones(len(rows), bool), np.zeros(rows.shape[1], np.int64))
+    exponents = np.zeros(rows.shape[1], np.int64) if start.exponents is None else start.exponents
+    return _certificate(whitening, np.ones(len(rows), bool), exponents)
 
 
 def _nonzero_rows(X: ArrayLike) -> Floats:
@@ -154,10 +166,10 @@ def _nonzero_rows(X: ArrayLike) -> Floats:
 
 def _with_rescaling(rows: Floats, tolerance: float) -> ForsterTransform:
     exponents, inside = column_exponents(_nonzero_rows(rows)), np.ones(len(rows), dtype=bool)
-    whitening = Whitening(rescaled(rows, exponents), np.eye(rows.shape[1]))
+    whitening = Whitening(rescaled(rows, exponents), Start(np.eye(rows.shape[1])))
     while subspace := _blocking_subspace(whitening, tolerance):
         inside[inside] = subspace.members
-        whitening = Whitening(whitening.rows[subspace.members], subspace.basis)
+        whitening = Whitening(whitening.rows[subspace.members], Start(subspace.basis))
     return _certificate(whitening, inside, exponents)
 
 
@@ -172,7 +184,7 @@ def _blocking_subspace(whitening: Whitening, tolerance: float) -> Subspace | Non
         if exhausted:
             raise LimitError(
                 f"float64 cannot reach the tolerance {tolerance:g} on these rows: the error "
-                f"stopped near {whitening.least_error + whitening.rounding:.1e}, under a map of "
+                f"stopped near {whitening.position.error + whitening.rounding:.1e}, under a map of "
                 f"condition {whitening.condition:.0e}. Ask for a larger tolerance"
             )
         max_condition = min(whitening.condition * _CONDITION_BETWEEN_SEARCHES, _MAX_CONDITION)

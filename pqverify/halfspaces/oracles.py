@@ -13,7 +13,14 @@ import numpy as np
 from pqverify.engine.arrays import Classifier, Floats, Integers, as_signs, signs
 from pqverify.engine.errors import InputError, LimitError
 from pqverify.halfspaces.forster_transform import ForsterTransform
-from pqverify.halfspaces.rows import ROUNDOFF, lifted, lifted_answers, lowered, product_rounding
+from pqverify.halfspaces.rows import (
+    ROUNDOFF,
+    SINGLE_ROUNDOFF,
+    lifted,
+    lifted_answers,
+    lowered,
+    product_rounding,
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Precision:
 PRECISIONS = {
     "exact": Precision(0.0, 53, 2.0**380),
     "float64": Precision(ROUNDOFF, 53, 2.0**380),
-    "float32": Precision(2.0**-24, 24, 2.0**70),
+    "float32": Precision(SINGLE_ROUNDOFF, 24, 2.0**70),
 }
 
 

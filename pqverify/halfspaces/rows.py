@@ -8,6 +8,7 @@ import numpy as np
 from pqverify.engine.arrays import Floats, Integers
 
 ROUNDOFF = 2.0**-53
+SINGLE_ROUNDOFF = 2.0**-24
 _BLOCK_ENTRIES = 2**15
 _MIN_BLOCK = 512
 _HARMLESS_EXPONENTS = 6

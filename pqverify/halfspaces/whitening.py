@@ -2,7 +2,8 @@
 
 Barthe's objective, mean log|xA|^2 at det A = 1, is convex along the curves A exp(tH) for
 symmetric H, and is least just where the unit rows are isotropic. We run L-BFGS along those
-curves. Every step is measured on the rows as given, so no rounding builds up unseen.
+curves. The moments at each step are measured on the rows as given, or updated from such a
+measurement with a bound on the rounding, so no error builds up unseen.
 """
 
 import math
@@ -13,117 +14,151 @@ import numpy as np
 from scipy.linalg.blas import daxpy, ddot
 from scipy.linalg.lapack import dsyevd
 
-from pqverify.engine.arrays import Floats
-from pqverify.halfspaces.rows import ROUNDOFF, accurate_product, blocks, split_bits
+from pqverify.engine.arrays import Floats, Integers
+from pqverify.halfspaces.moments import (
+    SERIES_RADIUS,
+    Position,
+    empty_units,
+    identity,
+    measure,
+    norm,
+    single_product,
+    update,
+)
+from pqverify.halfspaces.rows import ROUNDOFF, SINGLE_ROUNDOFF, accurate_product, split_bits
 
 _MEMORY = 8
 _PATIENCE = 40
 _MAX_STEP = 3.0
-_MIN_EIGENVALUE = 1e-14
-_SHORT_STEP = 0.25
 _NEARLY_SINGULAR = 1e-4
 # A map that stretches more may look isotropic only because it magnifies rounding errors.
 _MAX_TRUSTED_CONDITION = 1e12
 
 
-class Position(NamedTuple):
-    """`squares` holds |xA|^2 for each row, and `gradient` the flattened log of the moments."""
+class Start(NamedTuple):
+    """A first map, and an upper bound on its condition.
+
+    The size of a column has no effect on rounding. So if `exponents` is given, a map's condition
+    is taken as if column j of the rows had been divided by 2^exponents[j].
+    """
 
     matrix: Floats
-    squares: Floats
-    gradient: Floats
-    error: float
-    steepness: float
-    least_eigenvalue: float
+    condition: float = 1.0
+    exponents: Integers | None = None
+
+
+class _Move(NamedTuple):
+    """A step, where it leads, and the most that it can multiply the condition."""
+
+    step: Floats
+    position: Position
+    growth: float
 
 
 class Whitening:
-    """The descent for one set of rows, from the map `start` and within the span of its columns."""
+    """The descent for one set of rows, within the span of the columns of the first map."""
 
-    def __init__(self, rows: Floats, start: Floats, condition: float = 1.0) -> None:
-        self.rows = rows
-        self.dim: int = start.shape[1]
-        self.accurate = False
-        self.condition = condition  # An upper bound, made exact whenever it matters.
-        self._blocks, self._identity = blocks(*rows.shape), np.eye(self.dim)
+    def __init__(self, rows: Floats, start: Start) -> None:
+        self.rows, self._exponents = rows, start.exponents
+        self.dim: int = start.matrix.shape[1]
+        self.condition = start.condition  # An upper bound, made exact whenever it matters.
+        self._accurate = False
         self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
-        self.position = self._measured(start)
+        self._last_step: tuple[Position, Floats] | None = None
+        self.position = self._first(start.matrix)
         self.first_squares = self.position.squares
-        self.least_error, self._idle_steps = self.position.error, 0
+        self._least_distance, self._idle_steps = self.position.distance, 0
+
+    @property
+    def scaled_matrix(self) -> Floats:
+        """The map for the rows once their columns are divided as `Start.exponents` says."""
+        matrix = self.position.matrix
+        return matrix if self._exponents is None else np.ldexp(matrix, self._exponents[:, None])
 
     @property
     def rounding(self) -> float:
-        """About the most that rounding can hide of the error."""
-        gain = 2.0 ** -split_bits(self.rows.shape[1]) if self.accurate else 1.0
+        """About the most that rounding in float64 can hide of the error."""
+        gain = 2.0 ** -split_bits(self.rows.shape[1]) if self._accurate else 1.0
         return 2 * ROUNDOFF * (self.dim + 2) * (1 + gain * self.condition)
 
     def run(
         self, tolerance: float, max_condition: float, *, may_refine: bool = True
     ) -> Literal["isotropic", "stretched", "stalled"]:
-        """Step until the tolerance is met, the map passes `max_condition`, or progress ends."""
-        while True:
-            if self._within(tolerance) and self.condition < _MAX_TRUSTED_CONDITION:
-                return "isotropic"
+        """Step until the tolerance is met, the map passes `max_condition`, or progress ends.
+
+        If rounding comes near the tolerance, it goes on with more accurate products if it
+        `may_refine`, and otherwise stalls.
+        """
+        while not (self._within(tolerance) and self.condition < _MAX_TRUSTED_CONDITION):
             if self.condition > max_condition or self._rounding_matters(tolerance):
-                self.condition = float(np.linalg.cond(self.position.matrix))
+                self.condition = float(np.linalg.cond(self.scaled_matrix))
                 if self.condition > max_condition:
                     return "stretched"
                 if self._rounding_matters(tolerance):
                     if not may_refine:
                         return "stalled"
-                    self.accurate = True
+                    self._accurate, self._last_step = True, None
                     self.position = self._measured(self.position.matrix)
             if self._within(tolerance):
-                return "isotropic"
+                break
             if self._idle_steps > _PATIENCE:
                 return "stalled"
             self._step()
-            improved = self.position.error < 0.9 * self.least_error
-            self._idle_steps = 0 if improved else self._idle_steps + 1
-            if improved:
-                self.least_error = self.position.error
+            self._idle_steps += 1
+            if self.position.distance < 0.9 * self._least_distance:
+                self._least_distance, self._idle_steps = self.position.distance, 0
+        return "isotropic"
 
     def reset_patience(self) -> None:
         """A map that is still stretching has not stalled, though its error may stand still."""
         self._idle_steps = 0
 
     def _within(self, tolerance: float) -> bool:
-        return self.position.error + self.rounding <= tolerance
+        return self.position.is_within(tolerance - self.rounding - self.position.single_rounding)
 
     def _rounding_matters(self, tolerance: float) -> bool:
-        return not self.accurate and self.rounding > tolerance / 8
+        return not self._accurate and self.rounding > tolerance / 8
+
+    def _first(self, matrix: Floats) -> Position:
+        return self._measured(matrix)
 
     def _measured(self, matrix: Floats) -> Position:
-        squares, moments = np.empty(len(self.rows)), np.zeros((self.dim, self.dim))
-        multiply = accurate_product if self.accurate else np.dot
-        for block in self._blocks:
-            images = multiply(matrix.T, self.rows[block].T)
-            lengths = np.sqrt(np.einsum("ij,ij->j", images, images, out=squares[block]))
-            images *= np.reciprocal(lengths, out=lengths)
-            moments += images.dot(images.T)
-        moments *= self.dim / len(self.rows)
-        values, vectors, _ = dsyevd(moments)
-        logs = np.log(np.maximum(values, _MIN_EIGENVALUE))
-        gradient = (vectors * (logs - math.fsum(logs) / self.dim)).dot(vectors.T).ravel()
-        error = float(max(values[-1] - 1, 1 - values[0]))
-        return Position(matrix, squares, gradient, error, ddot(gradient, gradient), values[0])
+        return measure(self.rows, matrix, accurate_product if self._accurate else np.matmul)
+
+    def _after(self, factor: Floats) -> Position:
+        return self._measured(self.position.matrix.dot(factor))
 
     def _step(self) -> None:
         old = self.position
-        if nearly_singular := old.least_eigenvalue < _NEARLY_SINGULAR:
+        self._learn_curvature()
+        nearly_singular = old.distance > SERIES_RADIUS and old.eigenvalues[0] < _NEARLY_SINGULAR
+        if nearly_singular:
             self._pairs.clear()  # Far from the optimum, past curvature causes overshoots.
-        step, new, growth = self._tried(self._direction())
-        if new.steepness > old.steepness and self._rose(old, new):
-            step, new, growth = self._tried(step / 3)
-            if new.steepness > old.steepness and self._rose(old, new):
+        move = self._tried(self._direction())
+        if self._is_worse(move.position):
+            move = self._tried(move.step / 3)
+            if self._is_worse(move.position):
                 self._pairs.clear()
-                step, new, growth = self._tried(-old.gradient)  # Tyler's step always descends.
-        change = new.gradient - old.gradient
-        if not nearly_singular and (curvature := ddot(step, change)) > 0:
-            self._pairs.append((step, change, curvature))
-        self.position, self.condition = new, self.condition * growth
+                move = self._tried(-old.gradient)  # Tyler's step always descends.
+        self.position, self.condition = move.position, self.condition * move.growth
+        self._last_step = None if nearly_singular else (old, move.step)
 
-    def _rose(self, old: Position, new: Position) -> bool:
+    def _learn_curvature(self) -> None:
+        """Pair the last step with the change that it made to the gradient."""
+        gradient = self.position.gradient
+        if self._last_step:
+            before, step = self._last_step
+            change = gradient - before.gradient
+            if (curvature := ddot(step, change)) > 0:
+                self._pairs.append((step, change, curvature))
+
+    def _is_worse(self, new: Position) -> bool:
+        """Whether both the gradient and the objective have grown."""
+        old = self.position
+        if new.distance < min(old.distance, SERIES_RADIUS):
+            return False
+        if not norm(new.gradient) > norm(old.gradient):
+            return False
         return not np.log(new.squares / old.squares).mean() <= self.rounding
 
     def _direction(self) -> Floats:
@@ -132,7 +167,7 @@ class Whitening:
         for step, change, curvature in reversed(self._pairs):
             weights.append(ddot(step, direction) / curvature)
             direction = daxpy(change, direction, a=-weights[-1])
-        if self.position.error < 0.9 or self._pairs:
+        if self._pairs or self.position.is_within(0.9):
             direction *= (self.dim + 2) / self.dim
         for step, change, curvature in self._pairs:
             direction = daxpy(
@@ -140,16 +175,81 @@ class Whitening:
             )
         return direction
 
-    def _tried(self, step: Floats) -> tuple[Floats, Position, float]:
-        """The step as capped, where it leads, and the most that it can multiply the condition."""
-        half, length = step.reshape(self.dim, self.dim) / 2, math.sqrt(ddot(step, step))
-        if length < _SHORT_STEP:
-            factor, growth = self._identity + half + half.dot(half) / 2, math.exp(length)
+    def _tried(self, step: Floats) -> _Move:
+        """Multiply the map by exp(`step` / 2), having cut the step down if it is too long."""
+        half, length = step.reshape(self.dim, self.dim) / 2, norm(step)
+        if length < SERIES_RADIUS:
+            factor, growth = identity(self.dim) + half + half.dot(half) / 2, math.exp(length)
         else:
             values, vectors, _ = dsyevd(half)
-            longest = max(_MAX_STEP, math.sqrt(self.position.steepness))
+            longest = max(_MAX_STEP, norm(self.position.gradient))
             if (spread := values[-1] - values[0]) > longest:
                 step, values = step * (longest / spread), values * (longest / spread)
             factor = (vectors * np.exp(values)).dot(vectors.T)
             growth = math.exp(min(spread, longest))
-        return step, self._measured(self.position.matrix.dot(factor)), growth
+        return _Move(step, self._after(factor), growth)
+
+
+# Updates steer the descent to about this distance from isotropy before their rounding shows.
+_SINGLE_FLOOR = 1e-6
+# Rows whose squares lie outside this range may have overflowed or underflowed in float32.
+_MAX_SINGLE_SQUARE = 1e30
+# An update loses accuracy as its factor leaves the identity, by this much in Frobenius norm.
+_MAX_UPDATE = 1.0
+
+
+class MixedWhitening(Whitening):
+    """The same descent in about two thirds of the time, for many rows and a small `tolerance`.
+
+    Most steps only update the moments of the last measured position, the base. The rows are
+    measured again when the rest of the way looks so short that updates can certify the result.
+    That is usually the only pass in float64. Wrong guesses here cost time, and never accuracy.
+    """
+
+    def __init__(self, rows: Floats, start: Start, tolerance: float) -> None:
+        self._units = empty_units(rows)
+        # An update rounds by about 6 roundoffs for each row of a block, times the step's length.
+        # Up to this length, that takes at most half of the tolerance.
+        self._short = tolerance / (12 * SINGLE_ROUNDOFF * self._units[0].shape[1])
+        self._rate = 1.0  # The share of the distance that the last step left.
+        super().__init__(rows, start)
+
+    def _first(self, matrix: Floats) -> Position:
+        """Measure in float32, if its errors should average out to less than the floor."""
+        if SINGLE_ROUNDOFF * self.condition < _SINGLE_FLOOR * math.sqrt(self.rows.size) / 4:
+            rounded = matrix.astype(np.float32).astype(float)
+            rough = measure(self.rows, rounded, single_product, self._units)
+            if rough.has_squares_within(_MAX_SINGLE_SQUARE):
+                rough.single_rounding = math.inf
+                return self._as_base(rough)
+        return self._measured(matrix)
+
+    def _measured(self, matrix: Floats) -> Position:
+        return self._as_base(measure(self.rows, matrix, units=self._units))
+
+    def _as_base(self, position: Position) -> Position:
+        self._base = self._latest = position
+        self._factor = identity(self.dim)  # It leads from the base to the latest position.
+        return position
+
+    def _after(self, factor: Floats) -> Position:
+        old, whole = self.position, self._factor.dot(factor)
+        # A step that is being tried again does not start from the latest position.
+        if old is self._latest and self._may_update(norm(whole - identity(self.dim))):
+            self._latest, self._factor = update(self._base, self._units, whole), whole
+        else:
+            super()._after(factor)
+        self._rate = self._latest.distance / (old.distance + ROUNDOFF)
+        return self._latest
+
+    def _learn_curvature(self) -> None:
+        """Across a new base, a short step's change of gradient is mostly float32's errors."""
+        if self.position is not self._base or self.position.distance > 100 * _SINGLE_FLOOR:
+            super()._learn_curvature()
+
+    def _may_update(self, departure: float) -> bool:
+        """Whether an update, by a factor this far from the identity, can certify or else steer."""
+        if not self._base.single_rounding and 2 * departure < self._short:
+            return True
+        expected = self.position.distance * self._rate
+        return departure < _MAX_UPDATE and expected > max(self._short, _SINGLE_FLOOR)

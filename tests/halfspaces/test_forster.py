@@ -7,6 +7,7 @@ import sympy
 from pqverify.engine.errors import InputError, LimitError
 from pqverify.engine.exactness import made_exact
 from pqverify.halfspaces import forster
+from pqverify.halfspaces.moments import empty_units, measure, update
 
 
 def rotation(dim, rng):
@@ -59,7 +60,8 @@ FAMILIES = {
 
 def spectral_error(images):
     units = images / np.linalg.norm(images, axis=1, keepdims=True)
-    return np.abs(np.linalg.svd(units)[1] ** 2 * units.shape[1] / len(units) - 1).max()
+    values = np.linalg.svd(units, compute_uv=False)
+    return np.abs(values**2 * units.shape[1] / len(units) - 1).max()
 
 
 @pytest.mark.parametrize("tolerance", [0.5, 1e-2, 1e-8])
@@ -73,6 +75,40 @@ def test_the_certificate_holds(family, tolerance):
         assert spectral_error(images) <= tolerance
         assert found.error == pytest.approx(spectral_error(images), abs=tolerance / 4)
         assert found.inside.sum() * X.shape[1] >= len(X) * found.dim
+
+
+LARGE = {
+    "gaussian": lambda rng: rng.standard_normal((9000, 6)),
+    "heavy tails": lambda rng: rng.standard_t(1, (9000, 6)),
+    "few distinct rows": lambda rng: rng.standard_normal((15, 6))[rng.integers(15, size=9000)],
+    "nearly heavy": lambda rng: flattened(rng, (0.49, 3), size=9000) @ rotation(6, rng),
+    "condition 1e4": lambda rng: conditioned(rng, 1e4, size=9000),
+    "beyond float32": lambda rng: rng.standard_normal((9000, 6)) * 1e60,
+    "a row under float32": lambda rng: np.r_[rng.standard_normal((9000, 6)), [[1e-60] * 6]],
+    "columns in any units": lambda rng: rng.random((9000, 6)) * np.geomspace(1e-20, 1e20, 6),
+}
+
+
+@pytest.mark.parametrize("tolerance", [1e-4, 1e-8, 1e-10])
+@pytest.mark.parametrize("family", LARGE)
+def test_steps_in_float32_still_meet_the_tolerance(family, tolerance):
+    X = LARGE[family](np.random.default_rng(0))
+    found = forster(X, tolerance)
+    assert found.inside.all()
+    assert spectral_error(X @ found.matrix) <= tolerance
+    assert found.error == pytest.approx(spectral_error(found.transform(X)), abs=tolerance / 10)
+
+
+@pytest.mark.parametrize("step", [1e-3, 1e-6])
+@pytest.mark.parametrize("family", ["gaussian", "heavy tails", "few distinct rows"])
+def test_an_update_is_within_its_bound_and_the_bound_shrinks_with_the_step(family, step):
+    rng = np.random.default_rng(0)
+    X, factor = LARGE[family](rng), np.eye(6) + step * rng.uniform(-0.5, 0.5, (6, 6))
+    units = empty_units(X)
+    updated = update(measure(X, np.eye(6), units=units), units, factor)
+    images = X @ factor / np.linalg.norm(X @ factor, axis=1, keepdims=True)
+    miss = np.linalg.norm(updated.moments - 6 * images.T @ images / len(X), 2)
+    assert miss <= updated.single_rounding <= step / 100
 
 
 @pytest.mark.parametrize("seed", range(40))
