@@ -55,6 +55,9 @@ class Constants:
     probe_share, holdout_share
         The training rows that measure masses, and those kept for the rejection bound. The oracle
         trains on the rest.
+    enough_rejection, first_look
+        The bound is first taken from `first_look` held-out rows, and the others are routed only
+        if it is above `enough_rejection`. If that is 0, all are routed, for the tightest bound.
     """
 
     rare_mass: Any
@@ -79,6 +82,8 @@ class Constants:
     lopsided: Any = 0.1
     probe_share: float = 0.25
     holdout_share: float = 0.25
+    enough_rejection: Any = 0
+    first_look: int = 1
     group_testing: bool = True
 
     def __post_init__(self) -> None:
@@ -119,6 +124,8 @@ def practical_constants(epsilon: float, eta: float | None = None) -> Constants:
         eta=epsilon / 2 if eta is None else eta,
         unvouched_mass=epsilon / 2,
         settled_mass=epsilon / 4,
+        enough_rejection=epsilon,
+        first_look=math.ceil(12 / epsilon),
     )
 
 

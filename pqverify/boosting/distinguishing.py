@@ -18,6 +18,8 @@ from pqverify.boosting.oracles import Distinguisher, TDSLearner, Tester, run_tes
 from pqverify.boosting.programs import Bit, Flow
 from pqverify.engine.arrays import Classifier, Floats, Integers, Rng
 
+_POOL_TRIES = 2
+
 
 @dataclass(frozen=True, eq=False)
 class NodeSampler:
@@ -182,14 +184,16 @@ def _wide_pivot(
 def _pivots(sampler: NodeSampler, grouped: bool) -> Iterator[Distinguisher]:
     tester = sampler.fit()
 
-    def sample_with_verdict(side: Flow, verdict: bool) -> Floats | None:
-        samples = (sampler.draw(side, sampler.test_size) for _ in range(BISECTION_TRIES))
+    def sample_with_verdict(sides: list[Flow], verdict: bool) -> Floats | None:
+        samples = (sampler.draw(side, sampler.test_size) for side in sides)
         return next((each for each in samples if sampler.accepts(tester, each) == verdict), None)
 
+    # At a small node rows repeat, and the oracle may accept only those that it trained on.
+    training = [sampler.train] * (BISECTION_TRIES - _POOL_TRIES) + [sampler.pool] * _POOL_TRIES
     for _ in range(sampler.constants.candidates):
-        if (accepted := sample_with_verdict(sampler.train, True)) is None:
+        if (accepted := sample_with_verdict(training, True)) is None:
             return
-        if (rejected := sample_with_verdict(sampler.test, False)) is not None:
+        if (rejected := sample_with_verdict([sampler.test] * BISECTION_TRIES, False)) is not None:
             yield (_wide_pivot if grouped else pivot)(sampler, tester, accepted, rejected)
 
 

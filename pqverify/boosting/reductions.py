@@ -36,6 +36,9 @@ from pqverify.engine.loading import Subject
 
 PQLearner = Callable[..., tuple[Classifier, Selector]]
 
+# The first look at the held-out rows takes this share of delta, which leaves most for the second.
+_FIRST_LOOK_SHARE = 0.2
+
 
 def _with_parameters(learner: Callable[..., object], **offered: float) -> Any:
     """`learner`, given each `offered` value that it names and that is not yet bound."""
@@ -96,17 +99,29 @@ class BoostedLearner:
         return np.split(rng.permutation(count), [held, held + probed])
 
     def _bounded(self, program: Program, holdout: Floats) -> Program:
-        """The program, with the Clopper-Pearson bound on its training rejection."""
+        """The program, with a Clopper-Pearson bound on its training rejection.
+
+        The looks share `delta`, so the bound holds at whichever of them it stops.
+        """
         from scipy.special import betaincinv
 
-        flow = Flow(holdout, np.ones(len(holdout)))
-        kept = int(program.selected(flow).sum())
-        bound = betaincinv(len(holdout) - kept + 1, kept, 1 - self.delta) if kept else 1
+        looks, first = [(len(holdout), self.delta)], self.constants.first_look
+        if self.constants.enough_rejection and 2 * first <= len(holdout):
+            early = _FIRST_LOOK_SHARE * self.delta
+            looks = [(first, early), (len(holdout), self.delta - early)]
+        routed, kept, calls = 0, 0, program.oracle_calls
+        for size, delta in looks:
+            flow = Flow(holdout[routed:size], np.ones(size - routed))
+            routed, kept = size, kept + int(program.selected(flow).sum())
+            calls += flow.calls
+            bound = float(betaincinv(size - kept + 1, kept, 1 - delta)) if kept else 1.0
+            if bound <= self.constants.enough_rejection:
+                break
         return dataclasses.replace(
             program,
-            oracle_calls=program.oracle_calls + flow.calls,
-            rejection_bound=0.0 if all(leaf.selects for leaf in program.leaves) else float(bound),
-            held_out=len(holdout),
+            oracle_calls=calls,
+            rejection_bound=0.0 if all(leaf.selects for leaf in program.leaves) else bound,
+            held_out=routed,
             delta=self.delta,
         )
 

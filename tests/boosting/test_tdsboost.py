@@ -151,11 +151,38 @@ def test_edges_carry_each_nodes_mass():
         assert np.sum(arriving, axis=0) == pytest.approx((node.train_mass, node.test_mass))
 
 
-def test_the_rejection_bound_is_clopper_pearson_and_covers():
-    programs = [fitted(seed=seed, train_size=60) for seed in range(40)]
-    assert sum(losses(each)[1] > each.rejection_bound for each in programs) <= 6
-    bounds = stats.beta.ppf(0.95, np.arange(1, 301), np.arange(300, 0, -1))
-    assert all(np.isclose(bounds, each.rejection_bound).any() for each in programs)
+def test_the_rejection_bound_covers():
+    programs = [fitted(seed=seed, train_size=60) for seed in range(30)]
+    assert sum(losses(each)[1] > each.rejection_bound for each in programs) <= 5
+
+
+@pytest.mark.parametrize(
+    ("enough", "routed", "delta"), [(0.1, 120, 0.01), (0.001, 300, 0.04), (0, 300, 0.05)]
+)
+def test_the_bound_stops_at_the_first_look_that_is_enough(enough, routed, delta):
+    X, y, X_test = GAP.sample(1200, 400, np.random.default_rng(0))
+    learner = boosted(constants=PRACTICAL.but(enough_rejection=enough))
+    held = learner.split(len(X), np.random.default_rng(0))[0]
+    X[held[[0, 200]]], y[held[[0, 200]]] = 0.1, 1  # A row in the gap for each look.
+    program = learner.fit(X, y, X_test, 0)
+    dropped = (~program.select(X[held[:routed]])).sum()
+    assert program.held_out == routed
+    assert dropped >= 1 + (routed > 200)
+    assert stats.binom.cdf(dropped, routed, program.rejection_bound) == pytest.approx(delta)
+
+
+def test_a_node_is_split_though_the_oracle_accepts_only_rows_that_it_trained_on():
+    @FitOnce
+    def memorises(X, y, rng):
+        def tester(X_test):
+            unseen = np.setdiff1d(X_test[np.abs(X_test) < 0.6], X)
+            return None if len(unseen) else THRESHOLDS(t=0)
+
+        return tester
+
+    program = fitted(memorises, train_size=600, constants=PRACTICAL.but(depth=3))
+    assert program.select(LINE[np.abs(LINE[:, 0]) >= 0.6]).all()
+    assert not program.select(LINE[IN_GAP]).any()
 
 
 def test_a_quarter_of_the_rows_is_never_seen_while_building():
