@@ -45,8 +45,9 @@ class Constants:
     gap_runs, kept_gap
         Algorithm 1 keeps a training sample whose gap, on `gap_runs` pairs of runs, is `kept_gap`.
     least_advantage, reused_advantage, ample_advantage
-        A distinguisher needs the first. Bisection takes a parent's again if it has the second,
-        and tries no more contexts once one has the third or, with room for group tests, the second.
+        A distinguisher needs `least_advantage`. Bisection takes a parent's again if that has
+        `reused_advantage`. It tries no more contexts once one has `ample_advantage`, or has
+        `reused_advantage` and room for group tests.
     lopsided
         A distinguisher that rejects less than this share of a node's training mass is used as it
         is: it already sets test mass apart, and Balance would mix half of the rest back in.
@@ -56,8 +57,9 @@ class Constants:
         The training rows that measure masses, and those kept for the rejection bound. The oracle
         trains on the rest.
     enough_rejection, first_look
-        The bound is first taken from `first_look` held-out rows, and the others are routed only
-        if it is above `enough_rejection`. If that is 0, all are routed, for the tightest bound.
+        Where at least twice `first_look` rows are held out, the rejection bound is first taken
+        from that many. The others are routed only if it is above `enough_rejection`. Set that to
+        0 to route them all, for the tightest bound.
     """
 
     rare_mass: Any
@@ -236,6 +238,7 @@ class Cost:
 
 
 BISECTION_TRIES = 8
+"""The samples drawn in search of one that the oracle accepts, and again of one that it rejects."""
 
 
 def cost_of(constants: Constants, delta: float, test_size: int) -> Cost:

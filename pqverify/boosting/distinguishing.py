@@ -18,6 +18,7 @@ from pqverify.boosting.oracles import Distinguisher, TDSLearner, Tester, run_tes
 from pqverify.boosting.programs import Bit, Flow
 from pqverify.engine.arrays import Classifier, Floats, Integers, Rng
 
+# So many of the tries at an accepted sample draw on the rows that the oracle trains on.
 _POOL_TRIES = 2
 
 

@@ -138,6 +138,7 @@ class Distinguisher:
         if self.width == 1 or hasattr(self.tester, "accepts_with"):
             return self(rows), len(rows)
         verdicts, alone = np.ones(len(rows), dtype=bool), np.zeros(len(rows), dtype=bool)
+        # Rows before `start` are decided. One of the next `suspects` rows is known to fail.
         start = failures = calls = suspects = 0
         while start < len(rows):
             # Halve what is left of a failed group, or take one that should pass half the time.

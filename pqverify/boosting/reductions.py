@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,6 +45,19 @@ def _with_parameters(learner: Callable[..., object], **offered: float) -> Any:
     if not callable(learner):
         raise InputError(f"a learner is a function of (X, y, X_test, rng), not {learner!r:.80}")
     return Subject.of(learner).function(("X", "y", "X_test", "rng"), **offered)
+
+
+class _Look(NamedTuple):
+    """A count over the first `size` held-out rows, whose bound may be wrong with chance `delta`."""
+
+    size: int
+    delta: float
+
+    def bound(self, kept: int) -> float:
+        """The Clopper-Pearson upper bound on the rejection, if `kept` of the rows are selected."""
+        from scipy.special import betaincinv
+
+        return float(betaincinv(self.size - kept + 1, kept, 1 - self.delta)) if kept else 1.0
 
 
 @dataclass(frozen=True)
@@ -98,24 +111,21 @@ class BoostedLearner:
         held = min(int(count * self.constants.holdout_share), count - probed - 1)
         return np.split(rng.permutation(count), [held, held + probed])
 
+    def _looks(self, held_out: int) -> list[_Look]:
+        """They share `delta`, so the bound holds at whichever of them it stops."""
+        first, early = self.constants.first_look, _FIRST_LOOK_SHARE * self.delta
+        if not self.constants.enough_rejection or held_out < 2 * first:
+            return [_Look(held_out, self.delta)]
+        return [_Look(first, early), _Look(held_out, self.delta - early)]
+
     def _bounded(self, program: Program, holdout: Floats) -> Program:
-        """The program, with a Clopper-Pearson bound on its training rejection.
-
-        The looks share `delta`, so the bound holds at whichever of them it stops.
-        """
-        from scipy.special import betaincinv
-
-        looks, first = [(len(holdout), self.delta)], self.constants.first_look
-        if self.constants.enough_rejection and 2 * first <= len(holdout):
-            early = _FIRST_LOOK_SHARE * self.delta
-            looks = [(first, early), (len(holdout), self.delta - early)]
+        """The program, with a bound on its training rejection."""
         routed, kept, calls = 0, 0, program.oracle_calls
-        for size, delta in looks:
-            flow = Flow(holdout[routed:size], np.ones(size - routed))
-            routed, kept = size, kept + int(program.selected(flow).sum())
-            calls += flow.calls
-            bound = float(betaincinv(size - kept + 1, kept, 1 - delta)) if kept else 1.0
-            if bound <= self.constants.enough_rejection:
+        for look in self._looks(len(holdout)):
+            flow = Flow(holdout[routed : look.size], np.ones(look.size - routed))
+            kept += int(program.selected(flow).sum())
+            routed, calls = look.size, calls + flow.calls
+            if (bound := look.bound(kept)) <= self.constants.enough_rejection:
                 break
         return dataclasses.replace(
             program,

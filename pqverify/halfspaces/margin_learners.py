@@ -227,11 +227,15 @@ MARGIN_LEARNERS: dict[str, MarginLearner] = {
 }
 
 
+# No weight is larger than the pivot's, so every crossing lies within this many times the reach.
 _BRACKET = 4
 
 
 def _crossings(oracle: Oracle, anchors: Floats, step: Floats) -> tuple[Floats, Floats] | None:
-    """For each anchor, a t at which anchor + t step is negative, and one just above, positive."""
+    """For each anchor, two nearly equal t: anchor + t step is negative at one, and then positive.
+
+    It bisects the floats by their rank, so it takes at most 64 steps whatever the size of t.
+    """
     reach = oracle.precision.reach
     smallest, largest = np.array([1 / reach, _BRACKET * reach]).view(np.int64)
 

@@ -101,14 +101,14 @@ class Position:
         return self._gradient
 
 
-def block_length(columns: int) -> int:
+def _block_length(columns: int) -> int:
     return min(max(_MIN_BLOCK, _BLOCK_ENTRIES // columns), _MAX_BLOCK)
 
 
 def empty_units(rows: Floats) -> list[Any]:
     """Room for the unit images in float32: an array for each block, with a column for each row."""
     room, dim = np.empty(rows.shape, np.float32), rows.shape[1]
-    length = block_length(dim)
+    length = _block_length(dim)
     return [room[start : start + length].reshape(dim, -1) for start in range(0, len(rows), length)]
 
 
@@ -123,7 +123,7 @@ def measure(
     units: list[Any] | None = None,
 ) -> Position:
     """The position of `matrix`, from every row. The unit images go into `units`, if it is given."""
-    dim, length = matrix.shape[1], block_length(rows.shape[1])
+    dim, length = matrix.shape[1], _block_length(rows.shape[1])
     squares, moments = np.empty(len(rows)), np.zeros((dim, dim))
     for start in range(0, len(rows), length):
         images = multiply(matrix.T, rows[start : start + length].T)

@@ -92,6 +92,7 @@ def _descent(near: Terms, far: Terms, exponent: int, most: int) -> RatioSearch:
 
 
 def _ratio(precision: Precision) -> RatioSearch:
+    """Find a positive ratio of two weights: first its power of two, then the fraction."""
     high = int(math.log2(precision.reach)) * 2 // 3
     low, most = -high, 2**precision.bits
     while high - low > 1:
@@ -147,7 +148,10 @@ _MULTIPLE_BITS = 6
 
 @dataclass(frozen=True)
 class Prober:
-    """Every probe is 0 outside `columns`. The normal is not 0."""
+    """Makes rows that test whether the oracle's boundary is parallel to a nonzero `normal`'s.
+
+    Every such row is 0 outside `columns`.
+    """
 
     oracle: Oracle
     normal: Normal
@@ -245,6 +249,8 @@ class HeightRule:
 
 @dataclass(frozen=True)
 class AtomRule:
+    """Labels only the rows that it has seen, which it looks up by their bytes."""
+
     labels: dict[bytes, int]
 
     def __call__(self, X: Floats) -> Integers:
@@ -254,6 +260,7 @@ class AtomRule:
 def _bracketed(
     normal: Normal, columns: Mask, X: Floats, y: Integers, bits: int | None = None
 ) -> HeightRule | None:
+    """The rule that the highest negative and the lowest positive row give, unless they cross."""
     heights = normal.heights(X)
     negative, positive = max(heights[y < 0], default=-np.inf), min(heights[y > 0], default=np.inf)
     if not len(X) or negative >= positive:
@@ -269,6 +276,7 @@ def _agrees(rule: Rule, oracle: Oracle, probes: Floats) -> bool:
 def _height_rule(
     oracle: Oracle, columns: Mask, X: Floats, y: Integers, agreed: Mask, rng: Rng
 ) -> HeightRule | None:
+    """The widest rule that the oracle bears out. `agreed` marks where its answer matches `y`."""
     if (weights := integer_normal(oracle, columns)) is None:
         return None
     normal = Normal(weights)
