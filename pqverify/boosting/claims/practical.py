@@ -192,12 +192,15 @@ def practical_program(gaps: Gaps, depth: int, seed: int, cap: Any = None) -> lis
     fast, slow = (tdsboost(o, **options).fit(X, y, X_test, seed) for o in (interval_tds, black_box))
     copy, rows = pickle.loads(pickle.dumps(fast)), scenario.points
     differing = (slow.answer(rows) != copy.answer(rows)).sum() + (_nodes(slow) != _nodes(copy))
+    kinds = Kind.TEST_RARE, Kind.LAST_LEVEL
+    unvouched = sum(node.test_mass for node in fast.nodes if node.selects and node.kind in kinds)
     reported = slow.oracle_calls + fast.calls_to_route(rows)
     return [
         equal(_breaks_a_rule(fast, X_test, depth), 0, "the number of leaves that break a rule"),
         equal(_misreported_splits(fast), 0, "the number of nodes that do not add up"),
         at_most(max(node.level for node in fast.nodes), min(depth, fast.depth), "the last level"),
-        at_most(Fraction(fast.unvouched_mass), Fraction(1, 20) + _ROUNDING, "the unaccepted mass"),
+        at_most(Fraction(abs(fast.unvouched_mass - unvouched)), _ROUNDING, "the misreported mass"),
+        at_most(Fraction(unvouched), Fraction(1, 20) + _ROUNDING, "the unaccepted mass"),
         equal(int(differing), 0, "the number of answers that differ"),
         equal(len(calls), reported, "the number of calls"),
         equal(len(set(calls)), slow.oracle_fits, "the number of fits"),

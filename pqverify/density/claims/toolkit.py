@@ -26,8 +26,8 @@ _ROUNDING = Fraction(1, 10**12)
 
 
 def _weights(points: int, rng: Rng) -> Any:
-    """Some are 0, and the total is small or else too large for float32."""
-    weights = rng.integers(3, size=points) * rng.integers(1, rng.choice([3, 10**9]), points)
+    """Some are 0, and the total is small, or near the limit of float32, or far past it."""
+    weights = rng.integers(3, size=points) * rng.integers(1, rng.choice([3, 10**7, 10**9]), points)
     return weights + (np.arange(points) == 0)
 
 

@@ -153,6 +153,7 @@ def _problem(kind: str, dim: int, least_margin: float, rng: Rng) -> _Problem:
         "scaled ties": _Problem(whole * twos, long / twos, float(whole[0] @ long)),
         "one-hot": _Problem(np.eye(dim)[rng.integers(dim, size=_SIZE)], w, float(w[0])),
         "zero rows": _Problem(X * (rng.random((_SIZE, 1)) < 0.5), w, 0.0),
+        "nearly constant": _Problem(X, w * 10 ** rng.uniform(-130, -100), 1.0),
         "constant": _Problem(X, 0 * w, float(rng.integers(-1, 2))),
     }[kind]
 
@@ -160,7 +161,8 @@ def _problem(kind: str, dim: int, least_margin: float, rng: Rng) -> _Problem:
 _EXACT_TIES = ["integer ties", "one-hot", "zero rows", "unused columns", "scaled ties"]
 _KINDS = st.sampled_from(
     ["near the boundary"] * 4
-    + ["nested subspaces", "far from the origin", "constant", "decimal ties", "decimal ties"]
+    + ["nested subspaces", "far from the origin", "constant", "nearly constant"]
+    + ["decimal ties"] * 2
     + _EXACT_TIES
 )
 

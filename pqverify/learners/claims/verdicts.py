@@ -151,31 +151,41 @@ def _extreme_rays(constraints: Any) -> Iterator[tuple[int, ...]]:
     given={
         "dim": st.sampled_from([3, 3, 2, 1]),
         "size": st.integers(5, 9),
+        "flat": st.booleans(),
         "step": st.sampled_from([1, 0.1, 0.1, 1e-200]),
         "seed": _SEEDS,
     },
     guards=["learners.halfspace_tds"],
     mutants=[Mutant("a row on an extreme boundary is in its region", outside=np.less_equal)],
-    caveat="The training rows span the space here. Fewer are tried in mistake-regions.",
-    examples=40,
+    caveat="The training rows span all but at most one dimension. Fewer are in mistake-regions.",
+    examples=60,
 )
 def extreme_halfspaces(
-    dim: int, size: int, step: float, seed: int, outside: Any = np.less
+    dim: int, size: int, flat: bool, step: float, seed: int, outside: Any = np.less
 ) -> list[Comparison]:
-    """Many lattice rows share a plane. With a `step` of 0.1, rounding moves them just off it."""
+    """Many lattice rows share a plane. With a `step` of 0.1, rounding moves them just off it.
+
+    If `flat`, the first column is repeated. Any row that then leaves that subspace is in doubt.
+    """
     rng = np.random.default_rng(seed)
     X, rows = (rng.integers(-2, 3, (n, dim)) * step + step for n in (size, _TEST_ROWS))
     y: Integers = HALFSPACES(w=rng.normal(size=dim), theta=step * rng.normal())(X)
     premise(rays := set(_extreme_rays(_whole_rows(X) * y[:, None])))
-    tester = learners.halfspace_tds.prepare(X, y, np.random.default_rng(0))
-    oriented = _whole_rows(rows) * tester.hypothesis(rows)[:, None]
+    columns = [*range(dim), *[0] * flat]
+    tester = learners.halfspace_tds.prepare(X[:, columns], y, np.random.default_rng(0))
+    oriented = _whole_rows(rows) * tester.hypothesis(rows[:, columns])[:, None]
     due = {outside(oriented @ np.array(ray, dtype=object), 0).tobytes() for ray in rays}
-    every = np.arange(len(tester.regions.counts(rows)))[:, None]
-    found = {tester.regions.cover(rows, each).tobytes() for each in every}
+    X, rows = X[:, columns], rows[:, columns]
+    every = np.arange(len(tester.regions.counts(rows)))
+    found = {tester.regions.cover(rows, each).tobytes() for each in every[:, None]}
+    rows[:, -1] += step * rng.choice([-1, 1], _TEST_ROWS)
     return [
         equal(int((tester.hypothesis(X) != y).sum()), 0, "the training mistakes"),
-        equal(len(found ^ due), 0, "the regions that differ"),
-        equal(round(1 / Fraction(tester.allowed), 9), 40 * (dim + 1), "1/tolerance, by default,"),
+        equal(len((found ^ due) - {bytes(_TEST_ROWS)}), 0, "the nonempty regions that differ"),
+        equal(
+            int((~tester.regions.cover(rows, every)).sum()) * flat, 0, "the rows wrongly trusted"
+        ),
+        equal(round(1 / Fraction(tester.allowed), 9), 40 * (len(columns) + 1), "1/tolerance"),
     ]
 
 
