@@ -253,20 +253,23 @@ def group_testing(
     "held-out-bound",
     source="pqverify, `Program.rejection_bound`",
     statement=r"If $k$ of the $n$ held-out rows are not selected, the program's `rejection_bound` "
-    r"$b$ has $\Pr[\mathrm{Bin}(n, b) \le k] = \delta$, or is 1 if $k = n$. The program prints it "
-    "with its confidence. No held-out row is used to build the program.",
+    r"$b$ has $\Pr[\mathrm{Bin}(n, b) \le k] = \delta$, or is 1 if $k = n$. With two looks, the "
+    r"first has $\delta/5$ and stands if it is within `enough_rejection`; else the second has the "
+    "rest. The program prints its bound, and no held-out row is used to build it.",
     given={
-        "rows": st.integers(8, 200) | st.integers(4, 9),
+        "rows": st.integers(60, 200) | st.integers(4, 200),
         "percent": st.integers(1, 50),
         "shifted": st.integers(1, 4),
+        "first": st.integers(1, 20),
+        "enough": st.sampled_from([0, 0.4, 0.7]),
         "seed": st.integers(0, 99),
     },
     guards=["boosting.BoostedLearner"],
     mutants=[Mutant("at most 0.99 delta", share=Fraction(99, 100))],
-    examples=40,
+    examples=60,
 )
 def held_out_bound(
-    rows: int, percent: int, shifted: int, seed: int, share: Any = 1
+    rows: int, percent: int, shifted: int, first: int, enough: float, seed: int, share: Any = 1
 ) -> list[Comparison]:
     """The oracle rejects a sample that is mostly negative, as `shifted` tenths of the rows are."""
     X = atom_rows(rows) - rows * shifted // 10
@@ -274,30 +277,39 @@ def held_out_bound(
     def oracle(X: Floats, y: Integers, X_test: Floats, rng: Rng) -> Classifier | None:
         return None if (X_test < 0).mean() > 0.5 else THRESHOLDS(t=0)
 
+    constants = practical_constants(_EPSILON, 0.5).but(first_look=first, enough_rejection=enough)
     learner = tdsboost(
         oracle,
         epsilon=_EPSILON,
         delta=percent / 100,
         train_size=rows,
         test_size=9,
-        constants=practical_constants(_EPSILON, eta=0.5),
+        constants=constants,
     )
     sample = X, np.ones(rows), np.array([[-0.5]]), seed
     program, held = learner.fit(*sample), learner.split(rows, np.random.default_rng(seed))[0]
-    dropped, bound = int((~program.select(X[held])).sum()), Fraction(program.rejection_bound)
-    if dropped == len(held):
-        return [equal(bound, 1, "the bound when no row is selected")]
-    tail = 1 - binomial_tail(len(held), bound, dropped + 1)
-    printed = f"at most {float(bound):.4f} with probability {(100 - percent) / 100:g},"
+    dropped, risk = ~program.select(X[held]), Fraction(percent, 100)
+
+    def tail_at(rate: float, size: int) -> Fraction:
+        return 1 - binomial_tail(size, Fraction(rate), int(dropped[:size].sum()) + 1)
+
+    size, bound = len(held), program.rejection_bound
+    if enough and size >= 2 * first:
+        premise(abs((early := tail_at(enough, first)) - risk / 5) > _ROUNDING)
+        size, risk = (first, risk / 5) if early < risk / 5 else (size, 4 * risk / 5)
+    if dropped[:size].all():
+        return [equal(Fraction(bound), 1, "the bound when no row is selected")]
+    tail = tail_at(bound, size)
+    printed = f"at most {bound:.4f} with probability {(100 - percent) / 100:g},"
     # Moving the held-out rows must change nothing but the bound.
     X[held] = -1.5
     changed = _nodes(learner.fit(*sample)) != _nodes(program)
     return [
-        at_most(tail, share * Fraction(percent, 100) + _ROUNDING, "the binomial tail"),
-        at_least(tail, Fraction(percent, 100) - _ROUNDING, "the binomial tail"),
+        at_most(tail, share * risk + _ROUNDING, "the binomial tail"),
+        at_least(tail, risk - _ROUNDING, "the binomial tail"),
         equal(int(printed in str(program)), 1, "whether it prints its bound"),
         equal(int(changed), 0, "whether the held-out rows changed the nodes"),
-        equal(program.held_out, len(held), "the number of held-out rows"),
+        equal(program.held_out, size, "the number of held-out rows"),
     ]
 
 
