@@ -70,6 +70,7 @@ test_halfspaces_with_queries = claim_tests(
 # Section 4 and Appendix B in floating point, with the stages that we add
 test_floating_point = claim_tests(
     "forster-rounding",
+    "forster-updates",
     "forster-refuses",
     "certain-rules",
     "bisection-intervals",

@@ -1,4 +1,4 @@
-"""What this implementation promises in floating point, where the paper has real numbers."""
+"""What the halfspace learner promises in floating point, where the paper has real numbers."""
 
 import functools
 from collections.abc import Callable
@@ -11,97 +11,18 @@ from scipy.stats import binom
 
 from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, Rng, signs
 from pqverify.engine.claims import Mutant, claim
-from pqverify.engine.errors import InputError, LimitError
+from pqverify.engine.errors import InputError
 from pqverify.engine.guarantee import Guarantee
-from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, premise
+from pqverify.engine.outcomes import Comparison, at_most, equal, premise
 from pqverify.halfspaces import forster, learn_halfspace, learn_halfspace_tds
 from pqverify.halfspaces.claims.peeling import Pair, audited
+from pqverify.halfspaces.claims.rounded_transforms import SEEDS, SOURCE, rotation
 from pqverify.halfspaces.oracles import PRECISIONS
 from pqverify.halfspaces.rows import lifted
 from pqverify.scenarios.concepts import Concept
 from pqverify.scenarios.halfspaces import above
 
-_SOURCE = "arXiv:2605.07005, {}, in floating point"
-_SEEDS = st.integers(0, 10**6)
 _SIZE, _EPSILON, _DELTA = 200, 0.1, 0.05
-
-
-def _rotation(dim: int, rng: Rng) -> Floats:
-    return np.linalg.qr(rng.standard_normal((dim, dim)))[0]
-
-
-@claim(
-    "forster-rounding",
-    source=_SOURCE.format("Corollary 27"),
-    statement="Whatever the scales of rows and columns, and up to a condition of $10^{12}$, "
-    "`forster` finds a subspace that holds its share. Their images meet any "
-    "tolerance of at least $10^{-14}$ times that condition, and the error reported is theirs. "
-    "They lie within $10^{-9}$ of `basis`, or $10^{-15}$ times the map's condition if that is "
-    "more.",
-    given={
-        "shape": st.sampled_from([(60, 3), (200, 6), (9, 8), (4, 7), (60, 5), (4000, 24)]),
-        "flat_tenths": st.integers(0, 9),
-        "decades": st.sampled_from([0, 0, 3, 6, 9, 12]),
-        "scales": st.sampled_from([0, 0, 2, 100]),
-        "digits": st.sampled_from([0, 2, 8]),
-        "seed": _SEEDS,
-    },
-    rests_on=["forster-subspace"],
-    guards=["halfspaces.forster", "halfspaces.ForsterTransform"],
-    mutants=[Mutant("0.8 times the tolerance", share=0.8)],
-    examples=80,
-)
-def forster_rounding(
-    shape: tuple[int, int],
-    flat_tenths: int,
-    decades: int,
-    scales: int,
-    digits: int,
-    seed: int,
-    share: float = 1,
-) -> list[Comparison]:
-    """Some tenths of the rows lie in a subspace, or else their condition is 10^decades."""
-    rng, (size, dim) = np.random.default_rng(seed), shape
-    X, flat = rng.standard_normal(shape), 0 if decades else size * flat_tenths // 10
-    X[:flat, dim // 2 :] = 0
-    X = X * np.geomspace(1, 10.0**-decades, dim) @ _rotation(dim, rng)
-    X = X * 10 ** rng.uniform(-scales, scales, (size, 1)) * 10 ** rng.uniform(-scales, scales, dim)
-    found = forster(X, tolerance := max(10.0**-digits / 2, 10.0 ** (decades - 14)))
-    inside = X[found.inside]
-    spectrum = np.linalg.svd(moved := found.transform(inside), compute_uv=False) ** 2
-    error = Fraction(np.abs(spectrum * found.dim / len(inside) - 1).max())
-    units = inside / np.abs(inside).max(axis=1, keepdims=True)
-    outside = 0 if scales > 2 else np.abs(units - units @ found.basis @ found.basis.T).max()
-    blur = max(1e-9, 1e-15 * np.linalg.cond(found.scaled_matrix))
-    images = moved.copy() if decades or scales > 2 else units @ found.matrix
-    images /= np.linalg.norm(images, axis=1, keepdims=True)
-    return [
-        at_most(error, Fraction(share * tolerance), "the error"),
-        at_most(abs(error - Fraction(found.error)), Fraction(tolerance / 4), "the report's miss"),
-        at_least(len(inside) * dim, size * found.dim, "n times the rows inside"),
-        at_most(Fraction(outside), Fraction(blur), "a row's distance from the basis"),
-        at_most(Fraction(np.abs(images - moved).max()), Fraction(1, 10**6), "the miss of `matrix`"),
-    ]
-
-
-@claim(
-    "forster-refuses",
-    source=_SOURCE.format("Theorem 26"),
-    statement=r"At a condition of $10^c$, from $10^9$ on, rounding hides an error of "
-    r"$10^{c - 20}$, and `forster` refuses that tolerance.",
-    given={"decades": st.integers(9, 12), "seed": _SEEDS},
-    guards=["halfspaces.forster"],
-    mutants=[Mutant("nor one of 10^(c - 15)", digits=15)],
-    examples=6,
-)
-def forster_refuses(decades: int, seed: int, digits: int = 20) -> Comparison:
-    rng, refused = np.random.default_rng(seed), False
-    X = rng.standard_normal((40, 4)) * np.geomspace(1, 10.0**-decades, 4) @ _rotation(4, rng)
-    try:
-        forster(X, 10.0 ** (decades - digits))
-    except LimitError:
-        refused = True
-    return equal(int(refused), 1, "whether it refuses")
 
 
 def _relative_margins(X: Floats, w: Any, theta: float) -> Floats:
@@ -148,7 +69,7 @@ def _problem(kind: str, dim: int, least_margin: float, rng: Rng) -> _Problem:
     sparse, long = np.where(used, small, w), small * rng.choice([1, 7, 45, 1001], dim)
     return {
         "near the boundary": near._replace(X=near.at_margins(near.X, margins)),
-        "nested subspaces": _Problem(flat @ _rotation(dim, rng), w, 0.3),
+        "nested subspaces": _Problem(flat @ rotation(dim, rng), w, 0.3),
         "far from the origin": _Problem(X + 1e4, w, float(1e4 * w.sum())),
         "integer ties": _Problem(whole, small, float(whole[0] @ small)),
         "decimal ties": _Problem(whole, small / 10, float(whole[0] @ small / 10)),
@@ -183,7 +104,7 @@ def _probes(problem: _Problem, roundoff: float, rng: Rng) -> Floats:
 
 @claim(
     "certain-labels",
-    source=_SOURCE.format("Remark 13 and Lemma 18"),
+    source=SOURCE.format("Remark 13 and Lemma 18"),
     statement=r"Let the oracle have roundoff $u$, and err by all that this allows. No point that "
     r"`learn_halfspace` selects is wrong, however near the boundary. At most $\varepsilon/2$ of "
     r"the training rows are left, and with `thorough` none, apart from those that are no exact "
@@ -193,7 +114,7 @@ def _probes(problem: _Problem, roundoff: float, rng: Rng) -> Floats:
         "dim": st.integers(1, 6),
         "precision": st.sampled_from(list(PRECISIONS)),
         "thorough": st.booleans(),
-        "seed": _SEEDS,
+        "seed": SEEDS,
     },
     rests_on=["never-wrong"],
     guards=["halfspaces.learn_halfspace"],
@@ -284,7 +205,7 @@ def _clear_or_tied(X: Floats, concept: Concept) -> Mask:
 
 @claim(
     "halfspace-fallback",
-    source=_SOURCE.format("Theorem 12"),
+    source=SOURCE.format("Theorem 12"),
     statement=r"With its default settings, which add our two stages to Algorithm 5, "
     r"`learn_halfspace` keeps the promise of Theorem 12 down to a relative margin of $10^{-12}$, "
     r"and for points exactly on the boundary.",
@@ -300,7 +221,7 @@ def halfspace_fallback(seed: int, alpha: float, fallback: bool = True) -> Guaran
 
 @claim(
     "halfspace-tds",
-    source=_SOURCE.format("Theorem 12"),
+    source=SOURCE.format("Theorem 12"),
     statement=r"`learn_halfspace_tds` accepts only if a mass of $\varepsilon$ would show so few "
     r"unselected test rows with probability at most $\delta/2$. It rejects only if, with no shift, "
     r"a mass that training missed would show so many with probability at most $\delta$.",
@@ -309,7 +230,7 @@ def halfspace_fallback(seed: int, alpha: float, fallback: bool = True) -> Guaran
         "test_size": st.integers(30, 160),
         "beyond": st.sampled_from([0, 1, 0, 1, -2, 4]),
         "by_default": st.sampled_from([False, False, True]),
-        "seed": _SEEDS,
+        "seed": SEEDS,
     },
     rests_on=["certain-labels"],
     guards=["halfspaces.learn_halfspace_tds"],
@@ -350,14 +271,14 @@ def halfspace_tds(
 
 @claim(
     "contradictions-refused",
-    source=_SOURCE.format("Definition 11"),
+    source=SOURCE.format("Definition 11"),
     statement="With `thorough`, one wrong label on a row that has a margin or is an exact tie "
     "raises an error that names the row. If it has a margin, that is so even if the oracle "
     "repeats the label.",
     given={
         "kind": st.sampled_from(["near the boundary", "integer ties"]),
         "lies": st.booleans(),
-        "seed": _SEEDS,
+        "seed": SEEDS,
     },
     guards=["halfspaces.learn_halfspace"],
     mutants=[Mutant("for a row at half a rounding from the boundary", least_margin=1e-16)],
