@@ -49,15 +49,15 @@ from pqverify.probability.markov import binomial_tail, mass_above_half_mean
 class _SimulatedRuns(ExactSampler):
     """A tester is just its gap here, so millions of runs are two binomial draws."""
 
-    gaps: list[float]
+    gaps: tuple[float, float]
+    first_share: float
 
     def fit(self) -> Any:
-        return self.gaps[int(self.indices(self.pool, 1)[0])]
+        return self.gaps[self.rng.random() >= self.first_share]
 
     def sample_gap(self, tester: Any) -> Any:
-        runs = self.constants.gap_runs
-        train, test = self.rng.binomial(runs, [(1 + tester) / 2, (1 - tester) / 2])
-        return (train - test) / runs
+        runs, accepted = self.constants.gap_runs, self.rng.binomial
+        return Fraction(accepted(runs, (1 + tester) / 2) - accepted(runs, (1 - tester) / 2), runs)
 
 
 def _gap_sample_constants() -> list[Comparison]:
@@ -99,10 +99,8 @@ def _gap_sample_constants() -> list[Comparison]:
 def kept_set_has_gap(high: Fraction, low: Fraction, rng: Rng, changes: Any = None) -> Trials:
     """Two kinds of training set, mixed so that the mean gap is exactly 0.01."""
     share = (Fraction(1, 100) - low) / (high - low)
-    gaps, pool = [float(high), float(low)], [float(share), float(1 - share)]
-    sampler = _SimulatedRuns.over(
-        [1], [1], paper_search(1, **changes or {}), gaps=gaps, pool=pool, rng=rng
-    )
+    kinds: Any = {"gaps": (float(high), float(low)), "first_share": float(share)}
+    sampler = _SimulatedRuns.over([1], [1], paper_search(1, **changes or {}), rng=rng, **kinds)
     kept: Any = gap_sample(sampler)
     return trial(kept is None or kept < KEPT_GAP, DELTA / 3, "keeping a set with gap 0.003")
 

@@ -66,16 +66,12 @@ class ExactSampler(NodeSampler):
         learner: Any = None,
         test_size: int = 1,
         rng: Rng | int = 0,
-        pool: Sequence[Any] | None = None,
         **extras: Any,
     ) -> Self:
-        """The oracle trains on one atom of `pool`, which stands for a whole training set."""
-        probe = exact_flow(train)
-        sets = probe if pool is None else exact_flow(pool)
-        labels, rng = np.full(len(sets.rows), -1), np.random.default_rng(rng)
-        return cls(
-            learner, 1, test_size, constants, sets, labels, probe, exact_flow(test), rng, **extras
-        )
+        """The oracle trains on one atom, which stands for a whole training set."""
+        flow, labels = exact_flow(train), np.full(len(train), -1)
+        sides = flow, labels, flow, exact_flow(test)
+        return cls(learner, 1, test_size, constants, *sides, np.random.default_rng(rng), **extras)
 
     def law(self, side: Flow) -> Any:
         return side.reach[self.position] / side.reach[self.position].sum()
