@@ -22,6 +22,7 @@ from pqverify.scenarios.classes import CONCEPT_CLASSES
 EPSILON, DELTA = 0.05, 0.05
 TRAIN_ROWS, TEST_ROWS, ATOMS = 3000, 1000, 20_000
 ORACLE_SIZES = {"train_size": 1500, "test_size": 200}
+SMALL_SIZES = {"train_size": 200, "test_size": 200}
 TOLERANCE = 0.04
 CLASSES = {"intervals": (interval_tds, 1), "boxes": (box_tds, 2), "halfspaces": (halfspace_tds, 2)}
 SHIFTS = ["equal", "disjoint", "contaminated", "rare-in-train", "clustered", "one-class"]
@@ -79,8 +80,14 @@ class Run:
     seconds: float
 
 
-def boosted(oracle):
-    return tdsboost(oracle, epsilon=EPSILON, delta=DELTA, **ORACLE_SIZES)
+def boosted(oracle, sizes=ORACLE_SIZES):
+    return tdsboost(oracle, epsilon=EPSILON, delta=DELTA, **sizes)
+
+
+def losses(answers, scenario):
+    """The test mass that is selected and wrong, and the training mass that is not selected."""
+    wrong = scenario.test.mass(answers == -scenario.labels)
+    return float(wrong), float(scenario.train.mass(answers == 0))
 
 
 def sampled(concepts, shift, seed):
@@ -102,21 +109,46 @@ def run(concepts, shift, seed):
     agrees &= (fitting, box.calls - fitting) == (slow.oracle_calls, program.calls_to_route(rows))
     held_out = sample[0][learner.split(TRAIN_ROWS, np.random.default_rng(seed))[0]]
     answers, fresh = program.answer(scenario.points), scenario.sample(1, 1000, rng)[2]
+    error, rejection = losses(answers, scenario)
     return Run(
-        error=float(scenario.test.mass(answers == -scenario.labels)),
+        error=error,
         unselective_error=float(
             scenario.test.mass(program.fallback(scenario.points) != scenario.labels)
         ),
-        rejection=float(scenario.train.mass(answers == 0)),
+        rejection=rejection,
         coverage=float(scenario.test.mass(answers != 0)),
         bound=program.rejection_bound,
         depth=program.depth,
         calls=fitting,
-        held_out_calls=program.calls_to_route(held_out),
+        held_out_calls=program.calls_to_route(held_out[: program.held_out]),
         black_box_agrees=agrees,
         calls_a_point=program.calls_to_route(fresh) / len(np.unique(fresh, axis=0)),
         seconds=seconds,
     )
+
+
+def small_oracle_run(concepts, shift, seed):
+    """The two losses, and how often the oracle rejects when there is no shift."""
+    scenario, (X, y, X_test), rng = sampled(concepts, shift, seed)
+    oracle = functools.partial(CLASSES[concepts][0], tolerance=TOLERANCE)
+    program = boosted(oracle, SMALL_SIZES).fit(X, y, X_test, seed)
+    halves = (np.split(rng.choice(len(X), 400, replace=False), 2) for _ in range(10))
+    alarms = [oracle(X[train], y[train], X[test], rng) is None for train, test in halves]
+    return *losses(program.answer(scenario.points), scenario), np.mean(alarms)
+
+
+def small_oracles(seeds):
+    """Print how they fare, and give the share of runs within both bounds."""
+    cases = itertools.product(CLASSES, SHIFTS, seeds)
+    errors, rejections, alarms = np.transpose([small_oracle_run(*case) for case in cases])
+    within, complete = np.maximum(errors, rejections) <= EPSILON, alarms < 0.5
+    print(f"\nWith oracles of sizes {SMALL_SIZES}, the worst error is {errors.max():.3f}.")
+    print(f"Both losses are within epsilon in {within.sum()} of {len(within)} runs.")
+    print(
+        f"In {complete.sum()} runs the oracle accepts most unshifted samples, and both are within "
+        f"epsilon in {within[complete].sum()} of those."
+    )
+    return within.mean()
 
 
 def never_rejects(learner):
@@ -163,13 +195,12 @@ def row(name, runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--seeds", type=int, default=20, help="the runs of each class and shift")
+    parser.add_argument("--quick", action="store_true", help="two seeds, and shorter audits")
+    parser.add_argument("--seeds", type=int, help="the runs of each class and shift (default 20)")
     options = parser.parse_args()
-    quick = options.quick
+    seeds = range(options.seeds or (2 if options.quick else 20))
     cells = {
-        cell: [run(*cell, seed) for seed in range(2 if quick else options.seeds)]
-        for cell in itertools.product(CLASSES, SHIFTS)
+        cell: [run(*cell, seed) for seed in seeds] for cell in itertools.product(CLASSES, SHIFTS)
     }
     runs = [each for cell in cells.values() for each in cell]
     print(f"{len(runs)} runs at epsilon {EPSILON}, with {TRAIN_ROWS:,} and {TEST_ROWS:,} rows.")
@@ -182,7 +213,8 @@ def main():
     for cell, found in cells.items():
         print(row(", ".join(cell), found))
     print(row("all", runs))
-    audited = audits(100 if quick else 1000)
+    small = small_oracles(seeds)
+    audited = audits(100 if options.quick else 1000)
     within = np.mean([max(each.error, each.rejection) <= EPSILON for each in runs])
     calls, a_point = [each.calls for each in runs], max(each.calls_a_point for each in runs)
     median, held = np.median(calls), np.median([each.held_out_calls for each in runs])
@@ -192,6 +224,7 @@ def main():
     agreed = sum(each.black_box_agrees for each in runs)
     targets = {
         f"error and rejection at most {EPSILON} in 95% of runs: {within:.1%}": within >= 0.95,
+        f"the same with oracles of 200 and 200 rows: {small:.1%}": small >= 0.95,
         f"median calls to a black box at most 1,500: {median:,.0f}": median <= 1500,
         f"most calls to fit at most 300,000: {max(calls):,}": max(calls) <= 300_000,
         f"calls a predicted point at most 10: {a_point:.1f} in the worst run": a_point <= 10,
@@ -201,8 +234,10 @@ def main():
         == len(runs),
         "the auditor passes each sound oracle and catches each unsound one": audited,
     }
-    print(f"\nThe {1 - DELTA:.0%} rejection bound missed in {missed} of {len(runs)} runs.\n")
-    print(f"A median of {held:,.0f} calls route the held-out rows for that bound.\n")
+    print(f"\nThe {1 - DELTA:.0%} rejection bound missed in {missed} of {len(runs)} runs.")
+    bounds = [each.bound for each in runs]
+    print(f"Its median is {np.median(bounds):.3f}, and its largest {max(bounds):.3f}.")
+    print(f"A median of {held:,.0f} calls route the held-out rows for it.\n")
     for target, met in targets.items():
         wanted, _, measured = target.partition(": ")
         print_target(wanted, measured or "above", met)

@@ -1,11 +1,11 @@
 """`forster` beside the Tyler estimators of statsmodels and pyriemann, on one thread.
 
-Each peer is given exactly the steps that it needs, found beforehand and not timed, and checks
-nothing. `forster` has to find its own stopping point and measure its result.
+Each peer is given exactly the steps that it needs, at least one, found beforehand and not timed.
+Its result is then checked once. `forster` has to find its own stopping point, and checks its own.
 """
 
 import argparse
-import statistics
+import itertools
 import time
 import tracemalloc
 import warnings
@@ -19,7 +19,9 @@ from benchmarks.tables import print_target
 from pqverify.halfspaces import forster, isotropy_error
 
 SIZES = [(200, 5), (5_000, 20), (100_000, 50)]
+ASIDE_SIZES = [(500, 8), (6_000, 32), (20_000, 12), (50_000, 64)]
 TOLERANCES = [0.5, 1e-8]
+PEER_SECONDS = 3
 
 
 def gaussian(size, dim, rng):
@@ -36,6 +38,26 @@ def nearly_heavy(size, dim, rng):
     X, rank = rng.standard_normal((size, dim)), dim // 2
     X[: int(0.99 * size * rank / dim), rank:] = 0
     return rng.permutation(X) @ np.linalg.qr(rng.standard_normal((dim, dim)))[0]
+
+
+def laplace(size, dim, rng):
+    """Each column is a running sum of the ones before, so that they are correlated."""
+    return rng.laplace(size=(size, dim)).cumsum(axis=1)
+
+
+def lognormal(size, dim, rng):
+    return rng.lognormal(size=(size, dim))
+
+
+def mixture(size, dim, rng):
+    """Two Gaussians of different shapes, with a fifth of the rows in one."""
+    parts = gaussian(size // 5, dim, rng), gaussian(size - size // 5, dim, rng)
+    return rng.permutation(np.vstack(parts))
+
+
+def counts(size, dim, rng):
+    """Small whole numbers, and a column of ones, as the halfspace learner would add."""
+    return np.c_[rng.poisson(rng.uniform(0.5, 5, dim - 1), (size, dim - 1)), np.ones(size)]
 
 
 def statsmodels_steps(X, steps, start=None):
@@ -58,12 +80,12 @@ def seconds(call, allowance=0.25):
     return min(times)
 
 
-def steps_needed(X, tolerance, allowance):
+def steps_needed(X, tolerance):
     """The steps of Tyler's iteration, which both peers run, and whether they were enough.
 
     The moments after one step are the next estimate, so the error costs no further pass.
     """
-    deadline, steps = time.process_time() + allowance, 1
+    deadline, steps = time.process_time() + PEER_SECONDS, 1
     scatter = statsmodels_steps(X, 1)
     while time.process_time() < deadline:
         whitener = np.linalg.inv(np.linalg.cholesky(scatter))
@@ -74,17 +96,47 @@ def steps_needed(X, tolerance, allowance):
     return steps, False
 
 
-def race(X, tolerance, allowance):
+def error_under(scatter, X):
+    """The check that a peer's user needs: one pass, written as leanly as a peer's own step."""
+    units = X @ np.linalg.inv(np.linalg.cholesky(scatter)).T
+    units /= np.sqrt(np.einsum("ij,ij->i", units, units))[:, None]
+    return np.abs(np.linalg.eigvalsh(units.T @ units * (X.shape[1] / len(X))) - 1).max()
+
+
+def race(X, tolerance):
     """A row of the table, and the speed-up over the faster peer."""
     found = forster(X, tolerance)
     assert found.inside.all()
     assert isotropy_error(X @ found.matrix) <= tolerance
-    ours = seconds(lambda: forster(X, tolerance))
-    steps, enough = steps_needed(X, tolerance, allowance)
-    peers = [seconds(lambda p=peer: p(X, steps)) for peer in (statsmodels_steps, pyriemann_steps)]
+    steps, enough = steps_needed(X, tolerance)
+    calls = [
+        lambda: forster(X, tolerance),
+        lambda: error_under(statsmodels_steps(X, steps), X),
+        lambda: error_under(pyriemann_steps(X, steps), X),
+    ]
+    # They take turns, so that a busy spell on the machine does not fall on just one of them.
+    turns = [[seconds(call, 0.04) for call in calls] for _ in range(5 if enough else 1)]
+    ours, *peers = np.min(turns, axis=0)
     over, ratio = "" if enough else "over ", min(peers) / ours
     times = " | ".join(f"{over}{1e3 * each:,.2f}" for each in peers)
     return f"{1e3 * ours:,.2f} | {times} | {over}{steps} | {over}{ratio:.1f}", ratio
+
+
+def table(title, families, sizes, rng):
+    print(f"\n{title}\n\n| Input | Size | Tolerance | forster, ms | statsmodels, ms ", end="")
+    print("| pyriemann, ms | Peers' steps | Speed-up |\n|---|---|---|---|---|---|---|---|")
+    ratios = {}
+    for family, (size, dim) in itertools.product(families, sizes):
+        X, name = family(size, dim, rng), family.__name__.replace("_", " ")
+        for tolerance in TOLERANCES:
+            row, ratios[family, size, tolerance] = race(X, tolerance)
+            print(f"| {name} | {size:,} x {dim} | {tolerance:g} | {row} |", flush=True)
+    print()
+    large = [r for (_, size, tolerance), r in ratios.items() if size >= 5000 and tolerance == 1e-8]
+    figure = f"at least {min(large):.2f}, and 2 in {sum(r >= 2 for r in large)} of {len(large)}"
+    print_target("Twice as fast at 1e-8, from 5,000 rows on", figure, min(large) >= 2)
+    least = min(ratios.values())
+    print_target("Nowhere slower", f"at least {least:.2f}", least >= 1)
 
 
 def copies_used(X):
@@ -96,21 +148,10 @@ def copies_used(X):
 
 
 def main(quick):
-    rng, ratios = np.random.default_rng(0), {}
-    print("| Input | Size | Tolerance | forster, ms | statsmodels, ms | pyriemann, ms ", end="")
-    print("| Peers' steps | Speed-up |\n|---|---|---|---|---|---|---|---|")
-    for family in (gaussian, clustered, nearly_heavy):
-        for size, dim in SIZES[:2] if quick else SIZES:
-            X = family(size, dim, rng)
-            for tolerance in TOLERANCES:
-                row, ratios[family, size, tolerance] = race(X, tolerance, 1 if quick else 12)
-                name = family.__name__.replace("_", " ")
-                print(f"| {name} | {size:,} x {dim} | {tolerance:g} | {row} |", flush=True)
-    print('\n"Over" means that the peers were stopped short of the tolerance.\n')
-    mean = statistics.geometric_mean(r for (_, _, tol), r in ratios.items() if tol == 1e-8)
-    print_target("At least 4 times faster at 1e-8, geometric mean", f"{mean:.1f}", mean >= 4)
-    least = min(r for (_, size, _), r in ratios.items() if size > SIZES[0][0])
-    print_target("Never under 0.8 times on the larger sizes", f"{least:.2f}", least >= 0.8)
+    rng, last = np.random.default_rng(0), -1 if quick else None
+    print('"Over" means that the peers were stopped short of the tolerance.')
+    table("Inputs used in tuning:", (gaussian, clustered, nearly_heavy), SIZES[:last], rng)
+    table("Inputs set aside:", (laplace, lognormal, mixture, counts), ASIDE_SIZES[:last], rng)
     X = gaussian(100_000 if quick else 1_000_000, 50, rng)
     plain = copies_used(X)
     X[: len(X) * 9 // 10, 25:] = 0
@@ -121,7 +162,7 @@ def main(quick):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="leave out the largest size")
+    parser.add_argument("--quick", action="store_true", help="leave out the largest sizes")
     warnings.filterwarnings("ignore", "Convergence not reached")
     with threadpool_limits(1):
         main(parser.parse_args().quick)

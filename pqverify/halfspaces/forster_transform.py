@@ -23,9 +23,10 @@ _WELL_CONDITIONED = 1e7
 _MAX_SQUARE = 1e200
 # Below this, the scales of the columns do too little harm to be worth setting apart.
 _CONDITION_WORTH_BALANCING = 1e3
-# With fewer steps or fewer entries, float32 saves less time than it takes to set up.
+# With fewer entries, calling numpy takes much of the time, and sampling or float32 saves little.
+_MANY_ENTRIES = 50_000
+# A larger tolerance takes too few steps to repay setting up float32.
 _MAX_MIXED_TOLERANCE = 1e-4
-_MIN_MIXED_ENTRIES = 50_000
 # The first map is fitted to every k-th row: a larger stride is quicker, but a worse start.
 _ROWS_PER_COLUMN = 20
 _MAX_STRIDE = 8
@@ -128,8 +129,14 @@ def _certificate(whitening: Whitening, inside: Mask, exponents: Integers) -> For
 def _rough_start(rows: Floats, tolerance: float) -> Start | None:
     """The map that whitens a sample large enough for the tolerance, if it is well conditioned."""
     stride = int(len(rows) * tolerance**2 / (_ROWS_PER_COLUMN * rows.shape[1])) or 1
-    sample = rows[:: min(stride, _MAX_STRIDE)]
+    is_small = rows.size < _MANY_ENTRIES
+    sample = rows if is_small else rows[:: min(stride, _MAX_STRIDE)]
     triangle, failed = dpotrf(gram := sample.T.dot(sample))
+    if is_small and not failed:
+        # One of Tyler's steps. It needs no eigenvalues, and often saves a step of the descent.
+        images = dtrtri(triangle)[0].T.dot(sample.T)
+        weighted = sample.T / np.sqrt(np.einsum("ij,ij->j", images, images))
+        triangle, failed = dpotrf(gram := weighted.dot(weighted.T))
     if failed:
         return None
     whitener, exponents = dtrtri(triangle)[0], None
@@ -147,7 +154,7 @@ def _if_well_conditioned(rows: Floats, tolerance: float) -> ForsterTransform | N
     """Most data need no rescaling and no subspace, and are whitened as they are."""
     if not (start := _rough_start(rows, tolerance)):
         return None
-    mixed = tolerance <= _MAX_MIXED_TOLERANCE and rows.size >= _MIN_MIXED_ENTRIES
+    mixed = tolerance <= _MAX_MIXED_TOLERANCE and rows.size >= _MANY_ENTRIES
     whitening = MixedWhitening(rows, start, tolerance) if mixed else Whitening(rows, start)
     if not whitening.position.has_squares_within(_MAX_SQUARE):
         return None

@@ -207,10 +207,9 @@ class MixedWhitening(Whitening):
     """
 
     def __init__(self, rows: Floats, start: Start, tolerance: float) -> None:
-        self._units = empty_units(rows)
+        self._units, self._max_rounding = empty_units(rows), tolerance / 2
         # An update rounds by about 6 roundoffs for each row of a block, times the step's length.
-        # Up to this length, that takes at most half of the tolerance.
-        self._short = tolerance / (12 * SINGLE_ROUNDOFF * self._units[0].shape[1])
+        self._short = self._max_rounding / (6 * SINGLE_ROUNDOFF * self._units[0].shape[1])
         self._rate = 1.0  # The share of the distance that the last step left.
         super().__init__(rows, start)
 
@@ -249,7 +248,7 @@ class MixedWhitening(Whitening):
 
     def _may_update(self, departure: float) -> bool:
         """Whether an update, by a factor this far from the identity, can certify or else steer."""
-        if not self._base.single_rounding and 2 * departure < self._short:
+        if self.position.single_rounding < self._max_rounding and 2 * departure < self._short:
             return True
         expected = self.position.distance * self._rate
         return departure < _MAX_UPDATE and expected > max(self._short, _SINGLE_FLOOR)

@@ -6,7 +6,7 @@ import sympy
 
 from pqverify.engine.errors import InputError, LimitError
 from pqverify.engine.exactness import made_exact
-from pqverify.halfspaces import forster
+from pqverify.halfspaces import forster, whitening
 from pqverify.halfspaces.moments import empty_units, measure, update
 
 
@@ -97,6 +97,22 @@ def test_steps_in_float32_still_meet_the_tolerance(family, tolerance):
     assert found.inside.all()
     assert spectral_error(X @ found.matrix) <= tolerance
     assert found.error == pytest.approx(spectral_error(found.transform(X)), abs=tolerance / 10)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_updates_stop_once_their_rounding_is_too_large_to_certify(seed, monkeypatch):
+    """Here every update claims more rounding than its length led the descent to expect."""
+    updates = []
+
+    def uncertain(*arguments):
+        updates.append(position := update(*arguments))
+        position.single_rounding += 1e-8
+        return position
+
+    monkeypatch.setattr(whitening, "update", uncertain)
+    X = LARGE["gaussian"](np.random.default_rng(seed))
+    assert spectral_error(X @ forster(X, 1e-8).matrix) <= 1e-8
+    assert 0 < len(updates) <= 6
 
 
 @pytest.mark.parametrize("step", [1e-3, 1e-6])
