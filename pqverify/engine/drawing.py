@@ -113,7 +113,7 @@ def batches(strategy: "SearchStrategy[T]", seed: int) -> Iterator[list[Drawn[T]]
         scripts = _fresh_scripts(derive_seed(seed, "batch", batch))
         if not (values := _collected(strategy, itertools.islice(scripts, batch > 0, None), _BATCH)):
             raise InputError("your strategy gave no value")
-        yield values
+        yield values * (_BATCH // len(values))  # Starting Hypothesis for each few would be slow.
 
 
 def draw_neighbours(
