@@ -19,7 +19,8 @@ from benchmarks.tables import print_target
 from pqverify.halfspaces import forster, isotropy_error
 
 SIZES = [(200, 5), (5_000, 20), (100_000, 50)]
-ASIDE_SIZES = [(500, 8), (6_000, 32), (20_000, 12), (50_000, 64)]
+MORE_SIZES = [(500, 8), (6_000, 32), (20_000, 12), (50_000, 64)]
+ASIDE_SIZES = [(300, 12), (8_000, 16), (15_000, 40), (80_000, 24)]
 TOLERANCES = [0.5, 1e-8]
 PEER_SECONDS = 3
 
@@ -58,6 +59,25 @@ def mixture(size, dim, rng):
 def counts(size, dim, rng):
     """Small whole numbers, and a column of ones, as the halfspace learner would add."""
     return np.c_[rng.poisson(rng.uniform(0.5, 5, dim - 1), (size, dim - 1)), np.ones(size)]
+
+
+def factors(size, dim, rng):
+    """Three strong common factors, and logistic noise."""
+    common = rng.standard_normal((size, 3)) @ rng.normal(0, 5, (3, dim))
+    return common + rng.logistic(size=(size, dim))
+
+
+def proportions(size, dim, rng):
+    return rng.dirichlet(rng.uniform(0.5, 4, dim), size)
+
+
+def bits(size, dim, rng):
+    return np.c_[rng.random((size, dim - 1)) < rng.uniform(0.2, 0.8, dim - 1), np.ones(size)]
+
+
+def outliers(size, dim, rng):
+    """One row in a hundred is 30 times as long."""
+    return gaussian(size, dim, rng) * np.where(rng.random((size, 1)) < 0.01, 30, 1)
 
 
 def statsmodels_steps(X, steps, start=None):
@@ -151,7 +171,8 @@ def main(quick):
     rng, last = np.random.default_rng(0), -1 if quick else None
     print('"Over" means that the peers were stopped short of the tolerance.')
     table("Inputs used in tuning:", (gaussian, clustered, nearly_heavy), SIZES[:last], rng)
-    table("Inputs set aside:", (laplace, lognormal, mixture, counts), ASIDE_SIZES[:last], rng)
+    table("More used in tuning:", (laplace, lognormal, mixture, counts), MORE_SIZES[:last], rng)
+    table("Inputs set aside:", (factors, proportions, bits, outliers), ASIDE_SIZES[:last], rng)
     X = gaussian(100_000 if quick else 1_000_000, 50, rng)
     plain = copies_used(X)
     X[: len(X) * 9 // 10, 25:] = 0
