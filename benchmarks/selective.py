@@ -5,7 +5,8 @@ tables are the held-out ones of `benchmarks.natural_shifts`, or else those that 
 the folders in DATA, each with a `train.csv` and a `test.csv` whose last column is the label.
 
 Every method judges the predictions of one random forest. It sees half of the test rows, unlabelled,
-and is scored on the other half. A mistake is P[selected and wrong], at our coverage.
+and is scored on the other half. A mistake is P[selected and wrong], at our coverage. The part
+`audits` measures where the time of an audit of `PQClassifier` goes.
 """
 
 import argparse
@@ -294,11 +295,10 @@ def memory_of(classes, selective):
 def print_costs(rows, classes):
     rng = np.random.default_rng(0)
     X, X_test = rng.normal(size=(100_000, 10)), rng.normal(0.2, 1, size=(rows, 10))
-    y = X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(0, 0.3, len(X)) > 0
+    y, y_test = (Z[:, 0] * Z[:, 1] + Z[:, 2] + rng.normal(0, 0.3, len(Z)) > 0 for Z in (X, X_test))
     plain = PQClassifier(random_state=0).fit(X, y, X_test)
-    first, truth = X_test[:10_000], X_test[:10_000, 0] * X_test[:10_000, 1] + X_test[:10_000, 2] > 0
-    wrong = np.flatnonzero(plain.predict(first) != truth)
-    attacked = piled(pd.DataFrame(X), pd.DataFrame(X_test), X_test[:, 0], wrong, rng)[0].to_numpy()
+    wrong = np.flatnonzero(plain.predict(X_test[:10_000]) != y_test[:10_000])
+    attacked = piled(pd.DataFrame(X), pd.DataFrame(X_test), y_test, wrong, rng)[0].to_numpy()
     for kind, test in {"no piles": X_test, "half in piles": attacked}.items():
         model = plain if test is X_test else PQClassifier(random_state=0).fit(X, y, test)
         base = timed(model.estimator_.predict, test)[1]
