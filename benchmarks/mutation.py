@@ -173,6 +173,14 @@ def _ignored_spans(source):
             yield (part.lineno, part.col_offset), (part.end_lineno, part.end_col_offset)
 
 
+def _is_another_program(source, original):
+    """Adding 1 to 1e200 changes nothing, and the `*` of a signature cannot be replaced."""
+    try:
+        return ast.dump(ast.parse(source)) != ast.dump(ast.parse(original))
+    except SyntaxError:
+        return False
+
+
 def random_edits(files, rng):
     """Every place that can be edited, in random order, each with one of its edits."""
     names = [name for name in sorted(plugins.operator_names()) if not name.endswith(UNLIKELY)]
@@ -189,7 +197,7 @@ def random_edits(files, rng):
     for file, start in rng.sample(sorted(places), len(places)):
         original = (ROOT / file).read_text()
         source = mutate_code(original, *rng.choice(places[file, start]))
-        if ast.dump(ast.parse(source)) != ast.dump(ast.parse(original)):  # 1e200 + 1 is no edit.
+        if _is_another_program(source, original):
             yield Edit(file, start[0], source)
 
 
