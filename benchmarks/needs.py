@@ -20,7 +20,7 @@ from pqverify.halfspaces.peeling import round_limit
 from pqverify.probability.vc import sufficient_size
 from pqverify.scenarios.classes import THRESHOLDS
 
-EPSILON, DELTA = 0.2, 0.1
+EPSILON, DELTA, MAX_KEPT_ATOMS = 0.2, 0.1, 32
 SAMPLES = {"train_size": "training", "test_size": "test"}
 CUTS = [-1.0, -0.25, 0.0, 0.125, 0.5, 3.0]
 FEW = [THRESHOLDS(t=cut) for cut in CUTS]
@@ -52,7 +52,7 @@ def boosted() -> Entry:
     rows = paper_cost(epsilon=EPSILON, delta=DELTA, test_size=sizes["test_size"])
     learner = tdsboost(learners.threshold_tds, epsilon=EPSILON, delta=DELTA, **sizes)
     options = {"contract": "pq", "concepts": "thresholds", "test_size": 200}
-    return Entry(learner, {"train_size": rows.rows_a_mass_estimate}, options)
+    return Entry(learner, {"train_size": float(rows.rows_a_mass_estimate)}, options)
 
 
 def with_queries(dim: int) -> Entry:
@@ -83,6 +83,13 @@ def entries() -> dict[str, Entry]:
     }
 
 
+def kept(need: Any, **changes: Any) -> Any:
+    """A counterexample of thousands of atoms is too large for the repository. Its words stay."""
+    if len((need.counterexample or {}).get("points", ())) > MAX_KEPT_ATOMS:
+        changes["counterexample"] = None
+    return dataclasses.replace(need, **changes)
+
+
 def measured(find: str, named: dict[str, Entry], **limits: Any) -> Any:
     """One result for all the learners, which share its alpha."""
     needs, alpha = [], 1e-6
@@ -90,7 +97,7 @@ def measured(find: str, named: dict[str, Entry], **limits: Any) -> Any:
         others = {size: rows for size, rows in asked.items() if size != find}
         options |= {"epsilon": EPSILON, "delta": DELTA, "alpha": alpha / len(named), **limits}
         result = pqverify.measure(learner, find=find, **others, **options)
-        needs.append(dataclasses.replace(result.measurements[0], learner=name, theory=asked[find]))
+        needs.append(kept(result.measurements[0], learner=name, theory=asked[find]))
         print(name, find, needs[-1].bound, needs[-1].estimate, asked[find], flush=True)
     promise = (
         f"The {SAMPLES[find]} rows that each learner needs under its own contract, at epsilon "
