@@ -160,6 +160,7 @@ def _sweep(stated: Guarantee, sweep: Sequence[int]) -> Iterator[dict[str, Any]]:
     sizes = list(dict.fromkeys([required(given, "train_size"), *sweep])) if sweep else []
     for size in sizes:
         yield {
+            "data": stated.read_table,
             "train_size": size,
             "test_size": given.get("test_size") and -(-given["test_size"] * size // sizes[0]),
             "alpha": given["alpha"] / len(sizes),

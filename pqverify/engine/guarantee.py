@@ -145,6 +145,8 @@ class Guarantee(abc.ABC):
         The share of alpha for the test of the runs. The guarantee answers for the rest.
     strategy
         The Hypothesis strategy that its cases come from, if any. It is not sent to workers.
+    read_table
+        The option `data` once it has been read. A guarantee of the same family takes it as `data`.
     first_cases
         Cases that the search tries before its own, such as the worst of an earlier audit.
     settings
@@ -159,6 +161,7 @@ class Guarantee(abc.ABC):
     alpha_share = 1.0
     options: Any
     strategy: Any = None
+    read_table: Any = None
     first_cases: Sequence[Case] = ()
 
     def __init__(

@@ -58,10 +58,16 @@ class MeasurePlan:
         self._audits = itertools.count()
         # A search gives its need when asked, so that an interruption keeps what it has so far.
         self._found: list[tuple[Point, Need | NeedSearch]] = []
-        self.first = self._guarantee(subjects[0], self.points[0], self._scale.first)
+        self.first = guarantee_for(
+            subjects[0], **given, **self.points[0], **{find: self._scale.first}
+        )
 
     def _guarantee(self, subject: Subject, point: Point, value: float, **more: Any) -> Guarantee:
-        return guarantee_for(subject, **{**self._given, **point, self.find: value, **more})
+        """A table is read only for the first, and is saved under the name that it had there."""
+        options = {**self._given, **point, self.find: value, "data": self.first.read_table, **more}
+        guarantee = guarantee_for(subject, **options)
+        guarantee.settings |= {k: v for k, v in self.first.settings.items() if k == "data"}
+        return guarantee
 
     def _audit(
         self,

@@ -104,7 +104,7 @@ def _curves(name: str, result: MeasureResult) -> Iterator[doc.Figure]:
     from pqverify.reporting.pictures.canvas import MUTED, canvas
 
     needs = [each for each in result.measurements if any(point.rate for point in each.curve)]
-    if not needs:
+    if not 0 < len(needs) <= len(_MARKERS):  # More curves could not be told apart.
         return
     with canvas(name, 5.2, 3.0 + 0.18 * len(needs)) as drawing:
         axes = drawing.figure.subplots()

@@ -45,12 +45,17 @@ class Table:
     The search sees half of the rows, and the others are `held_back` to confirm what it finds.
     Which rows those are, and the `digest`, do not depend on the order of rows or columns.
     `readings` are other ways to read the same file, on which a model may have been fitted.
+    `notes` say what was skipped or assumed in reading it.
     """
 
     def __init__(
-        self, frame: pd.DataFrame, labels: pd.Series, readings: Sequence[pd.DataFrame] = ()
+        self,
+        frame: pd.DataFrame,
+        labels: pd.Series,
+        readings: Sequence[pd.DataFrame] = (),
+        notes: Sequence[str] = (),
     ) -> None:
-        self.frame, self.readings, self.names = frame, readings, list(frame)
+        self.frame, self.readings, self.names, self.notes = frame, readings, list(frame), notes
         self.columns, cells = zip(*(_as_floats(*each) for each in frame.items()), strict=True)
         self.points: Floats = np.array(cells, dtype=float).T
         codes, classes = pd.factorize(labels, sort=True)

@@ -7,9 +7,11 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import strategies as st
 from scipy import stats
+from sklearn.dummy import DummyClassifier
 
 import pqverify
 from benchmarks.measure import khintchine, least_positive, measured
@@ -169,3 +171,13 @@ def test_a_contract_for_libraries_is_measured_too(find, truth):
     given = {"contract": "prediction-interval", "train_size": 20, "epsilon": 0.24, "budget": 2500}
     need = measured(whole_range, find, {name: given[name] for name in given.keys() - {find}})
     assert truth / 2 <= need.bound < truth
+
+
+def test_the_epsilon_of_a_model_on_a_table_is_measured(tmp_path):
+    x = np.random.default_rng(0).random(4000)
+    pd.DataFrame({"x": x, "y": x > 0.8}).to_csv(file := tmp_path / "t.csv", index=False)
+    model = DummyClassifier().fit(pd.DataFrame({"x": x}), x > 0.8)
+    options = {"contract": "pac", "data": file, "label": "y", "delta": 0.05, "budget": 3000}
+    need = measured(model, "epsilon", options)
+    assert 0.1 < need.bound < 0.2
+    assert need.settings["data"] == "t.csv"

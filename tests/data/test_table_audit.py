@@ -15,6 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 import pqverify
 from pqverify import InputError, PQClassifier
 from pqverify.contracts.catalogue import guarantee_for
+from pqverify.contracts.slices import guarantee as slices
 from pqverify.contracts.slices.search import Slicer
 from pqverify.contracts.slices.trials import SliceCase
 from pqverify.engine.runner import audit_in_process
@@ -264,6 +265,15 @@ def test_a_model_and_a_table_may_each_have_a_rare_class_that_the_other_lacks():
     old, new = (frame["ill"].mask(frame.index < 3, each) for each in ("gone", "novel"))
     model = DecisionTreeClassifier().fit(frame[["dose"]], old)
     assert one_run(model, frame.assign(ill=new)).losses["accuracy"] < 0.01
+
+
+def test_a_sweep_reads_its_table_once(monkeypatch):
+    reads, read = [], slices.read_sheet
+    monkeypatch.setattr(slices, "read_sheet", lambda *given: reads.append(given) or read(*given))
+    result = pqverify.audit(
+        by_dose, data=patients(), train_size=50, sweep=[80], budget=20, **PROMISE
+    )
+    assert (len(reads), len(result.sweep), result.settings["data"]) == (1, 2, "python:DataFrame")
 
 
 def test_every_case_is_covered_by_the_promise():

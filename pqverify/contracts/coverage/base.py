@@ -88,6 +88,7 @@ class PopulationGuarantee(Guarantee):
             from pqverify.contracts.coverage import tables  # It imports pandas.
 
             self.source = self.table = tables.TableSource(options, setting)
+            self.read_table = self.table.table
             del options["data"]
         else:
             require_count("`dim`", dim := options.get("dim", 1), most=MAX_DIM)

@@ -37,6 +37,8 @@ class SliceDesign:
 
 
 def _read(options: Mapping[str, Any], setting: Setting) -> Table:
+    if isinstance(options["data"], Table):
+        return options["data"]
     label = options.get("label") if setting.labels == "none" else required(options, "label")
     named = [] if label is None else [label]
     sheet = read_sheet(options["data"], named, options.get("encoding"))

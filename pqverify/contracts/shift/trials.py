@@ -124,7 +124,9 @@ class ScenarioTrial:
             """A scenario of a few points hides dependence on the batch, so probes are added."""
             probes = self.side.probes[::4] if self.side else view.points[:0]
             rows = np.vstack([view.points[lost][:64], view.points[:64], probes])
-            return rows_are_independent(predictor.on(rows), np.arange(len(rows)), rng)
+            # Only a run that is evidence needs the whole comparison, which takes five calls.
+            first = None if self.request.purpose == "confirm" else predictor(rows)
+            return rows_are_independent(predictor.on(rows), np.arange(len(rows)), rng, first)
 
         # Bounding lambda takes many rows, so an estimate serves until the loss seems too large.
         is_estimated = self.scenario.has_unmeasured_noise and guarantee.counts_lambda(clause)

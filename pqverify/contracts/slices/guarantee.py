@@ -46,6 +46,16 @@ _FIXED_CONFIRMATIONS = 12
 _TRAINS = ("all rows", "the other rows")
 
 
+def _read(data: Any, options: Mapping[str, Any]) -> Table:
+    if isinstance(data, Table):
+        return data
+    sheet = read_sheet(data, [label := required(options, "label")], options.get("encoding"))
+    columns = ColumnReader(sheet, options.get("decimal"))
+    labels = columns.labels(label)
+    features = columns.features([label, *options.get("ignore", ())], options.get("text", ()))
+    return Table(features, labels, columns.sheet.other_readings(features), sheet.notes)
+
+
 class SliceGuarantee(classifiers.LearnerGuarantee):
     """Half of alpha is for the luck of the runs, and half for that of the rows held back."""
 
@@ -60,13 +70,7 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
                 f"with a table the contract is pq, tds or pac, not {self.contract.name}: its rows "
                 "give no oracle for queries, and fit no class that an agnostic limit could refer to"
             )
-        sheet = read_sheet(
-            options.pop("data"), [label := required(options, "label")], options.get("encoding")
-        )
-        columns = ColumnReader(sheet, options.get("decimal"))
-        labels = columns.labels(label)
-        features = columns.features([label, *options.get("ignore", ())], options.get("text", ()))
-        self.table = table = Table(features, labels, columns.sheet.other_readings(features))
+        self.table = self.read_table = table = _read(options.pop("data"), options)
         abstaining = self._abstention_in_words()
         if options.get("dim", len(table.columns)) != len(table.columns):
             raise InputError(
@@ -95,7 +99,7 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
             "table's labels count as the truth, so their noise counts as error. Half of the rows "
             "are held back from training and from the search, and only they are evidence."
             f"{abstaining}"
-        ) + "".join(f" Note: {each}." for each in sheet.notes)
+        ) + "".join(f" Note: {each}." for each in table.notes)
 
     def _abstention_in_words(self) -> str:
         threshold, label = map(self.options.get, ABSTAINING)
