@@ -71,6 +71,7 @@ test_halfspaces_with_queries = claim_tests(
 test_floating_point = claim_tests(
     "forster-rounding",
     "forster-updates",
+    "forster-extremes",
     "forster-refuses",
     "certain-rules",
     "bisection-intervals",

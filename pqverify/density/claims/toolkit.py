@@ -69,8 +69,13 @@ def class_distances(
     tiled = np.tile(apart.astype(float), [min(copies, 100)] * 2)
     hundredths: Any = rng.multinomial(100, np.full(len(first), 1 / len(first)))
     written = [hundredths / 100, hundredths * Fraction(1, 10**30), hundredths * 3**30]
-    exact = mass_apart(rows[:, None], rows, hundredths).astype(float)
-    misrounded = sum((density.distances(rows, each) != exact).sum() for each in written)
+    huge = rng.multinomial(2**52 - 1, np.full(len(first), 1 / len(first)))
+    misrounded = sum(
+        (
+            density.distances(rows, each) != mass_apart(rows[:, None], rows, counts).astype(float)
+        ).sum()
+        for each, counts in [*((each, hundredths) for each in written), (huge, huge)]
+    )
     misses = {
         "distances": max(Fraction(np.abs(tall - tiled).max()), _miss(wide, apart)),
         "true_errors": _miss(density.true_errors(rows, rows[-1], first), apart[-1]),

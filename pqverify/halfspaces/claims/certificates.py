@@ -217,10 +217,12 @@ def query_noise(
     },
     guards=["halfspaces.ties.integer_normal", "halfspaces.ties.Normal"],
     mutants=[Mutant("in a bit fewer", fewer=1)],
-    examples=24,
+    examples=50,
 )
 def exact_normal(weights: list[float], bits: int, seed: int, fewer: int = 0) -> list[Comparison]:
-    rng, w = np.random.default_rng(seed), np.array(weights, dtype=float)
+    """In half of the cases, random factors fill all the bits of the weights."""
+    rng = np.random.default_rng(seed)
+    w = np.array(weights, dtype=float) * rng.uniform(1, 1 + seed % 2, len(weights))
     oracle = Oracle(lambda rows: signs(above(rows, w, 0.3)), len(w), PRECISIONS["exact"])
     found, exact = np.array(integer_normal(oracle, np.ones(len(w), dtype=bool))), made_exact(w)
     whole, rows = (

@@ -94,7 +94,7 @@ def _moments(X: Floats, matrix: Floats) -> Floats:
     guards=["halfspaces.forster", "halfspaces.moments.update"],
     mutants=[Mutant("an update is exact", share=0)],
     caveat="The bound is for the worst case, which random rows do not come near.",
-    examples=12,
+    examples=20,
 )
 def forster_updates(
     shape: tuple[int, int], tail: int, digits: int, seed: int, share: int = 1
@@ -105,13 +105,41 @@ def forster_updates(
     X = (rng.standard_normal(shape) ** tail + rng.random(dim)) @ rotation(dim, rng) * scales
     found, units = forster(X, tolerance), empty_units(X)
     error = float(np.linalg.norm(_moments(X, found.matrix) - np.eye(dim), 2))
-    factor = np.eye(dim) + rng.standard_normal((dim, dim)) * 10 ** rng.uniform(-5, -3) / dim
+    # Near a multiple of the identity, the rounding of the rows' new lengths is all that is left.
+    factor = np.eye(dim) * rng.uniform(1, 1.0005) + rng.normal(
+        0, 10 ** rng.uniform(-12, -5), (dim, dim)
+    )
     updated = update(measure(X, found.matrix, units=units), units, factor)
     miss = float(np.linalg.norm(updated.moments - _moments(X, found.matrix @ factor), 2))
     return [
         at_most(Fraction(error), Fraction(tolerance), "the error"),
         at_most(Fraction(abs(error - found.error)), Fraction(tolerance / 4), "the report's miss"),
         at_most(Fraction(miss), Fraction(share * updated.single_rounding + 1e-14), "its miss"),
+    ]
+
+
+@claim(
+    "forster-extremes",
+    source=SOURCE.format("Theorem 26"),
+    statement=r"At a tolerance of $10^{-8}$, `forster` still makes all the rows isotropic if some "
+    "are so short that their squares underflow, or if a subspace holds exactly its share.",
+    given={"critical": st.booleans(), "exponent": st.integers(155, 163), "seed": SEEDS},
+    rests_on=["forster-rounding"],
+    guards=["halfspaces.forster"],
+    mutants=[Mutant("or one row more than its share", more=1)],
+    examples=24,
+)
+def forster_extremes(critical: bool, exponent: int, seed: int, more: int = 0) -> list[Comparison]:
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((200, 6))
+    X[: (100 + more) * critical, 3:] = 0
+    X = X @ rotation(6, rng)
+    X[:3] *= 1 if critical else 10.0**-exponent
+    found = forster(X, 1e-8)
+    spectrum = np.linalg.svd(found.transform(X), compute_uv=False) ** 2 * 6 / len(X)
+    return [
+        equal(found.dim, 6, "the dimension"),
+        at_most(Fraction(np.abs(spectrum - 1).max()), Fraction(1, 10**8), "the error"),
     ]
 
 

@@ -202,8 +202,9 @@ def _dichotomies(draw: st.DrawFn) -> Arguments:
     mutants=[
         Mutant("1.2 epsilon", transform=lambda rows, tolerance: forster(rows, 1.2 * tolerance))
     ],
-    caveat="Each answer is verified in exact arithmetic. The strongly polynomial running time is "
-    "that of an algorithm which the paper cites; ours is iterative, and its time is only measured.",
+    caveat="Each answer is verified in exact arithmetic. Below a tolerance of about 1e-8, rounding "
+    "may make it give a subspace that holds exactly its share. The strongly polynomial running "
+    "time is that of an algorithm which the paper cites; ours is only measured.",
     examples=200,
 )
 def forster_dichotomy(

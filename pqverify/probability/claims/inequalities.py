@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from pqverify.engine.claims import Arguments, Mutant, Proof, claim, erratum
 from pqverify.engine.outcomes import Comparison, at_least, at_most, premise
+from pqverify.probability.claims.formulas import rounded_up
 from pqverify.probability.markov import mass_above_half_mean
 from pqverify.probability.vc import log_deviation_bound, sufficient_size
 from pqverify.scenarios.strategies import log_integers
@@ -195,7 +196,13 @@ def vc_sample_size(
 ) -> list[Comparison]:
     size = math.ceil(size_for(vc_dim, epsilon, delta))
     bound = log_deviation_bound(vc_dim, sympy.Integer(size), sympy.Rational(epsilon), sympy.log)
+    stated = math.log(8) + vc_dim * math.log(math.e * size / vc_dim) - size * epsilon**2 / 32
+    scale = 64 / epsilon**2
+    formula = scale * (vc_dim * math.log(scale) + math.log(8 / delta))
+    miss = Fraction(abs(log_deviation_bound(vc_dim, size, epsilon) - stated))
     return [
         at_most(bound, sympy.log(sympy.Rational(delta)), "the log of the bound"),
         at_least(size, vc_dim, "the sample size"),
+        at_most(miss, Fraction(1, 10**9), "the distance of that log from its formula"),
+        rounded_up(math.ceil(sufficient_size(vc_dim, epsilon, delta)), formula, "the size"),
     ]
