@@ -260,6 +260,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("subjects", nargs="*", default=SUBJECTS)
     parser.add_argument("--edits", type=int, default=200, help="the size of the random sample")
+    parser.add_argument("--quick", action="store_const", dest="edits", const=10, default=200)
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
     parser.add_argument("--only", type=int, nargs="+", help="run just these edits of the sample")
     parser.add_argument("--planted", action="store_true", help="try the known bugs first")

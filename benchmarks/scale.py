@@ -1,5 +1,5 @@
 """Overhead, parallel speed-up and start-up, through the public functions and the command:
-`python -m benchmarks.scale`. The runs on one Dask worker sleep for up to half an hour.
+`python -m benchmarks.scale`. The runs on one Dask worker sleep for a quarter of an hour.
 """
 
 import argparse
@@ -114,7 +114,7 @@ def commands(budget: int) -> dict[str, Callable[..., object]]:
         "an audit": functools.partial(pqverify.audit, slowed, **PROMISE, budget=budget),
         "a tilted audit": functools.partial(pqverify.audit, slowed, **rare, budget=budget),
         "measure": functools.partial(
-            pqverify.measure, slowed, find="train_size", **unsized, budget=10 * budget
+            pqverify.measure, slowed, find="train_size", **unsized, budget=2 * budget
         ),
     }
 
@@ -135,11 +135,11 @@ def on_a_cluster(quick: bool) -> None:
         return seconds(run, params={"asleep": 1}, scheduler=cluster.scheduler_address)
 
     runs = commands(48 if quick else 480)
-    with LocalCluster(n_workers=16, silence_logs=50, **options) as cluster:
-        with_many = [timed(run, cluster) for run in runs.values()]
     with contextlib.ExitStack() as stack, ThreadPoolExecutor(len(runs)) as threads:
         clusters = [stack.enter_context(LocalCluster(n_workers=1, **options)) for _ in runs]
         with_one = list(threads.map(timed, runs.values(), clusters))
+    with LocalCluster(n_workers=16, silence_logs=50, **options) as cluster:
+        with_many = [timed(run, cluster) for run in runs.values()]
     for name, one, many in zip(runs, with_one, with_many, strict=True):
         measured = f"{one / many:.1f} times ({one:.0f} s, {many:.1f} s)"
         target = f"{name}: 16 Dask workers 12 times as fast as 1, at 1 s a call"

@@ -63,6 +63,7 @@ class ForsterTransform:
     error: float
     exponents: Integers = field(repr=False)
     scaled_matrix: Floats = field(repr=False)
+    _scaled_basis: Floats | None = field(default=None, repr=False)
 
     @property
     def matrix(self) -> Floats:
@@ -72,8 +73,10 @@ class ForsterTransform:
     @property
     def basis(self) -> Floats:
         """Orthonormal columns that span the subspace."""
-        spanning = np.linalg.svd(self.scaled_matrix, full_matrices=False)[0]
-        return np.linalg.qr(np.ldexp(spanning, self.exponents[:, None]))[0]
+        if self._scaled_basis is None:
+            return np.eye(self.dim)
+        # The map spans it too, but less accurately the more it stretches.
+        return np.linalg.qr(np.ldexp(self._scaled_basis, self.exponents[:, None]))[0]
 
     def transform(self, rows: ArrayLike) -> Floats:
         """The rows' images, of unit length and with `dim` columns. An image of 0 stays 0."""
@@ -121,9 +124,11 @@ def forster(X: ArrayLike, tolerance: float = 0.5) -> ForsterTransform:
         return _if_well_conditioned(rows, tolerance) or _with_rescaling(rows, tolerance)
 
 
-def _certificate(whitening: Whitening, inside: Mask, exponents: Integers) -> ForsterTransform:
-    error = whitening.position.error
-    return ForsterTransform(inside, whitening.dim, error, exponents, whitening.scaled_matrix)
+def _certificate(
+    whitening: Whitening, inside: Mask, exponents: Integers, basis: Floats | None = None
+) -> ForsterTransform:
+    error, matrix = whitening.position.error, whitening.scaled_matrix
+    return ForsterTransform(inside, whitening.dim, error, exponents, matrix, basis)
 
 
 def _rough_start(rows: Floats, tolerance: float) -> Start | None:
@@ -174,10 +179,11 @@ def _nonzero_rows(X: ArrayLike) -> Floats:
 def _with_rescaling(rows: Floats, tolerance: float) -> ForsterTransform:
     exponents, inside = column_exponents(_nonzero_rows(rows)), np.ones(len(rows), dtype=bool)
     whitening = Whitening(rescaled(rows, exponents), Start(np.eye(rows.shape[1])))
+    basis = None
     while subspace := _blocking_subspace(whitening, tolerance):
-        inside[inside] = subspace.members
-        whitening = Whitening(whitening.rows[subspace.members], Start(subspace.basis))
-    return _certificate(whitening, inside, exponents)
+        inside[inside], basis = subspace.members, subspace.basis
+        whitening = Whitening(whitening.rows[subspace.members], Start(basis))
+    return _certificate(whitening, inside, exponents, basis)
 
 
 def _blocking_subspace(whitening: Whitening, tolerance: float) -> Subspace | None:

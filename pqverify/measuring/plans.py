@@ -58,9 +58,8 @@ class MeasurePlan:
         self._audits = itertools.count()
         # A search gives its need when asked, so that an interruption keeps what it has so far.
         self._found: list[tuple[Point, Need | NeedSearch]] = []
-        self.first = guarantee_for(
-            subjects[0], **given, **self.points[0], **{find: self._scale.first}
-        )
+        first: dict[str, Any] = {**given, **self.points[0], find: self._scale.first}
+        self.first = guarantee_for(subjects[0], **first)
 
     def _guarantee(self, subject: Subject, point: Point, value: float, **more: Any) -> Guarantee:
         """A table is read only for the first, and is saved under the name that it had there."""

@@ -26,8 +26,7 @@ def rotation(dim: int, rng: Rng) -> Floats:
     statement="Whatever the scales of rows and columns, and up to a condition of $10^{12}$, "
     "`forster` finds a subspace that holds its share. Their images meet any "
     "tolerance of at least $10^{-14}$ times that condition, and the error reported is theirs. "
-    "They lie within $10^{-9}$ of `basis`, or $10^{-15}$ times the map's condition if that is "
-    "more.",
+    "They lie within $10^{-9}$ of `basis`.",
     given={
         "shape": st.sampled_from([(60, 3), (200, 6), (9, 8), (4, 7), (60, 5), (4000, 24)]),
         "flat_tenths": st.integers(0, 9),
@@ -62,14 +61,13 @@ def forster_rounding(
     error = Fraction(np.abs(spectrum * found.dim / len(inside) - 1).max())
     units = inside / np.abs(inside).max(axis=1, keepdims=True)
     outside = 0 if scales > 2 else np.abs(units - units @ found.basis @ found.basis.T).max()
-    blur = max(1e-9, 1e-15 * np.linalg.cond(found.scaled_matrix))
     images = moved.copy() if decades or scales > 2 else units @ found.matrix
     images /= np.linalg.norm(images, axis=1, keepdims=True)
     return [
         at_most(error, Fraction(share * tolerance), "the error"),
         at_most(abs(error - Fraction(found.error)), Fraction(tolerance / 4), "the report's miss"),
         at_least(len(inside) * dim, size * found.dim, "n times the rows inside"),
-        at_most(Fraction(outside), Fraction(blur), "a row's distance from the basis"),
+        at_most(Fraction(outside), Fraction(1, 10**9), "a row's distance from the basis"),
         at_most(Fraction(np.abs(images - moved).max()), Fraction(1, 10**6), "the miss of `matrix`"),
     ]
 
