@@ -214,3 +214,12 @@ def test_the_input_is_left_alone_and_new_rows_are_checked():
     assert not found.transform(np.zeros((1, 6))).any()
     with pytest.raises(InputError, match="must have 6"):
         found.transform(X[:, :5])
+
+
+def test_the_basis_is_accurate_however_much_the_map_stretches():
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((4, 7)) * np.geomspace(1, 1e-12, 7) @ rotation(7, rng)
+        found = forster(X)
+        inside = X[found.inside]
+        assert np.abs(inside - inside @ found.basis @ found.basis.T).max() < 1e-14
