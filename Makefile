@@ -21,6 +21,8 @@ needs: .venv/installed
 libraries: .venv/installed-libraries
 	$(BIN)/python -m benchmarks.libraries
 
+# Each core has a process of its own, and more threads would only wait for each other.
+test lowest-test: export OMP_NUM_THREADS = 1
 test: .venv/installed-test
 	$(BIN)/pytest -n auto --dist worksteal -q
 

@@ -129,7 +129,7 @@ def speed_up(quick: bool) -> None:
 
 def on_a_cluster(quick: bool) -> None:
     """The one-worker runs only sleep, so they run at the same time, each on its own cluster."""
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
     def timed(run: Callable[..., object], cluster: LocalCluster) -> float:
         return seconds(run, params={"asleep": 1}, scheduler=cluster.scheduler_address)

@@ -94,7 +94,9 @@ def test_a_crash_that_only_shrinking_meets_is_reported_too(audit_here):
         ("crash", lambda: os._exit(0)),
     ],
 )
-def test_a_lost_process_costs_one_run(kind, disaster):
+def test_a_lost_process_costs_one_run(kind, disaster, monkeypatch):
+    monkeypatch.setattr("pqverify.workers.processes._WARM_UP_SECONDS", 3)
+
     def fragile(X, y, X_test, rng):
         if (y < 0).all():
             disaster()
