@@ -167,9 +167,10 @@ class TiltedSearch:
         yield from tasks
         plain = self._search.likely_next(math.ceil(left * (1 - self._share)))
         yield from itertools.islice(plain, _PLAIN_AHEAD)
+        if not self._runs.pool.has_slow_tasks:
+            return  # Looking further ahead would take longer than the runs do.
         tilted = left * self._share
-        # Working out an attempt's next runs takes longer than a quick run does.
-        for attempt in self._following if self._runs.pool.has_slow_tasks else ():
+        for attempt in self._following:
             if tilted <= 0:
                 break
             batches = self._foresee(attempt)
