@@ -55,7 +55,7 @@ PLANTED = [
     ("boosting/distinguishing.py", "draw(sampler.test, slot)", "draw(sampler.train, slot)"),
     ("boosting/programs.py", "if n.selects) >= whole)", "if n.selects) > 0)"),
     ("boosting/programs.py", "disputed |= hypothesis(", "disputed &= hypothesis("),
-    ("boosting/reductions.py", "kept, 1 - self.delta)", "kept, self.delta)"),
+    ("boosting/reductions.py", "self.size, self.delta)", "self.size, 1 - self.delta)"),
     ("halfspaces/rules.py", "spread) + rounding + _UNDERFLOW", "spread) + _UNDERFLOW"),
     ("halfspaces/peeling.py", "math.ceil(4 * dim * math.log(", "math.ceil(math.log("),
     ("halfspaces/learner.py", "peeling.peel(", "None and peeling.peel("),

@@ -33,6 +33,7 @@ from pqverify.engine.arrays import (
 from pqverify.engine.errors import InputError, LimitError, require_count, require_probability
 from pqverify.engine.exactness import as_decimal
 from pqverify.engine.loading import Subject
+from pqverify.engine.sequential import binomial_upper_bound
 
 PQLearner = Callable[..., tuple[Classifier, Selector]]
 
@@ -55,9 +56,7 @@ class _Look(NamedTuple):
 
     def bound(self, kept: int) -> float:
         """The Clopper-Pearson upper bound on the rejection, if `kept` of the rows are selected."""
-        from scipy.special import betaincinv
-
-        return float(betaincinv(self.size - kept + 1, kept, 1 - self.delta)) if kept else 1.0
+        return binomial_upper_bound(self.size - kept, self.size, self.delta)
 
 
 @dataclass(frozen=True)

@@ -48,9 +48,13 @@ class _Proposal:
             step = -step
         choice.move(step, self.rng)
 
+    def _parents(self) -> list[Span]:
+        """The parts of the value that have several parts of their own."""
+        return [span for span in self.tree.all_spans() if len(span.spans) > 1]
+
     def _some(self) -> list[Choice]:
         """All the numbers, or those of one part of the value."""
-        spans = [span for span in self.tree.all_spans() if len(span.spans) > 1]
+        spans = self._parents()
         part = self.rng.choice(spans) if spans and self.rng.random() < 0.7 else self.tree
         return [each for each in part.all_choices() if each.is_number]
 
@@ -85,7 +89,7 @@ class _Proposal:
 
     def redraw_part(self) -> None:
         """Draw one part afresh, or add a fresh element to a list."""
-        parents = [span for span in self.tree.all_spans() if len(span.spans) > 1]
+        parents = self._parents()
         if not parents:
             return self.redraw()
         parent = self.rng.choice(parents)
@@ -121,7 +125,7 @@ class _Proposal:
 
     def rearrange(self) -> None:
         """Drop or repeat an element of a list, or overwrite one part with another."""
-        parents = [span for span in self.tree.all_spans() if len(span.spans) > 1]
+        parents = self._parents()
         if not parents:
             return self.step_one()
         parent = self.rng.choice(parents)

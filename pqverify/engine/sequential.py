@@ -131,3 +131,17 @@ def trials_to_confirm(rate: float, allowed: float, level: float) -> float:
 def candidate_share(position: int) -> float:
     """The share of alpha for the candidate at this position, from 1. Together they take half."""
     return 1 / (2 * position * (position + 1))
+
+
+def binomial_upper_bound(count: int, total: int, level: float) -> float:
+    """Clopper and Pearson's bound on a rate. It holds only if `total` was fixed beforehand."""
+    from scipy.special import betaincinv  # Most audits never need scipy.
+
+    return float(betaincinv(count + 1, total - count, 1 - level)) if count < total else 1.0
+
+
+def binomial_lower_bound(count: int, total: int, level: float) -> float:
+    """Likewise, from below."""
+    from scipy.special import betaincinv
+
+    return float(betaincinv(count, total - count + 1, level)) if count else 0.0

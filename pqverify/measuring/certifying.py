@@ -1,10 +1,9 @@
 """An upper bound on the failure rate of scenarios that the user has fixed, from all of the runs."""
 
-from scipy import special
-
 from pqverify.engine.candidates import Candidate
 from pqverify.engine.outcomes import Bound
 from pqverify.engine.runs import Runs, Task
+from pqverify.engine.sequential import binomial_upper_bound
 from pqverify.measuring.results import CurvePoint, Need
 
 _LEVEL = 0.05
@@ -26,12 +25,7 @@ def certified_rate(runs: Runs) -> Need:
             unsure += bool(run.fault or run.undecided)
             faults += [run.fault.message] if run.fault else []
         failures, trials = round(candidate.evidence.total) + unsure, candidate.evidence.trials
-        upper = (
-            special.betaincinv(failures + 1, trials - failures, 1 - _LEVEL)
-            if failures < trials
-            else 1
-        )
-        measured.append((candidate, float(upper)))
+        measured.append((candidate, binomial_upper_bound(failures, trials, _LEVEL)))
     worst = max(measured, key=lambda each: each[0].evidence.mean)[0]
     lower = (
         worst.evidence.lower_bound(guarantee.options["alpha"] / len(cases)) - guarantee.allowance

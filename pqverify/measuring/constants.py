@@ -83,12 +83,15 @@ class ConstantSearch:
         self._standing: Fraction | None = None
         self._closed_form: tuple[str, float, bool] | None = None
 
-    def _given(self, value: Fraction) -> Any:
+    def _given(self, value: Fraction, exact: Any) -> Any:
+        """What the claim gets: the `exact` form if there is one, and else the value in its type."""
+        if exact is not None:
+            return exact
         return float(value) if isinstance(self._stated, float) else value
 
     def _is_known_refuted(self, value: Fraction, exact: Any = None) -> bool:
         """By the tightest cases so far."""
-        given = self._given(value) if exact is None else exact
+        given = self._given(value, exact)
         if self._cases and (found := self._check(given, self._cases[::-1])).witness:
             self._evidence[value] = found
             return True
@@ -98,7 +101,7 @@ class ConstantSearch:
         if self._is_known_refuted(value, exact):
             return True
         self._checks += 1
-        found = self._check(self._given(value) if exact is None else exact, None)
+        found = self._check(self._given(value, exact), None)
         self._evidence[value] = found
         self._cases += [] if found.closest is None else [found.closest]
         return found.witness is not None

@@ -170,11 +170,10 @@ class NeedSearch:
 
     def _step(self) -> bool:
         if (value := self._next()) is not None:
-            # One that is predicted to pass would only be audited twice.
-            is_last = (
-                crossing := self._crossing()
-            ) and crossing < value <= crossing * _PRECISION**2
-            return self._try(value, _THOROUGH_SHARE if is_last else _QUICK_SHARE)
+            # A value that should pass is audited thoroughly at once, and not quickly first.
+            crossing = self._crossing()
+            should_pass = crossing and crossing < value <= crossing * _PRECISION**2
+            return self._try(value, _THOROUGH_SHARE if should_pass else _QUICK_SHARE)
         if (passing := self._first_pass) is None:
             return False
         if self._cases_when_tried.get(passing) != len(self.cases):

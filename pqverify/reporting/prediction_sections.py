@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from scipy import special
-
+from pqverify.engine.sequential import binomial_lower_bound, binomial_upper_bound
 from pqverify.reporting import document as doc
 from pqverify.reporting import prediction_text as text
 from pqverify.reporting.pictures.predictions import columns_picture, curve_picture
@@ -15,8 +14,8 @@ _INTERVALS = f"In brackets are exact {1 - ALPHA:.0%} intervals."
 
 def interval(count: int, total: int) -> tuple[float, float]:
     """Clopper and Pearson's."""
-    low = special.betaincinv(count, total - count + 1, ALPHA / 2) if count else 0
-    high = special.betaincinv(count + 1, total - count, 1 - ALPHA / 2) if count < total else 1
+    low = binomial_lower_bound(count, total, ALPHA / 2)
+    high = binomial_upper_bound(count, total, ALPHA / 2)
     return float(low), float(high)
 
 

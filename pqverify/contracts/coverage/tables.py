@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from pqverify.contracts.coverage.answers import UNSELECTED, WRONG, Answers
 from pqverify.contracts.coverage.populations import SURVEY, Population, Setting, Source
@@ -18,6 +17,7 @@ from pqverify.engine.errors import InputError, require_count
 from pqverify.engine.exactness import as_decimal
 from pqverify.engine.guard import Fault
 from pqverify.engine.options import required
+from pqverify.engine.sequential import binomial_lower_bound
 from pqverify.tables.columns import ColumnReader, is_numeric
 from pqverify.tables.files import read_sheet
 from pqverify.tables.table import Condition, Slice, Table, members, slice_in_words
@@ -135,8 +135,7 @@ class TableSource(Source):
             inside = members(conditions, table.points[rows])
             judged = wrong[:half][(inside & answered)[:half]]
             count, total = int(judged.sum()), len(judged)
-            # Clopper and Pearson's lower bound.
-            low = count and special.betaincinv(count, total - count + 1, level / _MAX_SLICES)
+            low = binomial_lower_bound(count, total, level / _MAX_SLICES)
             if low > limit:
                 findings.append(
                     f"on {slice_in_words(conditions, table)}, {count} of {total}, so the rate is "

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from pqverify.engine.arrays import Floats, Mask
+from pqverify.engine.sequential import binomial_upper_bound
 
 # A threshold is some row's score, and its copies must pass however their batch rounds.
 ROUNDING = 1e-9
@@ -66,11 +67,6 @@ def held_out_for_error(rows: int) -> int:
     return min(2 * rows // 5, _ENOUGH_FOR_ERROR)
 
 
-def _upper_bound(count: int, total: int, level: float) -> float:
-    """Clopper and Pearson's."""
-    return float(special.betaincinv(count + 1, total - count, 1 - level)) if count < total else 1.0
-
-
 def calibrate_error(
     scores: Floats, wrong: Mask, max_error: float, ratio_bound: float, confidence: float
 ) -> Calibration:
@@ -93,15 +89,15 @@ def calibrate_error(
         selected, level = scores <= threshold, level + share
         mistakes, count = int((wrong & selected).sum()), int(selected.sum())
         if ratio_bound == 1 or threshold == math.inf:
-            error, rejected = _upper_bound(mistakes, count, level), 0.0
+            error, rejected = binomial_upper_bound(mistakes, count, level), 0.0
         else:
-            error = _upper_bound(mistakes, count, level / 2)
-            rejected = _upper_bound(len(scores) - count, len(scores), level / 2)
+            error = binomial_upper_bound(mistakes, count, level / 2)
+            rejected = binomial_upper_bound(len(scores) - count, len(scores), level / 2)
         if (
             rejected < 1
             and error * (1 - rejected) + max_error * rejected <= max_error / ratio_bound
         ):
-            bound = _upper_bound(len(scores) - count, len(scores), share)
+            bound = binomial_upper_bound(len(scores) - count, len(scores), share)
             best = Calibration(float(threshold), bound * (threshold < math.inf))
         else:
             level = 0.0
