@@ -265,6 +265,14 @@ class Guarantee(abc.ABC):
         except (LookupError, TypeError, ValueError, OverflowError) as error:
             raise InputError(f"the saved counterexample cannot be used: {error}") from error
 
+    def adapt_to(self, hint: Any) -> int | None:
+        """Take in the hint of each search run, in order, before `refined` gets it.
+
+        If it shows that more calls than some number would add nothing, return that number. The
+        search then lowers its budget.
+        """
+        return None
+
     def refined(self, case: Case, run: Run) -> Iterable[tuple[float, Hashable]]:
         """Cases that exploit a search run's hint, each with how many fresh cases it may wait."""
         return ()

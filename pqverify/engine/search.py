@@ -338,6 +338,9 @@ class Search:
         self.count(task, run)
         if not run.scores:
             return
+        if run.hint is not None and (enough := self._guarantee.adapt_to(run.hint)):
+            self._options["budget"] = min(self._options["budget"], enough)
+            self._options["max_budget"] = min(self._options["max_budget"], 2 * enough)
         if is_new := bool(run.clause and task.case not in self.candidates):
             self.candidate(task.case).scores_of(run)
         if candidate := self.candidates.get(task.case):

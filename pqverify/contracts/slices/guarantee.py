@@ -141,18 +141,17 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
             held_out = replace(case, held_out=True)
             yield held_out if count % 2 and self._covers(held_out) else case
 
+    def adapt_to(self, hint: Any) -> int | None:
+        """Only a worker loads the model, so it is the first run that shows it to be fixed."""
+        if self._is_fixed or not hint.get("fixed"):
+            return None
+        self._is_fixed = True
+        return _FIXED_CONFIRMATIONS * require_enough_budget(self)
+
     def refined(self, case: SliceCase, run: Run) -> Iterator[tuple[float, SliceCase]]:
-        if run.hint.get("fixed") and not self._is_fixed:
-            self._shorten()
         for wait, aimed in enumerate(self._aimed(run.hint)):
             if aimed != case:
                 yield wait, replace(aimed, probes=max(0, case.probes - 1) * (wait == 0))
-
-    def _shorten(self) -> None:
-        """Only a worker loads the model, so it is the first run that shows it to be fixed."""
-        self._is_fixed, enough = True, _FIXED_CONFIRMATIONS * require_enough_budget(self)
-        self.options["budget"] = min(self.options["budget"], enough)
-        self.options["max_budget"] = min(self.options["max_budget"], 2 * enough)
 
     def _aimed(self, hint: Any) -> list[SliceCase]:
         """The worst slices of a run: first with the same training rows, and then held out."""
