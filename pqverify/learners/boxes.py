@@ -11,7 +11,7 @@ import numpy as np
 
 from pqverify.engine.arrays import Floats, Integers, Mask
 from pqverify.engine.errors import LimitError, require_count
-from pqverify.learners.regions import Fit, Sizes, region_learner, region_sizes, unrealisable
+from pqverify.learners.regions import RegionFit, Sizes, region_learner, region_sizes, unrealisable
 from pqverify.scenarios.classes import BOXES, THRESHOLDS
 
 MAX_BOXES = 1_000_000
@@ -162,7 +162,7 @@ def _hull(X: Floats, positive: Mask, concepts: str) -> tuple[Floats, Floats]:
 
 
 @region_learner(dim=1)
-def threshold_tds(X: Floats, positive: Mask) -> Fit:
+def threshold_tds(X: Floats, positive: Mask) -> RegionFit:
     """A TDS learner for thresholds, at the sizes that `threshold_sizes` gives.
 
     It cuts at the least positive row, so its mistakes lie in the gap between the classes. It
@@ -175,7 +175,7 @@ def threshold_tds(X: Floats, positive: Mask) -> Fit:
 
 
 @region_learner(dim=1)
-def interval_tds(X: Floats, positive: Mask) -> Fit:
+def interval_tds(X: Floats, positive: Mask) -> RegionFit:
     """A TDS learner for intervals, at the sizes that `interval_sizes` gives.
 
     It gives the least interval around the positive rows. The true one lies in a single gap
@@ -190,7 +190,7 @@ def interval_tds(X: Floats, positive: Mask) -> Fit:
 
 
 @region_learner()
-def box_tds(X: Floats, positive: Mask) -> Fit:
+def box_tds(X: Floats, positive: Mask) -> RegionFit:
     """A TDS learner for axis-aligned boxes in a few dimensions, at the sizes of `box_sizes`.
 
     It gives the least box around the positive rows. The true one lies in a maximal box that holds

@@ -42,12 +42,12 @@ from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, Rng, as_r
 from pqverify.engine.errors import require_count, require_probability
 from pqverify.learners.boxes import OpenBoxes, threshold_tds
 from pqverify.learners.finite import Disagreements, training_mistakes
-from pqverify.learners.regions import Fit, Sizes, region_learner
+from pqverify.learners.regions import RegionFit, Sizes, region_learner
 from pqverify.scenarios.classes import THRESHOLDS
 
 
 @region_learner(dim=1, agnostic=True)
-def agnostic_threshold_tds(X: Floats, positive: Mask) -> Fit:
+def agnostic_threshold_tds(X: Floats, positive: Mask) -> RegionFit:
     """An agnostic TDS learner for thresholds, at the sizes of `agnostic_threshold_sizes`.
 
     It is enough to test the thresholds that move the cut up to, but not past, some training row.
@@ -63,7 +63,7 @@ def agnostic_threshold_tds(X: Floats, positive: Mask) -> Fit:
 
 
 @region_learner(agnostic=True)
-def agnostic_finite_tds(X: Floats, positive: Mask, *, concepts: Sequence[Classifier]) -> Fit:
+def agnostic_finite_tds(X: Floats, positive: Mask, *, concepts: Sequence[Classifier]) -> RegionFit:
     """An agnostic TDS learner for the class `concepts`, at the sizes of `agnostic_finite_sizes`."""
     best = concepts[int(training_mistakes(concepts, X, positive).argmin())]
     return best, Disagreements(best, concepts)

@@ -9,7 +9,7 @@ import numpy as np
 
 from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, signs
 from pqverify.engine.errors import InputError, require_count
-from pqverify.learners.regions import Fit, Sizes, region_learner, region_sizes, unrealisable
+from pqverify.learners.regions import RegionFit, Sizes, region_learner, region_sizes, unrealisable
 from pqverify.scenarios.classes import PARITIES
 
 
@@ -38,7 +38,7 @@ def training_mistakes(concepts: Sequence[Classifier], X: Floats, positive: Mask)
 
 
 @region_learner()
-def finite_tds(X: Floats, positive: Mask, *, concepts: Sequence[Classifier]) -> Fit:
+def finite_tds(X: Floats, positive: Mask, *, concepts: Sequence[Classifier]) -> RegionFit:
     """A TDS learner for the class `concepts`, at the sizes that `finite_sizes` gives.
 
     It gives the first concept that fits the training rows, and rejects if another that fits
@@ -97,7 +97,7 @@ class _OutsideSpan:
 
 
 @region_learner()
-def parity_tds(X: Floats, positive: Mask) -> Fit:
+def parity_tds(X: Floats, positive: Mask) -> RegionFit:
     """A TDS learner for parities on {0, 1}^d, at the sizes that `parity_sizes` gives.
 
     The training rows fix the label of every row in their span modulo 2. It rejects if over

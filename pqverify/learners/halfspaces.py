@@ -19,7 +19,7 @@ import numpy as np
 
 from pqverify.engine.arrays import Floats, Integers, Mask, signs
 from pqverify.engine.errors import LimitError, require_count
-from pqverify.learners.regions import Fit, Sizes, region_learner, region_sizes, unrealisable
+from pqverify.learners.regions import RegionFit, Sizes, region_learner, region_sizes, unrealisable
 
 Vector: TypeAlias = tuple[int, ...]
 
@@ -194,7 +194,7 @@ class _Wedges:
 
 
 @region_learner(per_concept=lambda dim: dim + 1)
-def halfspace_tds(X: Floats, positive: Mask) -> Fit:
+def halfspace_tds(X: Floats, positive: Mask) -> RegionFit:
     """A TDS learner for halfspaces in a few dimensions, at the sizes of `halfspace_sizes`.
 
     It rejects if one extreme halfspace that fits the training rows contradicts its own on over

@@ -26,8 +26,8 @@ from pqverify.learners.selective.algorithms import RejectronScore, TDSBoostScore
 from pqverify.learners.selective.encoding import Encoder, ignored_columns
 from pqverify.learners.selective.models import (
     MAX_BATCH_CELLS,
-    Samples,
     Score,
+    ScoreInputs,
     checked_labels,
     default_estimator,
     fitted,
@@ -38,7 +38,7 @@ from pqverify.learners.selective.risk import DensityRatioScore, RiskScore
 from pqverify.learners.selective.shift import column_shares
 from pqverify.tables.sheets import as_pandas
 
-METHODS: dict[str, Callable[[Samples], Score]] = {
+METHODS: dict[str, Callable[[ScoreInputs], Score]] = {
     "risk": RiskScore,
     "density-ratio": DensityRatioScore,
     "tdsboost": TDSBoostScore,
@@ -75,7 +75,7 @@ def _units(groups: Any, rows: int) -> Integers:
     return units
 
 
-def checked_method(model: "PQClassifier") -> Callable[[Samples], Score]:
+def checked_method(model: "PQClassifier") -> Callable[[ScoreInputs], Score]:
     """The score that it abstains by, once all of its parameters are found to be in range."""
     require_probability("rejection_rate", model.rejection_rate)
     require_probability("confidence", model.confidence)
@@ -213,8 +213,8 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         one_each = order[np.unique(units[order], return_index=True)[1]]
         held_out = rng.permutation(one_each)[: self.held_out_rows_]
         kept = np.flatnonzero(~np.isin(units, units[held_out]))
-        samples = self._fit_estimator(X, y, X_test, kept, units, fit_params, rng)
-        self._score = method(samples) if len(kept) > 1 else None
+        inputs = self._fit_estimator(X, y, X_test, kept, units, fit_params, rng)
+        self._score = method(inputs) if len(kept) > 1 else None
         self.threshold_, self.rejection_bound_ = self._calibrated(take(X, held_out), y[held_out])
         self.shortage_ = self._shortage(count, "rows" if groups is None else "groups")
         if self.shortage_:
@@ -275,7 +275,7 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _fit_estimator(
         self, X: Any, y: Any, X_test: Any, kept: Integers, units: Integers, params: Any, rng: Rng
-    ) -> Samples:
+    ) -> ScoreInputs:
         """On the `kept` rows. Nothing here may depend on the others, or the bounds would fail."""
         seed, rows, classes = (
             int(rng.integers(2**31)),
@@ -301,7 +301,7 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.estimator_ = fitted_to(others if spare else kept)
         self._encoder = Encoder(tuple(ignored)).fit(sample, X_test=X_test)
         self._train_points = self._encoder.transform(sample)
-        return Samples(
+        return ScoreInputs(
             model=self.estimator_,
             is_default=self.estimator is None,
             model_rows=len(kept),

@@ -58,7 +58,7 @@ class Regions(Protocol):
         """Which rows lie in any of the regions `which`."""
 
 
-Fit: TypeAlias = tuple[Classifier, Regions]
+RegionFit: TypeAlias = tuple[Classifier, Regions]
 """A hypothesis, and the regions in which it may be wrong."""
 
 
@@ -97,14 +97,14 @@ class RegionTester:
 
 def region_learner(
     *, dim: int | None = None, agnostic: bool = False, per_concept: Any = lambda dim: 1
-) -> Callable[[Callable[..., Fit]], FitOnce[RegionTester]]:
+) -> Callable[[Callable[..., RegionFit]], FitOnce[RegionTester]]:
     """Make a TDS learner of `fit(X, positive)`, which is given checked rows of `dim` columns.
 
     The mistakes lie in `per_concept(dim)` of the regions. The regions of an `agnostic` learner
     may hold training rows, and each is allowed as much more of the test sample.
     """
 
-    def decorate(fit: Callable[..., Fit]) -> FitOnce[RegionTester]:
+    def decorate(fit: Callable[..., RegionFit]) -> FitOnce[RegionTester]:
         def prepare(
             X: Floats,
             y: Integers,

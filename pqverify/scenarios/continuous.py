@@ -148,8 +148,8 @@ def biased_bits(aim: Aim) -> Transform:
     return transforms.Biased(*_pattern(aim), chance, share=aim.share(1) if chance == 1 else 1.0)
 
 
-Family = Callable[[Aim], Transform | None]
-REAL_FAMILIES: dict[str, Family] = {
+ShiftFamily = Callable[[Aim], Transform | None]
+REAL_FAMILIES: dict[str, ShiftFamily] = {
     "squeeze": squeeze,
     "mean": mean,
     "covariance": covariance,
@@ -158,7 +158,7 @@ REAL_FAMILIES: dict[str, Family] = {
     "matched-moments": matched_moments,
     "cluster": cluster,
 }
-CUBE_FAMILIES: dict[str, Family] = {"biased-bits": biased_bits, "k-wise": k_wise}
+CUBE_FAMILIES: dict[str, ShiftFamily] = {"biased-bits": biased_bits, "k-wise": k_wise}
 FAMILIES = REAL_FAMILIES | CUBE_FAMILIES
 
 

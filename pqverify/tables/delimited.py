@@ -30,7 +30,7 @@ _HEAD_BYTES, _HEAD_ROWS = 2**22, 200
 
 
 @dataclass(frozen=True)
-class Layout:
+class Header:
     """The header is row `row`, from 1, below `title_rows` with text. The data starts at `start`."""
 
     delimiter: str
@@ -61,7 +61,7 @@ def _header_position(rows: list[list[str]], hits: list[int]) -> int:
     return as_full[0] if most == 1 and filled[position] > 2 and len(as_full) > 2 else position
 
 
-def _layout(lines: list[bytes], delimiter: str, expected: set[str]) -> Layout | None:
+def _header(lines: list[bytes], delimiter: str, expected: set[str]) -> Header | None:
     texts = (line.decode(errors="replace") for line in lines)
     reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
     rows, ends = [], []
@@ -81,16 +81,16 @@ def _layout(lines: list[bytes], delimiter: str, expected: set[str]) -> Layout | 
         width = len(names)
     titles, start = sum(_filled(row) > 0 for row in rows[:position]), ends[position]
     names = (names + [""] * width)[:width]
-    return Layout(delimiter, names, position + 1, titles, start, hits[position])
+    return Header(delimiter, names, position + 1, titles, start, hits[position])
 
 
-def find_layout(content: bytes, expected: Sequence[Any]) -> Layout | None:
+def find_header(content: bytes, expected: Sequence[Any]) -> Header | None:
     """None if there is no text in the first rows."""
     lines, keys = content[:_HEAD_BYTES].splitlines(keepends=True), set(map(name_key, expected))
-    layouts = list(filter(None, (_layout(lines, each, keys) for each in _DELIMITERS)))
+    headers = list(filter(None, (_header(lines, each, keys) for each in _DELIMITERS)))
     if not content[:_HEAD_BYTES].strip(f"{_DELIMITERS} \r\n".encode()):
         return None
-    return max(layouts, key=lambda each: (each.expected_found, len(each.names)), default=None)
+    return max(headers, key=lambda each: (each.expected_found, len(each.names)), default=None)
 
 
 _BLOCK_BYTES = 2**24
@@ -109,35 +109,35 @@ def _decoded(content: bytes, name: str, encoding: str | None, notes: list[str]) 
     return text.lstrip("\ufeff")
 
 
-def _require_closed_quotes(content: bytes, layout: Layout, name: str) -> None:
+def _require_closed_quotes(content: bytes, header: Header, name: str) -> None:
     """A stray quote would swallow the rows after it."""
-    edge = re.escape(layout.delimiter.encode()) + rb"\r\n"
+    edge = re.escape(header.delimiter.encode()) + rb"\r\n"
     quoted = re.compile(rb'"(?<![^%b]")(?:[^"]++|"")*+(" *(?![^%b]))?' % (edge, edge))
-    for cell in quoted.finditer(content, layout.start):
+    for cell in quoted.finditer(content, header.start):
         if cell[1] is None and len(cell[0].splitlines()) > 1:
             line = len(content[: cell.start() + 1].splitlines())
             raise InputError(f"{name}, line {line}: a quote opens and is never closed")
 
 
-def _parsed(content: bytes, layout: Layout, name: str) -> tuple[Any, list[int]]:
+def _parsed(content: bytes, header: Header, name: str) -> tuple[Any, list[int]]:
     """The rows as text, and the numbers, from 1, of blank ones that are not among them."""
     blank: list[int] = []
     ragged: list[Any] = []
 
     def on_odd_row(row: Any) -> str:
-        if row.text.replace(layout.delimiter, "").strip():
+        if row.text.replace(header.delimiter, "").strip():
             ragged.append(row)
             return "error"
         blank.append(row.number)
         return "skip"
 
-    columns = list(map(str, range(len(layout.names))))
+    columns = list(map(str, range(len(header.names))))
     try:
         table = arrow_csv.read_csv(
-            pa.BufferReader(pa.py_buffer(content)[layout.start :]),
+            pa.BufferReader(pa.py_buffer(content)[header.start :]),
             arrow_csv.ReadOptions(column_names=columns, use_threads=False, block_size=_BLOCK_BYTES),
             arrow_csv.ParseOptions(
-                delimiter=layout.delimiter,
+                delimiter=header.delimiter,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=on_odd_row,
@@ -149,7 +149,7 @@ def _parsed(content: bytes, layout: Layout, name: str) -> tuple[Any, list[int]]:
             raise InputError(f"{name} cannot be read: {error}") from None
         row = ragged[0]
         raise InputError(
-            f"{name}, row {layout.row + row.number}: the header has {len(columns)} cells and this "
+            f"{name}, row {header.row + row.number}: the header has {len(columns)} cells and this "
             f"row has {row.actual_columns}: {row.text[:80]!r}"
         ) from None
     return table, blank
@@ -169,29 +169,29 @@ def read_delimited(
     text = _decoded(content, name, encoding, notes)
     # Neither a non-breaking space nor an accent stored apart shows, so neither makes a new value.
     content = unicodedata.normalize("NFC", text.replace("\u00a0", " ")).encode()
-    if (layout := find_layout(content, expected)) is None:
+    if (header := find_header(content, expected)) is None:
         raise InputError(f"{name} is empty")
-    if layout.start == len(content):
-        return Sheet(name, pd.DataFrame(columns=layout.names))
-    _require_closed_quotes(content, layout, name)
-    table, blank = _parsed(content, layout, name)
+    if header.start == len(content):
+        return Sheet(name, pd.DataFrame(columns=header.names))
+    _require_closed_quotes(content, header, name)
+    table, blank = _parsed(content, header, name)
     cells = pa.table(list(map(_trimmed, table.columns)), table.column_names)
     cells = cells.to_pandas(types_mapper=lambda _: TEXT)
     numbers = np.delete(np.arange(1, len(cells) + len(blank) + 1), np.array(blank, dtype=int) - 1)
-    cells.index, cells.columns = layout.row + numbers, layout.names
+    cells.index, cells.columns = header.row + numbers, header.names
     filled = (cells != "").any(axis=1)
     cells = cells if filled.all() else cells[filled]
 
     def read_by_pandas() -> pd.DataFrame:
         skipped = np.setdiff1d(np.arange(cells.index[-1]), cells.index - 1).tolist()
         options = {"header": None, "skiprows": skipped, "nrows": len(cells), "low_memory": False}
-        frame = pd.read_csv(io.StringIO(text), sep=layout.delimiter, **options)
-        return frame.set_axis(layout.names, axis=1)
+        frame = pd.read_csv(io.StringIO(text), sep=header.delimiter, **options)
+        return frame.set_axis(header.names, axis=1)
 
-    sheet = Sheet(name, cells, layout.delimiter, layout.row, notes, read_by_pandas)
-    if layout.title_rows:
-        sheet.note(f"the header is in row {layout.row}; the text above it was skipped")
-    if (jumps := np.diff(cells.index, prepend=layout.row) - 1).any():
-        count, first = int(jumps.sum()), layout.row + 1 + (jumps > 0).argmax()
+    sheet = Sheet(name, cells, header.delimiter, header.row, notes, read_by_pandas)
+    if header.title_rows:
+        sheet.note(f"the header is in row {header.row}; the text above it was skipped")
+    if (jumps := np.diff(cells.index, prepend=header.row) - 1).any():
+        count, first = int(jumps.sum()), header.row + 1 + (jumps > 0).argmax()
         sheet.note(f"skipped {count:,} empty row{'s' * (count > 1)}, from row {first}")
     return sheet

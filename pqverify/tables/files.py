@@ -18,7 +18,7 @@ from python_calamine import CalamineError
 
 from pqverify.engine.errors import InputError, LimitError, require_count
 from pqverify.tables.columns import is_numeric
-from pqverify.tables.delimited import find_layout, read_delimited
+from pqverify.tables.delimited import find_header, read_delimited
 from pqverify.tables.sheets import Sheet, as_pandas
 
 MAX_ROWS = 20_000_000
@@ -88,17 +88,17 @@ def _read_workbook(content: bytes, name: str, expected: Sequence[Any]) -> Sheet:
         title: each.to_csv(header=False, index=False).encode() for title, each in worksheets.items()
     }
     found = {
-        title: layout.expected_found
+        title: header.expected_found
         for title in saved
-        if (layout := find_layout(saved[title], expected))
+        if (header := find_header(saved[title], expected))
     }
     if not found:
         raise InputError(f"{name} is empty")
     sheet = read_delimited(saved[title := max(found, key=found.__getitem__)], name, expected, None)
     if len(found) > 1:
         sheet.note(f"of its {len(found)} worksheets, only {title!r} was read")
-    header = (sheet.header_row or 1) - 1
-    as_saved = partial(pd.read_excel, sheet_name=title, header=header, engine="calamine")
+    above = (sheet.header_row or 1) - 1
+    as_saved = partial(pd.read_excel, sheet_name=title, header=above, engine="calamine")
     return dataclasses.replace(
         sheet, read_by_pandas=lambda: as_saved(io.BytesIO(content)).dropna(how="all")
     )

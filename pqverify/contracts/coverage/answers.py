@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pqverify.contracts.coverage.populations import Population, Setting
+from pqverify.contracts.coverage.populations import Population, PopulationSetting
 from pqverify.contracts.predictors import (
     Predictor,
     one_a_row,
@@ -117,7 +117,7 @@ class Answers(abc.ABC):
         """High for the atoms on which a shift should put its mass."""
         return -self.outcomes.astype(float)
 
-    def leads(self, limit: Fraction, setting: Setting) -> dict[str, Any]:
+    def leads(self, limit: Fraction, setting: PopulationSetting) -> dict[str, Any]:
         """For the search: the atoms to aim a shift at."""
         if setting.shift == "none" or not (wrong := np.count_nonzero(self.outcomes == WRONG)):
             return {}
@@ -190,7 +190,7 @@ class Intervals(Answers):
     def _nearness(self) -> Floats:
         return _gaps(self.given, self.population.labels)
 
-    def leads(self, limit: Fraction, setting: Setting) -> dict[str, Any]:
+    def leads(self, limit: Fraction, setting: PopulationSetting) -> dict[str, Any]:
         missed = Fraction(int(self.population.test @ (self._nearness() > 0)), self._total)
         return super().leads(limit, setting) | {"rounding": missed > max(limit, self.value + limit)}
 

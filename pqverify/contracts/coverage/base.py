@@ -11,8 +11,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from pqverify.contracts.classifiers import MAX_NUMBERS
-from pqverify.contracts.coverage.populations import Design, Population, Setting, Source
-from pqverify.contracts.coverage.synthetic import READABLE_ATOMS, Synthetic
+from pqverify.contracts.coverage.populations import (
+    Design,
+    Population,
+    PopulationSetting,
+    PopulationSource,
+)
+from pqverify.contracts.coverage.synthetic import READABLE_ATOMS, SyntheticSource
 from pqverify.contracts.options import ClassifierOptions, TableOptions
 from pqverify.engine.errors import InputError, require_count
 from pqverify.engine.guarantee import Guarantee, Request, Trial, TrialFunction
@@ -80,10 +85,10 @@ class PopulationGuarantee(Guarantee):
         super().__init__(subject, given, {k: v for k, v in known.items() if k not in left_out})
         self.refusals: list[str] = given.get("refusal", [])
 
-    def set_source(self, setting: Setting, names: Any) -> None:
+    def set_source(self, setting: PopulationSetting, names: Any) -> None:
         """The sizes in `setting` are replaced by those that the options or the table give."""
         options = self.options
-        self.source: Source
+        self.source: PopulationSource
         if "data" in options:
             from pqverify.contracts.coverage import tables  # It imports pandas.
 
@@ -93,7 +98,7 @@ class PopulationGuarantee(Guarantee):
         else:
             require_count("`dim`", dim := options.get("dim", 1), most=MAX_DIM)
             sized = replace(setting, train_size=required(options, "train_size"), dim=dim)
-            self.source = Synthetic(sized, names)
+            self.source = SyntheticSource(sized, names)
         self.setting = self.source.setting
         rows = self.setting.train_size + options.get("test_size", 0)
         numbers = rows * self.setting.dim
@@ -186,7 +191,7 @@ class PopulationGuarantee(Guarantee):
         return [*self.source.described(case.design), *filter(None, [case.remark])]
 
     def atoms_in_words(self, case: PopulationCase, sample: str, atoms: tuple[int, ...]) -> str:
-        if not isinstance(source := self.source, Synthetic) or len(atoms) > _MAX_NAMED_ATOMS:
+        if not isinstance(source := self.source, SyntheticSource) or len(atoms) > _MAX_NAMED_ATOMS:
             return super().atoms_in_words(case, sample, atoms)
         population = source.population(case.design)
         return " or ".join(f"({source.atom_in_words(population, each)})" for each in atoms)

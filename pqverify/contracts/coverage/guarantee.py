@@ -11,8 +11,8 @@ import numpy as np
 from pqverify.contracts.coverage.adapters import LIBRARY_REFUSAL, Adapted, adapt, is_conformal
 from pqverify.contracts.coverage.answers import Answers, Intervals, Selections, Sets
 from pqverify.contracts.coverage.base import PopulationCase, PopulationGuarantee
-from pqverify.contracts.coverage.populations import SURVEY, Population, Setting
-from pqverify.contracts.coverage.synthetic import Synthetic
+from pqverify.contracts.coverage.populations import SURVEY, Population, PopulationSetting
+from pqverify.contracts.coverage.synthetic import SyntheticSource
 from pqverify.contracts.learners import configured, fitted_clone, is_estimator, selector_of
 from pqverify.contracts.options import CoverageOptions
 from pqverify.engine import guard
@@ -70,7 +70,7 @@ class CoverageGuarantee(PopulationGuarantee):
         if kind is Sets and "data" not in options:
             required(options, "classes")
         classes = options.get("classes", 2)
-        setting = Setting(
+        setting = PopulationSetting(
             "reals" if kind is Intervals else "classes",
             train_size=0,
             classes=classes,
@@ -191,7 +191,7 @@ class CoverageGuarantee(PopulationGuarantee):
 
     def search_tilted(self, search: TiltedSearch) -> None:
         """A selector is misled by a calibration sample with too few noisy labels."""
-        if self.kind is Selections and isinstance(self.source, Synthetic):
+        if self.kind is Selections and isinstance(self.source, SyntheticSource):
             size = self.setting.train_size
             windows = dict.fromkeys(int(size * each) for each in _CALIBRATION_SHARES)
             functions = []

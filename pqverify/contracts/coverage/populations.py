@@ -17,7 +17,7 @@ from pqverify.scenarios.scenario import Distribution
 LabelKind: TypeAlias = Literal["classes", "reals", "none"]
 
 Design: TypeAlias = Any
-"""Small and hashable. A `Source` builds a population from it."""
+"""Small and hashable. A `PopulationSource` builds a population from it."""
 
 SURVEY = "survey"
 """The design of the one run on a table that looks for slices where the loss is high."""
@@ -28,7 +28,7 @@ _SAME_ROW = 1e-4
 
 
 @dataclass(frozen=True)
-class Setting:
+class PopulationSetting:
     """What the promise says of the data. `risk` is the label noise that it must just notice."""
 
     labels: LabelKind
@@ -97,7 +97,7 @@ class Population:
         test[order] = np.diff(most.cumsum().clip(max=self.train.sum() * _RATIO_STEPS), prepend=0)
         return replace(self, test=test // np.gcd.reduce(test))
 
-    def obeys(self, setting: Setting) -> bool:
+    def obeys(self, setting: PopulationSetting) -> bool:
         """Whether the test distribution is one that the promise covers, in exact arithmetic."""
         train, test = self.train.tolist(), self.test.tolist()
         if min(train) <= 0 or min(test) < 0 or not sum(test):
@@ -134,13 +134,13 @@ def _keys(rows: Floats) -> Any:
     return np.ascontiguousarray(rows + 0.0).view(f"V{8 * rows.shape[1]}").ravel()
 
 
-class Source(abc.ABC):
+class PopulationSource(abc.ABC):
     """Where populations come from: the auditor's recipes, or the user's table.
 
     `names` are the classes as the learner knows them, and `scope` is what the promise is made for.
     """
 
-    setting: Setting
+    setting: PopulationSetting
     names: Any
     scope: str
 

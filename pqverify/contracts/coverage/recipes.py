@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pqverify.contracts.coverage.populations import Population, Setting
+from pqverify.contracts.coverage.populations import Population, PopulationSetting
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
 
 _DIGITS = 4
@@ -52,7 +52,7 @@ AIMED = "aimed at its misses"
 
 
 @dataclass(frozen=True)
-class Recipe:
+class PopulationRecipe:
     """The labels follow one column, x, which is `column`. The others are unrelated, or constant.
 
     Beside the common points, each has a mass of 1/`rarity`. `noise` is the chance of another class,
@@ -82,7 +82,7 @@ class Recipe:
         return np.arange(self.points)[::-1] < math.ceil(self.tail * self.points)
 
 
-def _points(recipe: Recipe, dim: int, rng: Rng) -> Floats:
+def _points(recipe: PopulationRecipe, dim: int, rng: Rng) -> Floats:
     values = VALUES[recipe.values](recipe.points).round(_DIGITS) + 0.0
     others = [
         np.ones(recipe.points) if recipe.constant else rng.permutation(values)
@@ -91,7 +91,7 @@ def _points(recipe: Recipe, dim: int, rng: Rng) -> Floats:
     return np.roll(np.column_stack([values, *others]), recipe.column, axis=1)
 
 
-def _masses(recipe: Recipe, rng: Rng) -> Integers:
+def _masses(recipe: PopulationRecipe, rng: Rng) -> Integers:
     masses = np.ones(recipe.points, dtype=np.int64)
     if recipe.masses == MASSES[1]:
         return np.asarray(-(-_TOP_WEIGHT // rng.permutation(masses.cumsum())))
@@ -100,13 +100,13 @@ def _masses(recipe: Recipe, rng: Rng) -> Integers:
     return masses
 
 
-def _noise_factors(recipe: Recipe) -> Floats:
+def _noise_factors(recipe: PopulationRecipe) -> Floats:
     if recipe.noise_place == NOISE_PLACES[1]:
         return 2 * _evenly(recipe.points)
     return np.where(recipe.in_tail & (recipe.noise_place == NOISE_PLACES[2]), _RARE_NOISE, 1.0)
 
 
-def _class_atoms(recipe: Recipe, rng: Rng) -> tuple[Any, ...]:
+def _class_atoms(recipe: PopulationRecipe, rng: Rng) -> tuple[Any, ...]:
     """For each atom: its point, its label, its weight within the point, and how noisy it is."""
     count, classes = recipe.points, recipe.classes
     bands = np.arange(count) * min(classes, count) // count
@@ -120,7 +120,7 @@ def _class_atoms(recipe: Recipe, rng: Rng) -> tuple[Any, ...]:
     return kept // 2, np.column_stack([usual, other]).ravel()[kept], weights[kept], kept % 2 * 1.0
 
 
-def _real_atoms(recipe: Recipe, x: Floats, rng: Rng) -> tuple[Any, ...]:
+def _real_atoms(recipe: PopulationRecipe, x: Floats, rng: Rng) -> tuple[Any, ...]:
     owners = np.arange(recipe.points).repeat(recipe.copies)
     trends = (2 * x, 2 * rng.permutation(_normal(len(x))), np.arange(len(x)) % 2, 0 * x)
     trend = trends[TRENDS.index(recipe.trend)]
@@ -131,7 +131,7 @@ def _real_atoms(recipe: Recipe, x: Floats, rng: Rng) -> tuple[Any, ...]:
     return owners, labels + 0.0, np.ones_like(owners), np.abs(noise)
 
 
-def _known_shift(recipe: Recipe, owners: Integers, train: Integers) -> Integers:
+def _known_shift(recipe: PopulationRecipe, owners: Integers, train: Integers) -> Integers:
     """The factor on each atom's weight, which depends on its point alone."""
     if recipe.shift == AIMED:
         return np.isin(owners, owners[list(recipe.aim)]).astype(np.int64)
@@ -142,7 +142,7 @@ def _known_shift(recipe: Recipe, owners: Integers, train: Integers) -> Integers:
     return tail.astype(np.int64) if recipe.shift == whole else 1 + 10 * owners // recipe.points
 
 
-def built(recipe: Recipe, setting: Setting) -> Population:
+def built(recipe: PopulationRecipe, setting: PopulationSetting) -> Population:
     rng = np.random.default_rng(recipe.seed)
     points, masses = _points(recipe, setting.dim, rng), _masses(recipe, rng)
     if setting.labels == "none":
@@ -166,7 +166,7 @@ def built(recipe: Recipe, setting: Setting) -> Population:
     return population.shifted_to(order, setting.ratio_bound)
 
 
-def _summary(recipe: Recipe, setting: Setting) -> str:
+def _summary(recipe: PopulationRecipe, setting: PopulationSetting) -> str:
     words = f"{recipe.points} points, {recipe.masses}, whose values are {recipe.values}."
     if setting.dim > 1:
         others = "constant" if recipe.constant else "unrelated to it"

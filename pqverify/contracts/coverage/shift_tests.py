@@ -11,7 +11,7 @@ import numpy as np
 
 from pqverify.contracts.coverage.adapters import is_two_sample_test, two_sample_test
 from pqverify.contracts.coverage.base import PopulationCase, PopulationGuarantee, Refused
-from pqverify.contracts.coverage.populations import Population, Setting
+from pqverify.contracts.coverage.populations import Population, PopulationSetting
 from pqverify.contracts.options import ShiftTestOptions
 from pqverify.engine import guard
 from pqverify.engine.arrays import Floats, Integers, Rng
@@ -83,7 +83,7 @@ class ShiftTestGuarantee(PopulationGuarantee):
         self.delta: float = required(options, "delta")
         if options.get("shift", "none") != "none":
             raise InputError("a shift-test takes no `shift`; state those to detect with `power`")
-        self.set_source(Setting("none", train_size=0), None)
+        self.set_source(PopulationSetting("none", train_size=0), None)
         self.test_size = options.get("test_size", self.setting.train_size)
         require_count("`test_size`", self.test_size)
         share = _TOP_SHARE_OVER_DELTA * self.delta

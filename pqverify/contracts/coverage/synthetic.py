@@ -1,14 +1,14 @@
 """The auditor's own populations: which to try, how to shrink one, and how to show it."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, replace
 from fractions import Fraction
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from pqverify.contracts.coverage.populations import Population, Setting, Source
+from pqverify.contracts.coverage.populations import Population, PopulationSetting, PopulationSource
 from pqverify.contracts.coverage.recipes import (
     AIMED,
     MASSES,
@@ -17,14 +17,13 @@ from pqverify.contracts.coverage.recipes import (
     SHIFTS,
     TRENDS,
     VALUES,
-    Recipe,
+    PopulationRecipe,
     built,
 )
 from pqverify.engine.arrays import Integers, Rng, as_finite
 from pqverify.scenarios.concepts import rounded, shown
+from pqverify.scenarios.noise import at_random
 from pqverify.scenarios.wording import mass_in_words
-
-T = TypeVar("T")
 
 FEW_ATOMS, READABLE_ATOMS = 8, 16
 # Ties hide an error of rank, so a large population has at least so many points, within limits.
@@ -36,23 +35,19 @@ _STANDARD_SHARE = 0.6
 _BARELY_OVER, _JUST_OVER = 1.02, (1.025, 1.1, 1.5)
 
 
-def _one_of(rng: Rng, choices: Sequence[T]) -> T:
-    return choices[int(rng.integers(len(choices)))]
+class SyntheticSource(PopulationSource):
+    """A design is a `PopulationRecipe`, or the `Population` itself once it is shrunk or saved."""
 
-
-class Synthetic(Source):
-    """A design is a `Recipe`, or the `Population` itself once it is shrunk or saved."""
-
-    def __init__(self, setting: Setting, names: Any) -> None:
+    def __init__(self, setting: PopulationSetting, names: Any) -> None:
         self.setting, self.names = setting, names
         self.scope = f"every distribution in {setting.dim} dimension{'s' * (setting.dim > 1)}"
         self._many = min(max(2 * setting.train_size, _MIN_MANY), _MAX_MANY)
         self._rarity = min(setting.train_size, _MAX_RARITY)
 
-    def _standard(self) -> list[Recipe]:
+    def _standard(self) -> list[PopulationRecipe]:
         """Ties, rare points and no ties. The small ones come first, being easiest to read."""
         setting, many = self.setting, self._many
-        usual = Recipe(
+        usual = PopulationRecipe(
             many,
             classes=setting.classes,
             rarity=self._rarity // 2,
@@ -87,21 +82,23 @@ class Synthetic(Source):
         """Populations on which to select anything is to fail, and their mislabelled atoms."""
         noise = min(1, _BARELY_OVER * self._training_risk)
         for points in (1, 16):
-            recipe = Recipe(points, "in two groups", noise=noise, classes=self.setting.classes)
+            recipe = PopulationRecipe(
+                points, "in two groups", noise=noise, classes=self.setting.classes
+            )
             population = built(replace(recipe, shift=SHIFTS[self.setting.shift][0]), self.setting)
             yield population, tuple(range(1, len(population), 2))
 
-    def _random(self, rng: Rng) -> Recipe:
-        setting = self.setting
-        points = _one_of(rng, (1, 2, 3, 4, 8, 8, 16, 32, 128, self._many, self._many))
+    def _random(self, rng: Rng) -> PopulationRecipe:
+        setting, choose = self.setting, at_random(rng)
+        points = choose((1, 2, 3, 4, 8, 8, 16, 32, 128, self._many, self._many))
         rarities = (self._rarity // 4, self._rarity // 2, self._rarity, 2 * points, 10 * points)
         slight = [min(1, self._training_risk * each) for each in _JUST_OVER]
         noises = (0, 0.1, 1, 1, 10) if setting.labels == "reals" else (0, 0, 0.3, 0.5, *slight)
-        unlabelled = Recipe(
+        unlabelled = PopulationRecipe(
             points,
-            values=_one_of(rng, list(VALUES)),
-            masses=_one_of(rng, (MASSES[0], *MASSES)),
-            rarity=_one_of(rng, rarities),
+            values=choose(list(VALUES)),
+            masses=choose((MASSES[0], *MASSES)),
+            rarity=choose(rarities),
             column=int(rng.integers(setting.dim)),
             constant=bool(setting.dim > 1 and rng.random() < 0.2),
             seed=int(rng.integers(2**31)),
@@ -110,46 +107,52 @@ class Synthetic(Source):
             return unlabelled
         return replace(
             unlabelled,
-            trend=_one_of(rng, (TRENDS[0], *TRENDS)),
-            classes=_one_of(rng, (2, setting.classes, setting.classes)),
-            noise=_one_of(rng, noises),
-            noise_shape=_one_of(rng, list(NOISE_SHAPES)),
-            noise_place=_one_of(rng, (NOISE_PLACES[0], *NOISE_PLACES)),
-            copies=_one_of(rng, (1, 2, max(1, self._many // points))),
-            tail=_one_of(rng, (0.5, 0.1, min(0.1, 2 / setting.train_size))),
-            shift=_one_of(rng, ("none", *SHIFTS[setting.shift] * 2)),
+            trend=choose((TRENDS[0], *TRENDS)),
+            classes=choose((2, setting.classes, setting.classes)),
+            noise=choose(noises),
+            noise_shape=choose(list(NOISE_SHAPES)),
+            noise_place=choose((NOISE_PLACES[0], *NOISE_PLACES)),
+            copies=choose((1, 2, max(1, self._many // points))),
+            tail=choose((0.5, 0.1, min(0.1, 2 / setting.train_size))),
+            shift=choose(("none", *SHIFTS[setting.shift] * 2)),
         )
 
-    def designs(self, rng: Rng) -> Iterator[Recipe]:
+    def designs(self, rng: Rng) -> Iterator[PopulationRecipe]:
         yield from (standard := self._standard()) * 2
         for recipe in itertools.cycle(standard):
             while rng.random() > _STANDARD_SHARE:
                 yield self._random(rng)
             yield recipe
 
-    def population(self, design: Recipe | Population) -> Population:
-        return built(design, self.setting) if isinstance(design, Recipe) else design
+    def population(self, design: PopulationRecipe | Population) -> Population:
+        return built(design, self.setting) if isinstance(design, PopulationRecipe) else design
 
-    def has_few_atoms(self, design: Recipe) -> bool:
+    def has_few_atoms(self, design: PopulationRecipe) -> bool:
         return design.points < self.setting.train_size
 
-    def aimed(self, design: Recipe | Population, atoms: Iterable[int]) -> list[Recipe]:
-        if not isinstance(design, Recipe) or design.aim:
+    def aimed(
+        self, design: PopulationRecipe | Population, atoms: Iterable[int]
+    ) -> list[PopulationRecipe]:
+        if not isinstance(design, PopulationRecipe) or design.aim:
             return []
         return [replace(design, shift=AIMED, aim=tuple(atoms))]
 
-    def neighbours(self, design: Recipe | Population, rng: Rng, count: int) -> Iterator[Recipe]:
-        names = [each.name for each in fields(Recipe) if each.name not in ("aim", "copies")]
+    def neighbours(
+        self, design: PopulationRecipe | Population, rng: Rng, count: int
+    ) -> Iterator[PopulationRecipe]:
+        names = [
+            each.name for each in fields(PopulationRecipe) if each.name not in ("aim", "copies")
+        ]
         if self.setting.labels == "none":
             names = ["points", "values", "masses", "rarity"]
         for _ in range(count):
-            if isinstance(design, Recipe) and not design.aim:
-                name = _one_of(rng, names)
+            if isinstance(design, PopulationRecipe) and not design.aim:
+                name = at_random(rng)(names)
                 near = replace(design, **{name: getattr(self._random(rng), name)})
                 yield replace(near, copies=min(near.copies, max(1, self._many // near.points)))
 
-    def adversary(self, design: Recipe | Population) -> str:
-        if not isinstance(design, Recipe):
+    def adversary(self, design: PopulationRecipe | Population) -> str:
+        if not isinstance(design, PopulationRecipe):
             return "a saved case"
         if design.shift != "none":
             return f"test mass {design.shift}"
@@ -157,7 +160,7 @@ class Synthetic(Source):
             return "rare points"
         return "no ties" if design.points >= self._many else "ties"
 
-    def shrink(self, design: Recipe | Population, fails: Callable[[Any], bool]) -> None:
+    def shrink(self, design: PopulationRecipe | Population, fails: Callable[[Any], bool]) -> None:
         """A case keeps two points and two labels if it had them, so that it looks like data."""
         least = np.minimum(_variety(self.population(design)), 2)
         seen = {self.population(design)}
@@ -172,9 +175,11 @@ class Synthetic(Source):
                     return each
             return None
 
-        if isinstance(design, Recipe) and len(self.population(design)) > FEW_ATOMS:
+        if isinstance(design, PopulationRecipe) and len(self.population(design)) > FEW_ATOMS:
             design = first_failing(self._readable(design)) or design
-        while isinstance(design, Recipe) and (plainer := first_failing(self._plainer(design))):
+        while isinstance(design, PopulationRecipe) and (
+            plainer := first_failing(self._plainer(design))
+        ):
             design = plainer
         population = self.population(design)
         while len(population) <= READABLE_ATOMS and (
@@ -182,7 +187,7 @@ class Synthetic(Source):
         ):
             population = smaller
 
-    def _readable(self, recipe: Recipe) -> Iterator[Recipe]:
+    def _readable(self, recipe: PopulationRecipe) -> Iterator[PopulationRecipe]:
         """The same kind of population on a few atoms, of which most may be rare."""
         shift = SHIFTS[self.setting.shift][0] if recipe.aim else recipe.shift
         small = replace(recipe, copies=1, aim=(), shift=shift, rarity=self._rarity // 2)
@@ -193,7 +198,7 @@ class Synthetic(Source):
                 if len(self.population(each)) <= min(atoms, len(self.population(recipe)) - 1):
                     yield each
 
-    def _plainer(self, recipe: Recipe) -> Iterator[Recipe]:
+    def _plainer(self, recipe: PopulationRecipe) -> Iterator[PopulationRecipe]:
         yield replace(recipe, shift="none", aim=())
         if recipe.aim:  # Any other change would renumber the atoms.
             return
@@ -204,7 +209,7 @@ class Synthetic(Source):
         yield replace(recipe, noise_place=NOISE_PLACES[0], noise_shape="normal")
         yield replace(recipe, constant=False)
 
-    def saved(self, design: Recipe | Population) -> dict[str, Any]:
+    def saved(self, design: PopulationRecipe | Population) -> dict[str, Any]:
         population = self.population(design)
         return {
             "summary": population.summary,
@@ -233,7 +238,7 @@ class Synthetic(Source):
             raise ValueError("its shift is not one that the promise covers")
         return population
 
-    def described(self, design: Recipe | Population) -> list[str]:
+    def described(self, design: PopulationRecipe | Population) -> list[str]:
         population = self.population(design)
         points, train, test = population.points, population.train, population.test
         if len(population) > READABLE_ATOMS:

@@ -10,7 +10,12 @@ import numpy as np
 import pandas as pd
 
 from pqverify.contracts.coverage.answers import UNSELECTED, WRONG, Answers
-from pqverify.contracts.coverage.populations import SURVEY, Population, Setting, Source
+from pqverify.contracts.coverage.populations import (
+    SURVEY,
+    Population,
+    PopulationSetting,
+    PopulationSource,
+)
 from pqverify.contracts.slices.search import Slicer
 from pqverify.engine.arrays import Integers, Rng
 from pqverify.engine.errors import InputError, require_count
@@ -36,7 +41,7 @@ class SliceDesign:
     shifted: bool = False
 
 
-def _read(options: Mapping[str, Any], setting: Setting) -> Table:
+def _read(options: Mapping[str, Any], setting: PopulationSetting) -> Table:
     if isinstance(options["data"], Table):
         return options["data"]
     label = options.get("label") if setting.labels == "none" else required(options, "label")
@@ -55,10 +60,10 @@ def _read(options: Mapping[str, Any], setting: Setting) -> Table:
     return Table(features, labels.astype(float))
 
 
-class TableSource(Source):
+class TableSource(PopulationSource):
     """A promise for every distribution holds for that of the rows, so each loss here is exact."""
 
-    def __init__(self, options: Mapping[str, Any], setting: Setting) -> None:
+    def __init__(self, options: Mapping[str, Any], setting: PopulationSetting) -> None:
         self.table = table = _read(options, setting)
         require_count("the number of rows in the table", len(table), least=MIN_ROWS)
         self.names = table.classes if setting.labels == "classes" else None

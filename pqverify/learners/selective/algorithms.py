@@ -13,7 +13,7 @@ from sklearn.ensemble import RandomForestClassifier
 from pqverify.boosting import FitOnce, Kind, practical_constants, tdsboost
 from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, Rng
 from pqverify.learners.rejecting import reject_disputed
-from pqverify.learners.selective.models import Samples, predicted_codes, probabilities
+from pqverify.learners.selective.models import ScoreInputs, predicted_codes, probabilities
 
 _TRAIN_SIZE, _TEST_SIZE, _DEPTH = 1000, 100, 12
 _MIN_ROWS = 8
@@ -57,11 +57,11 @@ class TDSBoostScore:
 
     min_threshold, budget_share = 0.5, 1.0
 
-    def __init__(self, samples: Samples) -> None:
-        self._model, self._classes, self._program = samples.model, samples.classes, None
-        if not len(samples.test_points) or len(samples.points) < _MIN_ROWS:
+    def __init__(self, inputs: ScoreInputs) -> None:
+        self._model, self._classes, self._program = inputs.model, inputs.classes, None
+        if not len(inputs.test_points) or len(inputs.points) < _MIN_ROWS:
             return
-        rate = samples.rejection_rate
+        rate = inputs.rejection_rate
         learner = tdsboost(
             FitOnce(_MomentTest),
             epsilon=rate,
@@ -71,9 +71,9 @@ class TDSBoostScore:
             # The classifier holds out rows of its own for the bound.
             constants=practical_constants(rate, rate).but(depth=_DEPTH, holdout_share=0),
         )
-        train = self._rows(samples.X, samples.points)
-        test = self._rows(samples.X_test, samples.test_points)
-        self._program = learner.fit(train, samples.codes, test, samples.seed())
+        train = self._rows(inputs.X, inputs.points)
+        test = self._rows(inputs.X_test, inputs.test_points)
+        self._program = learner.fit(train, inputs.codes, test, inputs.seed())
 
     def _rows(self, X: Any, points: Floats) -> Floats:
         predicted = predicted_codes(self._model, X, self._classes)
@@ -105,24 +105,24 @@ class RejectronScore:
 
     min_threshold, budget_share = 0.5, 1.0
 
-    def __init__(self, samples: Samples) -> None:
-        self._model, self._classes = samples.model, samples.classes
+    def __init__(self, inputs: ScoreInputs) -> None:
+        self._model, self._classes = inputs.model, inputs.classes
         self._forests: list[RandomForestClassifier] = []
-        if not len(samples.test_points):
+        if not len(inputs.test_points):
             return
-        agreed = predicted_codes(self._model, samples.X, self._classes)
-        weight = _TRAIN_WEIGHT * len(samples.test_points) / len(agreed)
+        agreed = predicted_codes(self._model, inputs.X, self._classes)
+        weight = _TRAIN_WEIGHT * len(inputs.test_points) / len(agreed)
 
         def disagreeing(rows: Floats) -> Classifier:
             labels = np.append(agreed, (_hypothesis(rows) + 1) % len(self._classes))
             weights = np.repeat([weight, 1], [len(agreed), len(rows)])
-            forest = RandomForestClassifier(_TREES, min_samples_leaf=5, random_state=samples.seed())
-            forest.fit(np.vstack([samples.points, rows[:, :-1]]), labels, weights)
+            forest = RandomForestClassifier(_TREES, min_samples_leaf=5, random_state=inputs.seed())
+            forest.fit(np.vstack([inputs.points, rows[:, :-1]]), labels, weights)
             self._forests.append(forest)
             return lambda rows: np.asarray(forest.predict(rows[:, :-1]))
 
-        predicted = predicted_codes(self._model, samples.X_test, self._classes)
-        rows = np.column_stack([samples.test_points, predicted])
+        predicted = predicted_codes(self._model, inputs.X_test, self._classes)
+        rows = np.column_stack([inputs.test_points, predicted])
         kept = reject_disputed(_hypothesis, disagreeing, rows, tolerance=_TOLERANCE, most_rounds=8)
         # The last forest is dropped if it disagreed on too few rows.
         del self._forests[len(kept.gains) :]

@@ -1,4 +1,4 @@
-"""The classifier that predicts, and the samples that a score to abstain by is learnt from."""
+"""The classifier that predicts, and the inputs that a score to abstain by is learnt from."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -139,7 +139,7 @@ def confidences(model: Any, X: Any, classes: Any) -> Floats:
 
 
 @dataclass(frozen=True)
-class Samples:
+class ScoreInputs:
     """Training and test rows, as given (`X`) and encoded (`points`), less those held out.
 
     `model` was fitted to `model_rows` rows, of which the training sample is part.

@@ -19,7 +19,7 @@ from pqverify.engine.arrays import Floats, Integers
 from pqverify.learners.selective.models import (
     MAX_DENSE_CLASSES,
     MAX_FOREST_ROWS,
-    Samples,
+    ScoreInputs,
     fitted,
     predicted_codes,
     probabilities,
@@ -56,17 +56,17 @@ _MAX_RATIO_BESIDE_PILES = 10.0
 _SLICE_POWER = 3
 
 
-def _members(samples: Samples) -> list[Any]:
+def _members(inputs: ScoreInputs) -> list[Any]:
     """Models that err in different ways, less those that would cost far more than the user's."""
-    classes, members = len(samples.classes), [LogisticRegression()]
-    if classes > MAX_DENSE_CLASSES or len(samples.points) < _MIN_ENSEMBLE_ROWS:
+    classes, members = len(inputs.classes), [LogisticRegression()]
+    if classes > MAX_DENSE_CLASSES or len(inputs.points) < _MIN_ENSEMBLE_ROWS:
         return []
-    if samples.model_rows <= MAX_FOREST_ROWS:
-        share = min(0.5, 3 / np.sqrt(samples.points.shape[1]))
+    if inputs.model_rows <= MAX_FOREST_ROWS:
+        share = min(0.5, 3 / np.sqrt(inputs.points.shape[1]))
         members.append(
             ExtraTreesClassifier(_RANDOMISED_TREES, max_features=share, min_samples_leaf=_LEAF_ROWS)
         )
-    if classes <= _MAX_BOOSTED_CLASSES and samples.validation.sum() >= _MIN_VALIDATION_ROWS:
+    if classes <= _MAX_BOOSTED_CLASSES and inputs.validation.sum() >= _MIN_VALIDATION_ROWS:
         small = {"max_leaf_nodes": 12, "max_features": 0.4, "max_bins": 63}
         members.append(
             HistGradientBoostingClassifier(
@@ -82,27 +82,27 @@ class _Ensemble:
     If the user's model is the best of them, it gets the weight, and this is near its confidence.
     """
 
-    def __init__(self, samples: Samples) -> None:
-        self._codes, members = np.arange(len(samples.classes)), _members(samples)
+    def __init__(self, inputs: ScoreInputs) -> None:
+        self._codes, members = np.arange(len(inputs.classes)), _members(inputs)
         weights = np.full(1 + len(members), 1 / (1 + len(members)))
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            if members and samples.validation.sum() >= _MIN_VALIDATION_ROWS:
+            if members and inputs.validation.sum() >= _MIN_VALIDATION_ROWS:
                 # The user's estimator may refuse the smaller sample, which can lack a class.
                 with contextlib.suppress(ValueError):
-                    weights = self._validated(samples, members, weights)
+                    weights = self._validated(inputs, members, weights)
             self._own_weight = weights[0]
             self._members = [
-                (weight, fitted(member, samples.points, samples.codes, samples.seed()))
+                (weight, fitted(member, inputs.points, inputs.codes, inputs.seed()))
                 for weight, member in zip(weights[1:], members, strict=True)
                 if weight >= _MIN_WEIGHT
             ]
 
-    def _validated(self, samples: Samples, members: list[Any], equal: Floats) -> Floats:
-        rows, points, codes = samples.validation, samples.points, samples.codes
-        X = take(samples.X, np.flatnonzero(rows))
-        unseen = [probabilities(samples.validation_model(), X, samples.classes)]
+    def _validated(self, inputs: ScoreInputs, members: list[Any], equal: Floats) -> Floats:
+        rows, points, codes = inputs.validation, inputs.points, inputs.codes
+        X = take(inputs.X, np.flatnonzero(rows))
+        unseen = [probabilities(inputs.validation_model(), X, inputs.classes)]
         for member in members:
-            model = fitted(member, points[~rows], codes[~rows], samples.seed())
+            model = fitted(member, points[~rows], codes[~rows], inputs.seed())
             unseen.append(probabilities(model, points[rows], self._codes))
         logs, truth = np.log(np.array(unseen) + _SMOOTHING), (np.arange(rows.sum()), codes[rows])
 
@@ -128,19 +128,19 @@ def _reweighted(chances: Floats, class_ratios: Floats) -> Floats:
     return tilted
 
 
-def _class_ratios(samples: Samples, test: Floats, chances: Floats) -> Floats:
+def _class_ratios(inputs: ScoreInputs, test: Floats, chances: Floats) -> Floats:
     """How much commoner each class is among the test rows, by expectation-maximisation.
 
     Other shifts mislead that estimate, so it counts only as far as it explains the columns' means.
     """
-    counts = np.bincount(samples.codes, minlength=len(samples.classes)) + 1
+    counts = np.bincount(inputs.codes, minlength=len(inputs.classes)) + 1
     shares, ratios = counts / counts.sum(), np.ones(len(counts))
     for _ in range(_ROUNDS):
         expected = _reweighted(chances, ratios).sum(axis=0) + _PRIOR_ROWS * shares
         ratios = expected / expected.sum() / shares
     before, after = (
-        np.sum((test.mean(axis=0) - np.average(samples.points, 0, weights)) ** 2)
-        for weights in (None, ratios[samples.codes])
+        np.sum((test.mean(axis=0) - np.average(inputs.points, 0, weights)) ** 2)
+        for weights in (None, ratios[inputs.codes])
     )
     explained = max(0.0, 1 - after / before) if before else 0.0
     return np.asarray(ratios ** (explained**_EXPLAINED_POWER))
@@ -156,45 +156,45 @@ class RiskScore:
     min_threshold = float(np.log(4 * _MIN_ERROR))
     distrusts_every_shift = False
 
-    def __init__(self, samples: Samples) -> None:
-        self._model, self._classes = samples.model, samples.classes
-        self._ensemble, self._remoteness = _Ensemble(samples), Remoteness(samples.points)
-        self._unseen = UnseenValues(samples)
-        self._predicts_likeliest = self._is_likeliest(samples)
+    def __init__(self, inputs: ScoreInputs) -> None:
+        self._model, self._classes = inputs.model, inputs.classes
+        self._ensemble, self._remoteness = _Ensemble(inputs), Remoteness(inputs.points)
+        self._unseen = UnseenValues(inputs)
+        self._predicts_likeliest = self._is_likeliest(inputs)
         self._class_ratios, self._power = np.ones(len(self._classes)), 0.0
         self._piles: Piles | None = None
         self._ratio: DensityRatio | None = None
         self.budget_share = _UNSHIFTED_SHARE
-        if len(samples.test_points):
-            self._learn_shift(samples)
+        if len(inputs.test_points):
+            self._learn_shift(inputs)
 
-    def _learn_shift(self, samples: Samples) -> None:
-        train, test, always = samples.points, samples.test_points, self.distrusts_every_shift
+    def _learn_shift(self, inputs: ScoreInputs) -> None:
+        train, test, always = inputs.points, inputs.test_points, self.distrusts_every_shift
         piles = Piles(train, test)
         self._power = 1.0 if always else _SLICE_POWER * narrowness(train, test)
         suspect = always or piles.unexplained
         # With many classes, the chances of all the test rows would take too much memory.
         if not always and len(self._classes) <= MAX_DENSE_CLASSES:
-            chances, predicted = self._chances(samples.X_test, test)
+            chances, predicted = self._chances(inputs.X_test, test)
             suspect = piles.are_suspect(_errors(chances, predicted))
             # Piles that were added would skew the shares of the classes.
             ordinary = ~(piles.inside & (suspect or piles.unexplained))
             if ordinary.any() and not self._power:
-                self._class_ratios = _class_ratios(samples, test[ordinary], chances[ordinary])
+                self._class_ratios = _class_ratios(inputs, test[ordinary], chances[ordinary])
         self._piles = piles if suspect and piles.inside.any() else None
         if self._power or self._piles:
-            self._ratio = DensityRatio(train, test, samples.seed())
+            self._ratio = DensityRatio(train, test, inputs.seed())
         if self._ratio or means_differ(train, test):
             self.budget_share = 1.0
 
-    def _is_likeliest(self, samples: Samples) -> bool:
+    def _is_likeliest(self, inputs: ScoreInputs) -> bool:
         """Whether it predicts its likeliest class, which saves a call. A large sample shows it."""
-        if samples.is_default:
+        if inputs.is_default:
             return True
-        if samples.model_rows <= MAX_FOREST_ROWS or len(self._classes) > MAX_DENSE_CLASSES:
+        if inputs.model_rows <= MAX_FOREST_ROWS or len(self._classes) > MAX_DENSE_CLASSES:
             return False
-        likeliest = probabilities(self._model, samples.X, self._classes).argmax(axis=1)
-        return bool((likeliest == predicted_codes(self._model, samples.X, self._classes)).all())
+        likeliest = probabilities(self._model, inputs.X, self._classes).argmax(axis=1)
+        return bool((likeliest == predicted_codes(self._model, inputs.X, self._classes)).all())
 
     def _chances(self, X: Any, points: Floats) -> tuple[Floats, Integers]:
         """The chance of each class under the training distribution, and the class predicted."""

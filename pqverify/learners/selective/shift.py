@@ -8,7 +8,7 @@ from sklearn.metrics import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 
 from pqverify.engine.arrays import Floats, Integers
-from pqverify.learners.selective.models import Samples
+from pqverify.learners.selective.models import ScoreInputs
 
 # Rounding leaves equal rows less than this far apart.
 _MIN_DISTANCE = 1e-4
@@ -127,13 +127,13 @@ def column_shares(points: Floats, codes: Integers, sources: Integers) -> Floats:
 class UnseenValues:
     """A new category or an empty cell does harm as far as the label rests on its column."""
 
-    def __init__(self, samples: Samples) -> None:
-        train, sources = samples.points, samples.sources
-        changed = (np.ptp(train, axis=0) == 0) & (samples.test_points != train[0]).any(axis=0)
+    def __init__(self, inputs: ScoreInputs) -> None:
+        train, sources = inputs.points, inputs.sources
+        changed = (np.ptp(train, axis=0) == 0) & (inputs.test_points != train[0]).any(axis=0)
         self._columns, self._shares = np.flatnonzero(changed), np.zeros(0)
         self._usual = train[0, changed]
         if changed.any():
-            self._shares = column_shares(train, samples.codes, sources)[sources[changed]]
+            self._shares = column_shares(train, inputs.codes, sources)[sources[changed]]
 
     def __call__(self, points: Floats) -> Floats:
         """What it adds to the chance of a mistake: a half, if the label rests on nothing else."""
