@@ -12,7 +12,7 @@ from pqverify.engine.errors import InputError
 from pqverify.engine.guarantee import Case, Guarantee, Run
 from pqverify.engine.outcomes import Bound
 from pqverify.engine.proposals import Tilted
-from pqverify.engine.sequential import Scores, Tally
+from pqverify.engine.sequential import Scores, Tally, candidate_share
 
 # The odds of failing, as a multiple of the odds allowed, that a candidate may have; and how likely
 # each is at first. The candidates soon outweigh this. It was set by `benchmarks.auditor`.
@@ -26,14 +26,15 @@ class Candidate:
     """`seen` counts every run after the one that drew attention to the case, and only steers.
 
     `evidence` counts the fresh runs that were made to confirm it, once it had its `level`.
-    `doubts` counts the same runs, but with each undecided one as a failure.
+    `doubts` counts the same runs, but with each undecided one as a failure. `admission` is its
+    place among the candidates that a search has admitted to confirmation, or 0 before that.
     """
 
-    def __init__(self, case: Case, bound: Bound, guarantee: Guarantee) -> None:
+    def __init__(self, case: Case, bound: Bound, guarantee: Guarantee, name: str = "") -> None:
+        self.name, self.admission = name, 0
         self.case, self.bound, self.allowed = case, bound, bound.allowed + guarantee.allowance
         self.seen, self.evidence, self.doubts = (Tally(self.allowed) for _ in range(3))
         self.level: float | None = None
-        self.share: float | None = None
         self.clauses: Counter[str] = Counter()
         self.calls, self.failures, self.trials_a_run = 0, 0, 1
         self.failing_losses: list[float] = []
@@ -56,6 +57,11 @@ class Candidate:
             self.doubts.add(((run.ratio or 1.0, 1),) if run.undecided else scores)
             if run.failing_loss is not None:
                 self.failing_losses.append(run.failing_loss)
+
+    @property
+    def share(self) -> float | None:
+        """Its share of the search's alpha."""
+        return candidate_share(self.admission) if self.admission else None
 
     @property
     def is_tilted(self) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 
 from pqverify.engine.candidates import Candidate
 from pqverify.engine.errors import InputError
+from pqverify.engine.faults import Faults
 from pqverify.engine.guarantee import Case, Guarantee, Run
 from pqverify.engine.options import DEFAULT_BUDGET
 from pqverify.engine.outcomes import Bound
@@ -25,7 +26,7 @@ from pqverify.engine.results import (
     versions,
 )
 from pqverify.engine.runs import InlinePool, OutOfTime, Runs, RunSetup, Task
-from pqverify.engine.search import Faults, Search
+from pqverify.engine.search import Search
 from pqverify.engine.seeds import derive_rng
 from pqverify.engine.sequential import (
     DOUBT_LEVEL,

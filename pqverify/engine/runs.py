@@ -1,9 +1,11 @@
 """Getting runs done by any pool, in any order, and handing them back in the order asked for."""
 
 import functools
+import itertools
 import math
 import random
 import time
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -139,6 +141,7 @@ class Runs:
     ) -> None:
         self.guarantee, self.pool, self._on_run, self._journal = guarantee, pool, on_run, journal
         self._unused: dict[Any, Run | None] = {}
+        self._repeats: Counter[str] = Counter()
         self.deadline = math.inf
 
     @property
@@ -187,18 +190,31 @@ class Runs:
         del self._unused[task.name]
         return run
 
+    def repeats_to_come(self, task: Task) -> Iterator[Task]:
+        """The task's fresh repeats, from the first that `next_repeat` has not yet given.
+
+        Each has its name in advance, so one that a worker starts early is used whenever it is due.
+        """
+        for index in itertools.count(self._repeats[task.name]):
+            yield task._replace(name=f"{task.name}/{index}")
+
+    def next_repeat(self, task: Task) -> Task:
+        repeat = next(self.repeats_to_come(task))
+        self._repeats[task.name] += 1
+        return repeat
+
     def repeated(self, task: Task, most: int, likely: int = 1) -> Iterator[Run]:
         """Up to `most` fresh runs of the task's case, of which about `likely` will be wanted.
 
         Past those, workers stay about as far ahead as it has come.
         """
 
-        def tasks(start: int, stop: int) -> Iterator[Task]:
-            return (task._replace(name=f"{task.name}/{index}") for index in range(start, stop))
+        def upcoming(count: int) -> Iterator[Task]:
+            return itertools.islice(self.repeats_to_come(task), count)
 
-        for done, each in enumerate(tasks(0, most), 1):
-            stop = min(most, max(likely, 2 * done), done + _MAX_AHEAD)
-            yield self.result(each, functools.partial(tasks, done, stop))
+        for done in range(1, most + 1):
+            ahead = min(most - done, max(likely - done, done), _MAX_AHEAD)
+            yield self.result(self.next_repeat(task), functools.partial(upcoming, ahead))
 
 
 OpenRuns: TypeAlias = Callable[[Guarantee, str], AbstractContextManager[Runs]]

@@ -5,17 +5,17 @@ made after its admission. The test is anytime-valid, so it may be paused and res
 """
 
 import contextlib
+import functools
 import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from operator import methodcaller
 
 from pqverify.engine.candidates import Candidate, Prospect, Ranking
 from pqverify.engine.drawing import StopSearch
+from pqverify.engine.faults import Faults
 from pqverify.engine.guarantee import Case, Purpose, Run
-from pqverify.engine.guard import Fault
 from pqverify.engine.outcomes import Bound
 from pqverify.engine.proposals import Tilted, untilted
 from pqverify.engine.runs import Runs, Task
@@ -38,46 +38,21 @@ _NEIGHBOURS, _NEIGHBOUR_WAIT = 3, 8
 # A case that is known to be hard is worth more than one run, which it might pass by luck.
 _FIRST_CASE_RUNS = 4
 _CONTENDERS = 16
-_FORESIGHT_LAG = 12
+# Idle workers start on refined cases only while those wait less than this. They make this many
+# runs of a case that will soon be a candidate, and up to this many of the favourite, of which
+# this many come before each task of the queue. These were set by `benchmarks.scale`.
+_FORESIGHT_LAG, _FIRST_RERUNS, _MAX_RERUNS, _MAX_PACE = 12, 4, 128, 8
 _MAX_SKIPPED = 500
 # Gross faults are found in the first few calls, so tilting waits for this many.
 _HEAD_START, _RARE_HEAD_START = 128, 16
 _MAX_TILTED_ATOMS = 512
 
-# What one fault costs in runs: a hang takes the whole time limit, and a crash a new process.
-_FAULT_COSTS = {"timeout": 100, "memory": 60, "crash": 24}
-_PATIENCE, _PATIENCE_UNTIL_A_SUCCESS, _MIN_FAULT_COST = 1200, 500, 10
 
-
-def cost_of(run: Run) -> int:
-    return _FAULT_COSTS.get(run.fault.kind, 1) if run.fault else 1
-
-
-@dataclass
-class Faults:
-    """The ways in which the subject misbehaved, and whether it is too broken to go on with."""
-
-    counts: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, tuple[Case, Fault]] = field(default_factory=dict)
-    _lost: int = 0
-    _unbroken_cost: float = 0
-
-    def record(self, case: Case, run: Run) -> None:
-        if run.fault is None:
-            self._unbroken_cost = -math.inf if run.scores else self._unbroken_cost
-            return
-        self.counts[run.fault.kind] += 1
-        case = case if isinstance(case, Tilted) and case.events else untilted(case)
-        # An input that needs no bad luck is the better example.
-        known = self.examples.setdefault(run.fault.kind, (case, run.fault))[0]
-        if isinstance(known, Tilted) and not isinstance(case, Tilted):
-            self.examples[run.fault.kind] = (case, run.fault)
-        self._lost += _FAULT_COSTS.get(run.fault.kind, 0)
-        self._unbroken_cost += max(_MIN_FAULT_COST, cost_of(run))
-
-    @property
-    def too_many(self) -> bool:
-        return self._lost >= _PATIENCE or self._unbroken_cost >= _PATIENCE_UNTIL_A_SUCCESS
+def _rerun(name: str, case: Case, admission: int) -> Task:
+    """The task that a candidate's runs repeat. Only those after its admission are evidence."""
+    if not admission:
+        return Task(f"candidate/{name}/search", case, "search")
+    return Task(f"candidate/{name}/confirm{admission}", case, "confirm", candidate_share(admission))
 
 
 class Search:
@@ -94,13 +69,13 @@ class Search:
         own_cases = self._guarantee.cases(self._options["seed"])
         first_cases = [*map(untilted, self._guarantee.first_cases)] * _FIRST_CASE_RUNS
         self._queue = SearchQueue(self._fresh_tasks(itertools.chain(first_cases, own_cases)))
-        self._ranking, self._names = Ranking(), itertools.count()
+        self._ranking = Ranking()
         self._favourite: Prospect | None = None
         self._sprinter: Candidate | None = None
         self._admitted = self._explored = self._skipped = 0
         self._least_allowed = math.inf
         self._drew: set[Case] = set()
-        self._credit, self._is_comparing = 0.0, True
+        self._pace, self._credit, self._is_comparing = 0.0, 0.0, True
         self._runs_by_case: Counter[Case] = Counter()
         self._undecided: Counter[Case] = Counter()
         self.calls: Counter[str] = Counter()
@@ -217,8 +192,12 @@ class Search:
 
     def step(self, upcoming: Callable[[], Iterator[Task]] | None = None) -> bool:
         """Make the next run of the plain search, unless that is over."""
-        if not self.may_explore or self._skipped > _MAX_SKIPPED or not (task := self._queue.pop()):
+        if not self.may_explore or self._skipped > _MAX_SKIPPED:
             return False
+        if not (task := self._sprinter or self._queue.pop()):
+            return False
+        if isinstance(task, Candidate):
+            task = self._runs.next_repeat(self._rerun(task))
         run = self._runs.result(task, upcoming or (lambda: self.likely_next(self.left_to_explore)))
         self._skipped = 0 if run.scores else self._skipped + 1
         self._take(task, run)
@@ -256,7 +235,7 @@ class Search:
             return each.calls_to_confirm <= 2 * self.spare or self.pooled.refutes(DOUBT_LEVEL)
 
         for each in [worst, *(c for c in self.candidates.values() if c.evidence.refutes(0.01))]:
-            self.repeat(each, self.spare, lambda each=each: is_winning(each))  # type: ignore[misc]
+            self.repeat(each, self.spare, lambda each=each: is_winning(each), each.calls_to_confirm)  # type: ignore[misc]
 
     def repeat(
         self,
@@ -271,26 +250,45 @@ class Search:
             self.count(task, run)
 
     def likely_next(self, count: int) -> Iterator[Task]:
-        """While refined cases hardly wait, they are started as soon as they can be foreseen."""
-        for task in self._queue.upcoming(count):
-            yield from self._with_foreseen(task) if self._lag < _FORESIGHT_LAG else [task]
+        """For idle workers: about `count` tasks, those first that are likely to be due soonest."""
+        repeats = functools.cache(self._runs.repeats_to_come)
+        failed: set[Case] = set()
 
-    def _with_foreseen(self, task: Task) -> Iterator[Task]:
-        yield task
-        if run := self._runs.finished_early(task):
-            for _, refined in self._refined(task, run):
-                yield from self._with_foreseen(refined)
+        def foreseen(task: Task | Candidate) -> Iterator[Task]:
+            """The task and, if a worker has done it already, those to which it will lead."""
+            if isinstance(task, Candidate):
+                yield next(repeats(self._rerun(task)))
+                return
+            yield task
+            if not (run := self._runs.finished_early(task)):
+                return
+            if run.clause and task.case not in self.candidates and task.case not in failed:
+                failed.add(task.case)
+                admission = self._admitted + len(failed)
+                rerun = _rerun(task.name, task.case, admission * (admission <= _FREE_ADMISSIONS))
+                yield from itertools.islice(repeats(rerun), _FIRST_RERUNS)
+            for _, refined in self._refined(task, run) if self._lag < _FORESIGHT_LAG else ():
+                yield from foreseen(refined)
+
+        favoured: Iterator[Task] = iter(())
+        if (favourite := self._favourite) and favourite.speed:
+            needed = min(count, _MAX_RERUNS, 1 + round(1 / favourite.speed))
+            favoured = itertools.islice(repeats(self._rerun(favourite.candidate)), needed)
+        for task in self._queue.upcoming(count):
+            yield from itertools.islice(favoured, min(round(self._pace), _MAX_PACE))
+            yield from foreseen(task)
+        yield from favoured
 
     def _refined(self, task: Task, run: Run) -> Iterator[tuple[float, Task]]:
         refined = self._guarantee.refined(task.case, run) if run.hint is not None else ()
         for position, (wait, case) in enumerate(refined):
             yield wait, Task(f"{task.name}.{position}", case, "search")
 
-    def candidate(self, case: Case, bound: Bound | None = None) -> Candidate:
+    def candidate(self, case: Case, bound: Bound | None = None, name: str = "") -> Candidate:
         if case not in self.candidates:
-            bound = bound or self.bounds[case]
+            bound, name = bound or self.bounds[case], name or str(len(self.candidates))
             assert bound is not None
-            self.candidates[case] = Candidate(case, bound, self._guarantee)
+            self.candidates[case] = Candidate(case, bound, self._guarantee, name)
         return self.candidates[case]
 
     def count(self, task: Task, run: Run) -> None:
@@ -337,12 +335,13 @@ class Search:
         record = self.nearest[0] if self.nearest else 0
         self.count(task, run)
         if not run.scores:
+            self._sprinter = None
             return
         if run.hint is not None and (enough := self._guarantee.adapt_to(run.hint)):
             self._options["budget"] = min(self._options["budget"], enough)
             self._options["max_budget"] = min(self._options["max_budget"], 2 * enough)
         if is_new := bool(run.clause and task.case not in self.candidates):
-            self.candidate(task.case).scores_of(run)
+            self.candidate(task.case, name=task.name).scores_of(run)
         if candidate := self.candidates.get(task.case):
             self._ranking.update(candidate)
             self._favourite = self._ranking.best(self._next_level, self.left)
@@ -367,37 +366,23 @@ class Search:
 
     def _back(self, favourite: Prospect, explored: bool) -> None:
         """Share the calls between it and the search, by which should finish sooner."""
-        pace = (favourite.speed * _SEARCH_PESSIMISM * (self._explored + 4)) ** 2
-        sprinter = favourite.candidate if pace >= _SPRINT_PACE else None
-        if sprinter is not self._sprinter:
-            self._queue.urgent.clear()
-            self._sprinter = sprinter
-        if sprinter:
-            ahead = min(1 + round(1 / favourite.speed), 4 + 2 * self._lag)
-            while len(self._queue.urgent) < ahead:
-                self._queue.urgent.append(self._backing_run(favourite))
+        self._pace = (favourite.speed * _SEARCH_PESSIMISM * (self._explored + 4)) ** 2
+        self._sprinter = favourite.candidate if self._pace >= _SPRINT_PACE else None
+        self._credit += self._pace * (explored and not self._sprinter)
+        if not (self._sprinter or self._credit >= 1):
             return
-        self._credit += pace * explored
+        candidate = favourite.candidate
+        if self._admitted < _FREE_ADMISSIONS or (candidate.excess > 0 and favourite.likely):
+            self.admit(candidate)
         while self._credit >= 1:
             self._credit -= 1
-            self._queue.add(self._backing_run(favourite), self._lag)
-
-    def _backing_run(self, prospect: Prospect) -> Task:
-        candidate = prospect.candidate
-        likely = candidate.excess > 0 and prospect.likely
-        if candidate.level is None and (self._admitted < _FREE_ADMISSIONS or likely):
-            self._queue.urgent.clear()  # Those were planned as mere search.
-            self.admit(candidate)
-        return self._rerun(candidate)
+            self._queue.add(candidate, self._lag)
 
     def _rerun(self, candidate: Candidate) -> Task:
-        name = f"candidate/{next(self._names)}"
-        return Task(
-            name, candidate.case, "confirm" if candidate.level else "search", candidate.share
-        )
+        return _rerun(candidate.name, candidate.case, candidate.admission)
 
     def admit(self, candidate: Candidate) -> Candidate:
         if candidate.level is None:
-            candidate.level, candidate.share = self._next_level, candidate_share(self._admitted + 1)
+            candidate.level, candidate.admission = self._next_level, self._admitted + 1
             self._admitted += 1
         return candidate

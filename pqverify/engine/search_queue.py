@@ -3,10 +3,10 @@
 import bisect
 import itertools
 import math
-from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from pqverify.engine.candidates import Candidate
 from pqverify.engine.runs import Task
 
 _SURELY_DUE, _MAX_AHEAD = 64, 512
@@ -16,34 +16,33 @@ class _Entry(NamedTuple):
     due: float
     is_fresh: bool
     order: int
-    task: Task
+    task: Task | Candidate
 
 
 class SearchQueue:
-    """The n-th fresh case is due at time n. Other tasks fall between those, or are urgent."""
+    """The n-th fresh case is due at time n, and other tasks fall between those.
+
+    A candidate in the queue stands for one more run of its case.
+    """
 
     def __init__(self, fresh: Iterator[Task]) -> None:
         self._fresh = enumerate(fresh, 1)
         self._entries: list[_Entry] = []
         self._order = itertools.count()
         self._horizon, self._now = 0.0, 0.0
-        self.urgent: deque[Task] = deque()
 
-    def add(self, task: Task, wait: float) -> None:
+    def add(self, task: Task | Candidate, wait: float) -> None:
         bisect.insort(self._entries, _Entry(self._now + wait, False, next(self._order), task))
 
-    def pop(self) -> Task | None:
-        if self.urgent:
-            return self.urgent.popleft()
+    def pop(self) -> Task | Candidate | None:
         if not self._reaches(0):
             return None
         self._now, _, _, task = self._entries.pop(0)
         return task
 
-    def upcoming(self, count: int) -> Iterator[Task]:
+    def upcoming(self, count: int) -> Iterator[Task | Candidate]:
         """Likely ones among the next `count` tasks; those not yet added will take about half."""
-        yield from self.urgent
-        likely = min(count - len(self.urgent), max(_SURELY_DUE, count // 2), _MAX_AHEAD)
+        likely = min(count, max(_SURELY_DUE, count // 2), _MAX_AHEAD)
         for position in itertools.takewhile(self._reaches, range(likely)):
             yield self._entries[position].task
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from pqverify.engine.candidates import Candidate
 from pqverify.engine.drawing import StopSearch
+from pqverify.engine.faults import Faults, cost_of
 from pqverify.engine.guarantee import Case, Run
 from pqverify.engine.proposals import Tilted
 from pqverify.engine.runs import Runs, Task
-from pqverify.engine.search import Faults, cost_of
 from pqverify.engine.seeds import derive_rng
 from pqverify.engine.tilting import refitted
 

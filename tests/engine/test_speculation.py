@@ -1,12 +1,15 @@
 """Idle workers run ahead. That must keep them busy, and never change the result."""
 
+import contextlib
 import dataclasses
 
 import pytest
 
 from pqverify.contracts.catalogue import guarantee_for
+from pqverify.engine.loading import Subject
 from pqverify.engine.runner import run_audit
 from pqverify.engine.runs import InlinePool, Runs, RunSetup
+from pqverify.measuring.plans import MeasurePlan
 from tests.learner_kit import careful
 
 
@@ -44,3 +47,20 @@ def test_eight_workers_give_the_result_of_one_in_few_rounds(delta, train_size):
     assert results[0] == results[1]
     assert results[0].tried["unlucky samples"]
     assert results[0].finding or rounds[0] >= 6.5 * rounds[1]  # Shrinking takes turns.
+
+
+def test_eight_workers_measure_what_one_does_in_few_rounds():
+    options = {"contract": "pq", "concepts": "thresholds", "epsilon": 0.1, "delta": 0.05}
+    results, rounds = [], []
+    for workers in (1, 8):
+        pools = []
+
+        def open_runs(guarantee, title, workers=workers, pools=pools):
+            pools.append(LockstepPool(RunSetup(guarantee), workers))
+            return contextlib.nullcontext(Runs(guarantee, pools[-1]))
+
+        plan = MeasurePlan([Subject.of(careful)], "train_size", options | {"budget": 400})
+        results.append(plan.run(open_runs))
+        rounds.append(sum(pool.rounds for pool in pools))
+    assert results[0] == results[1]
+    assert rounds[0] >= 5 * rounds[1]
