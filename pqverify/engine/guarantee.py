@@ -38,8 +38,11 @@ MAX_FIXED_CASES, _CASES_LOOKED_AT = 16, 200
 Case: TypeAlias = Any
 """One fixed experiment. It is hashable, and small, since it travels with every run."""
 
-Purpose: TypeAlias = Literal["search", "confirm", "exhibit"]
-"""Only a `confirm` run is evidence, so only its failures must be beyond doubt."""
+Purpose: TypeAlias = Literal["search", "confirm", "exhibit", "probe"]
+"""Only a `confirm` run is evidence, so only its failures must be beyond doubt.
+
+A `probe` measures no loss. It is made only if `search_tilted` asks what the subject answers.
+"""
 
 
 @dataclass(frozen=True)

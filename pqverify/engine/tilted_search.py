@@ -57,9 +57,9 @@ class Examiner:
     def _run(self, cases: Sequence[Tilted], purpose: Purpose = "search") -> list[Run]:
         return self._run_tasks([Task(next(self._names), case, purpose) for case in cases])
 
-    def exhibit(self, case: Case) -> Any:
-        """The hint of one exhibit run, whose samples are not tilted."""
-        return self._run([Tilted(case)], "exhibit")[0].hint
+    def probe(self, case: Case) -> Any:
+        """The hint of one probe run, whose samples are not tilted."""
+        return self._run([Tilted(case)], "probe")[0].hint
 
     def examine(self, case: Case, samples: Samples, directions: Iterable[Direction]) -> Fit:
         """Fit a proposal to a case that is as it would be saved, and confirm it if that may pay."""

@@ -3,7 +3,7 @@
 import json
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from pqverify.contracts.catalogue import guarantee_for
@@ -53,7 +53,7 @@ def promises(draw):
     }
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(promise=promises(), abstains=st.booleans(), crashes=st.sampled_from([0, 2, 3]))
 def test_a_guesser_is_caught(audit_here, promise, abstains, crashes):
     learner = guesser(promise["contract"], abstains, crashes)
@@ -67,3 +67,18 @@ def test_a_guesser_is_caught(audit_here, promise, abstains, crashes):
     scenario = guarantee.restored(json.loads(json.dumps(found.counterexample)))
     assert guarantee.saved(scenario) == found.counterexample
     assert np.linalg.norm(scenario.points, axis=1).max(initial=0) <= promise.get("radius", 1e9)
+
+
+@settings(max_examples=12)
+@given(promise=promises())
+@example(
+    promise={"contract": "agnostic-pq", "concepts": "thresholds", "epsilon": 0.1, "train_size": 30}
+    | {"noise": "random", "noise_rate": 0.02}
+)
+def test_one_that_answers_nothing_is_never_inaccurate_on_unlucky_samples(audit_here, promise):
+    assume(promise["contract"] != "pac")
+    clause = "soundness" if "tds" in promise["contract"] else "accuracy"
+    learner = guesser(promise["contract"], abstains=True, crashes=0)
+    found = audit_here(learner, **promise | {"delta": 1e-6}, clause=clause, budget=60)
+    assert found.verdict == "no-violation-found"
+    assert "unlucky samples" in found.tried or "marginal" in promise

@@ -272,15 +272,14 @@ class _ClauseAttack:
 
     def _wrong(self, heavy: list[Point], points: list[Point]) -> list[Point]:
         """The points that count against the clause, after training on the heavy atoms alone."""
-        train = _with_rest({}, heavy)
-        unseen = {each: Fraction(1, _TOTAL) for each in points if each not in train}
-        scenario = self._built(train, _with_rest(unseen, heavy))
-        if (shown := self._examiner.exhibit(scenario)) is None:
+        rows = np.array(list(dict.fromkeys([*heavy, *points])))
+        train = (np.arange(len(rows)) < len(heavy)).astype(np.int64)
+        test = np.where(train, _TOTAL // len(heavy), 1)
+        scenario = Scenario(rows, self._concept(rows), train, test, self._concept)
+        if (answers := self._examiner.probe(scenario)) is None:
             return []
         assert self._clause.event is not None
-        return _points(
-            scenario.points[self._clause.event(np.array(shown["answers"]), scenario.labels)]
-        )
+        return _points(rows[self._clause.event(np.array(answers), scenario.labels)])
 
     def _some(self, points: list[Point], count: int) -> list[Point]:
         """At random, with the two labels equally likely."""

@@ -63,6 +63,8 @@ class ScenarioTrial:
         predictor = guarantee.contract.learn(
             learner, Inputs(X, y, X_test, query, self.request.subject_rng)
         )
+        if purpose == "probe":
+            return Trial(hint=(predictor or _REJECTION)(self.scenario.points).tolist())
         hint: Any = ("", "") if purpose == "search" else None
         if predictor is None:
             hint = self._exhibit(_REJECTION, sample) if purpose == "exhibit" else hint
