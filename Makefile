@@ -19,7 +19,7 @@ needs: .venv/installed
 
 # The field report on what libraries promise.
 libraries: .venv/installed-libraries
-	$(BIN)/python -m benchmarks.libraries
+	$(BIN)/python -m benchmarks.libraries --out reports/libraries/README.md
 
 # Each core has a process of its own, and more threads would only wait for each other.
 test lowest-test: export OMP_NUM_THREADS = 1
@@ -43,11 +43,11 @@ lowest-test:
 docs: .venv/installed-docs
 	$(BIN)/sphinx-build --quiet --fail-on-warning docs site
 
-benchmarks: .venv/installed-test .venv/installed-benchmarks
+benchmarks: .venv/installed-test .venv/installed-benchmarks .venv/installed-libraries
 	$(BIN)/python -m benchmarks
 
 mutation: .venv/installed-test .venv/installed-benchmarks
-	$(BIN)/python -m benchmarks.mutation --planted --simulate
+	$(BIN)/python -m benchmarks.mutation --edits 200 --simulate
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

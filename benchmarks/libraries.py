@@ -292,8 +292,9 @@ def _section(entry: Entry, result: AuditResult) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("reports/libraries/README.md"))
+    parser.add_argument("--out", type=Path, help="the file to write the whole report to")
     parser.add_argument("--budget", type=int, default=600, help="the calls for each audit")
+    parser.add_argument("--quick", action="store_const", dest="budget", const=100, default=600)
     options = parser.parse_args()
     rows = ["| Library | Version | Audited | Contract | Calls | Result |", "|---" * 6 + "|"]
     sections: list[str] = []
@@ -307,8 +308,8 @@ def main() -> None:
         sections += _section(entry, result)
     versions = ", ".join(f"{name} {version}" for name, version in result.versions.items())
     parts = [_INTRODUCTION.rstrip(), "\n".join(rows), f"Run with {versions}.", *sections]
-    options.out.parent.mkdir(parents=True, exist_ok=True)
-    options.out.write_text("\n\n".join(parts) + "\n")
+    if options.out:
+        options.out.write_text("\n\n".join(parts) + "\n")
 
 
 if __name__ == "__main__":

@@ -259,11 +259,10 @@ def print_reach(reach):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("subjects", nargs="*", default=SUBJECTS)
-    parser.add_argument("--edits", type=int, default=200, help="the size of the random sample")
-    parser.add_argument("--quick", action="store_const", dest="edits", const=10, default=200)
+    parser.add_argument("--edits", type=int, default=20, help="the size of the random sample")
+    parser.add_argument("--quick", action="store_const", dest="edits", const=0, default=20)
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
     parser.add_argument("--only", type=int, nargs="+", help="run just these edits of the sample")
-    parser.add_argument("--planted", action="store_true", help="try the known bugs first")
     parser.add_argument("--simulate", action="store_true", help="run the tests on each survivor")
     parser.add_argument("--reach", type=Path, help="keeps the coverage, for runs on the same code")
     options = parser.parse_args()
@@ -277,7 +276,7 @@ def main():
     files, counts, notices = algorithm_files(options.subjects), Counter(), Counter()
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(ROOT / "pqverify", (copy := Path(folder)) / "pqverify")
-        for edit in planted_edits(files) if options.planted else ():
+        for edit in () if options.only else planted_edits(files):
             print("- planted:", *outcome_of(edit, reach, copy, notices), edit, flush=True)
         print(f"\nRandom edits, with --seed {options.seed}:\n")
         edits = random_edits(files, random.Random(options.seed))

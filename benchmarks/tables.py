@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+MET, MISSED = "- met:", "- MISSED:"
+
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in (header, ["---"] * len(header), *rows):
@@ -10,4 +12,4 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def print_target(target: str, measured: str, met: bool) -> None:
-    print(f"- {'met' if met else 'MISSED'}: {target}; measured {measured}", flush=True)
+    print(f"{MET if met else MISSED} {target}; measured {measured}", flush=True)

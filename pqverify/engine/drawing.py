@@ -109,11 +109,16 @@ def draw_values(strategy: "SearchStrategy[T]", *, seed: int, count: int) -> list
 
 def batches(strategy: "SearchStrategy[T]", seed: int) -> Iterator[list[Drawn[T]]]:
     """Batch after batch of values, without end. Only the first starts with the simplest."""
+    last: set[Drawn[T]] = set()
+    repeats = 1
     for batch in itertools.count():
         scripts = _fresh_scripts(derive_seed(seed, "batch", batch))
         if not (values := _collected(strategy, itertools.islice(scripts, batch > 0, None), _BATCH)):
             raise InputError("your strategy gave no value")
-        yield values * (_BATCH // len(values))  # Starting Hypothesis for each few would be slow.
+        # Hypothesis is slow to find out that a strategy has no more values, so it is asked seldom.
+        repeats = min(4 * repeats, _BATCH) if set(values) == last else 1
+        last = set(values)
+        yield values * (repeats * _BATCH // len(values))
 
 
 def draw_neighbours(
