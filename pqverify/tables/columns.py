@@ -18,7 +18,16 @@ import pyarrow as pa
 
 from pqverify.engine.errors import InputError
 from pqverify.tables.dates import as_iso_dates
-from pqverify.tables.sheets import GAPS, TEXT, Sheet, find_columns, label_key, matches
+from pqverify.tables.sheets import (
+    GAPS,
+    MAX_EXACT,
+    TEXT,
+    Sheet,
+    find_columns,
+    is_numeric,
+    label_key,
+    matches,
+)
 
 _SPACES, _CURRENCY = " \u00a0\u202f\u2009'’", "[$€£¥]"
 _OTHER_MARK = {".": ",", ",": "."}
@@ -26,12 +35,14 @@ _SAMPLE = 5000
 
 
 def _pattern(mark: str) -> str:
+    """That of a number with this decimal mark. The other mark, or a space, may group digits."""
     grouped = rf"[1-9]\d{{0,2}}(?:[{_OTHER_MARK[mark]}{_SPACES}]\d{{2,3}})*"
     whole = rf"(?:\d+|{grouped}[{_OTHER_MARK[mark]}{_SPACES}]\d{{3}})"
     return rf"[-+]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?%?"
 
 
 def _bare(cells: pd.Series) -> pd.Series:
+    """With no currency sign, and with a leading minus for brackets or a trailing one."""
     cells = cells.str.replace("−", "-").str.replace(r"^\((.*)\)$|^(.+)-$", r"-\1\2", regex=True)
     around = f"[{_SPACES}]?"
     cells = cells.str.replace(f"{around}{_CURRENCY}{around}", "", regex=True)
@@ -112,13 +123,8 @@ MAX_CLASSES = 1000
 _TRUTHS = ("true", "false")
 _MOSTLY, _FEW_VALUES, _PROBE_ROWS = 0.8, 10, 1000
 _FEW_CLASSES = 20
-_EXACT = 2**53
 _NOTE_WIDTH = 200
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totaal|totale):?", re.IGNORECASE)
-
-
-def is_numeric(column: pd.Series) -> bool:
-    return column.dtype.kind in "biuf"
 
 
 def _as_text(column: pd.Series) -> pd.Series:
@@ -129,7 +135,8 @@ def _as_text(column: pd.Series) -> pd.Series:
 
 
 def _narrowed(values: pd.Series) -> pd.Series:
-    whole = ((values % 1 == 0) & (values.abs() < _EXACT)).all()
+    """As integers, if that loses nothing."""
+    whole = ((values % 1 == 0) & (values.abs() < MAX_EXACT)).all()
     return values.astype(np.int64) if whole else values
 
 
@@ -143,23 +150,28 @@ def _truths(cells: pd.Series) -> pd.Series | None:
     return values if len(known) == len(cells) else values.astype(float)
 
 
+def _ends_in_its_sum(cells: pd.Series, numerals: Numerals) -> bool:
+    values = cells if is_numeric(cells) else numerals(cells.astype(TEXT).fillna(""))[0]
+    values = values.to_numpy(float, na_value=np.nan)
+    terms = np.nan_to_num(values[:-1])
+    return bool(np.count_nonzero(terms) > 2 and np.isclose(terms.sum(), values[-1]))
+
+
 def _ends_in_totals(sheet: Sheet, numerals: Numerals) -> bool:
-    """Whether the last row has two of these marks: a word such as "Total", sums, empty cells."""
+    """Whether the last row has a word such as "Total", and sums or unusual empty cells.
+
+    With no such word, it needs the empty cells, and either several sums or nothing but one.
+    """
     last, above = sheet.cells.iloc[-1], sheet.cells.iloc[:-1]
     named = any(
         _TOTAL.fullmatch(str(cell)) and cell not in set(above[name]) for name, cell in last.items()
     )
     gaps = [name for name, cell in last.items() if pd.isna(cell) or cell == ""]
     has_gaps = any(not (above[each].isna() | above[each].eq("")).any() for each in gaps)
-    sums = 0
-    for _, cells in sheet.cells.items() if len(above) > 2 and (named or has_gaps) else ():
-        values = cells if is_numeric(cells) else numerals(cells.astype(TEXT).fillna(""))[0]
-        *parts, total = values.to_numpy(float, na_value=np.nan)
-        terms = np.nan_to_num(parts)
-        sums += bool(np.count_nonzero(terms) > 2 and np.isclose(terms.sum(), total))
-    return named + has_gaps + bool(sums) >= 2 and (
-        named or sums > 1 or len(gaps) + sums == len(last)
-    )
+    if named == has_gaps:
+        return named
+    sums = sum(_ends_in_its_sum(cells, numerals) for _, cells in sheet.cells.items())
+    return sums > 0 and (named or sums > 1 or len(gaps) + sums == len(last))
 
 
 class ColumnReader:
@@ -227,6 +239,13 @@ class ColumnReader:
             self._note_odd_classes(labels.unique().tolist())
         return labels
 
+    def numbers(self, name: Any) -> pd.Series:
+        """Labels that are quantities. Every row must have one."""
+        values = self._numbers(cells := self.sheet.column(name), "the labels must be numbers")
+        if values.isna().any():
+            raise self.sheet.fault(cells, values.isna(), "this row has no label")
+        return values.astype(float)
+
     def groups(self, name: Any) -> pd.Series:
         if (groups := _as_text(cells := self.sheet.column(name))).hasnans:
             raise self.sheet.fault(cells, groups.isna(), "this row has no group")
@@ -253,7 +272,7 @@ class ColumnReader:
             cells = cells.infer_objects()
             return cells if is_numeric(cells) else _as_text(cells)
         values, odd = self._numerals(cells)
-        codes = cells.str.match(r"0\d").any() or (values.abs() >= _EXACT).any()
+        codes = cells.str.match(r"0\d").any() or (values.abs() >= MAX_EXACT).any()
         return _as_text(cells) if odd.any() or codes or values.isna().all() else values
 
     def _note_odd_classes(self, classes: list[str]) -> None:
@@ -274,24 +293,19 @@ class ColumnReader:
 
     def _inferred(self, cells: pd.Series) -> pd.Series:
         if not self.sheet.delimiter:
-            is_text = pd.api.types.infer_dtype(cells) == "string"
-            return (
-                self._numbers(cells)
-                if is_numeric(cells)
-                else cells.astype(TEXT)
-                if is_text
-                else cells
-            )
+            if is_numeric(cells):
+                return self._numbers(cells)
+            return cells.astype(TEXT) if pd.api.types.infer_dtype(cells) == "string" else cells
         if (truths := _truths(cells)) is not None:
             return truths
         values, odd = self._numerals(cells)
         numbers, others = values.count(), odd.sum()
-        if numbers and not others and cells[values.abs() >= _EXACT].str.isdigit().any():
-            return _as_text(cells)  # Codes this long would merge as floats.
         if numbers and not others:
-            return _narrowed(values)
-        slip = others == 1 or values.nunique() > _FEW_VALUES
-        if numbers and numbers >= _MOSTLY * (numbers + others) and slip:
+            are_codes = cells[values.abs() >= MAX_EXACT].str.isdigit().any()
+            return _as_text(cells) if are_codes else _narrowed(values)
+        # A few numbers and a recurring word, as in 1, 2, 3 and "more", are categories.
+        mistyped = others == 1 or values.nunique() > _FEW_VALUES
+        if numbers and numbers >= _MOSTLY * (numbers + others) and mistyped:
             advice = "mend the cell, or name the column in `text` or `ignore`"
             raise self.sheet.fault(cells, odd, f"{{}} is no finite number, unlike most; {advice}")
         if numbers > others:

@@ -17,9 +17,8 @@ from pyarrow import parquet
 from python_calamine import CalamineError
 
 from pqverify.engine.errors import InputError, LimitError, require_count
-from pqverify.tables.columns import is_numeric
 from pqverify.tables.delimited import find_header, read_delimited
-from pqverify.tables.sheets import Sheet, as_pandas
+from pqverify.tables.sheets import MAX_EXACT, Sheet, as_pandas, is_numeric
 
 MAX_ROWS = 20_000_000
 MAX_CELLS = 500_000_000
@@ -50,7 +49,7 @@ def _typed_sheet(name: str, frame: pd.DataFrame) -> Sheet:
 def _has_long_codes(column: Any) -> bool:
     """An empty cell would turn whole numbers into floats, in which long codes merge."""
     gappy = pa.types.is_integer(column.type) and column.null_count
-    return bool(gappy and column.to_pandas().abs().max() >= 2**53)
+    return bool(gappy and column.to_pandas().abs().max() >= MAX_EXACT)
 
 
 def _read_parquet(content: bytes, name: str) -> Sheet:
@@ -69,7 +68,9 @@ def _read_parquet(content: bytes, name: str) -> Sheet:
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{name} is a damaged Parquet file: {error}") from None
     sheet = _typed_sheet(name, frame.loc[:, ~frame.columns.str.startswith("__index_level_")])
-    return dataclasses.replace(sheet, read_by_pandas=lambda: pd.read_parquet(io.BytesIO(content)))
+    return dataclasses.replace(
+        sheet, read_by_pandas=lambda: pd.read_parquet(io.BytesIO(content)).reset_index()
+    )
 
 
 def _read_workbook(content: bytes, name: str, expected: Sequence[Any]) -> Sheet:

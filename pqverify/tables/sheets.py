@@ -20,6 +20,18 @@ TEXT = (
 )
 
 
+MAX_EXACT = 2**53
+"""Whole numbers of this size may merge as floats, so they are read as codes."""
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "biuf"
+
+
+def has_long_codes(column: pd.Series) -> bool:
+    return column.dtype.kind in "iu" and bool(column.abs().max() >= MAX_EXACT)
+
+
 def as_pandas(table: Any) -> Any:
     """A polars frame or an Arrow table as a DataFrame, and anything else as it is."""
     return table.to_pandas() if hasattr(table, "to_pandas") else table
@@ -64,7 +76,8 @@ class Sheet:
     """The index of `cells` has each row's number, as a spreadsheet would show it.
 
     `delimiter` is empty if the source stores types. `notes` gathers what was skipped or assumed.
-    `sha256` is that of the file, if there is one.
+    `read_by_pandas` reads the same source as a user's own code would. `sha256` is that of the file,
+    if there is one.
     """
 
     name: str
@@ -77,14 +90,14 @@ class Sheet:
 
     def other_readings(self, ours: pd.DataFrame) -> list[pd.DataFrame]:
         """The same columns as pandas gives them, and with only our numbers kept."""
+        if self.read_by_pandas is None:
+            return []
         try:
-            theirs = self.read_by_pandas and self.read_by_pandas()
-        except ValueError:  # No model can have been fitted to what pandas cannot read.
+            theirs = self.read_by_pandas()
+            theirs = theirs.iloc[: len(ours), find_columns(ours, list(theirs), self.header)]
+            theirs = theirs.set_axis(ours.columns, axis=1).set_axis(ours.index)
+        except ValueError:  # pandas cannot read the file, or finds other rows or columns in it.
             return []
-        if theirs is None or len(theirs := theirs[: len(ours)]) != len(ours):
-            return []
-        theirs = theirs.iloc[:, find_columns(ours, list(theirs), self.header)]
-        theirs = theirs.set_axis(ours.columns, axis=1).set_axis(ours.index)
         mixed = theirs.copy()
         numbers = list(ours.select_dtypes(["number", "bool"]))
         mixed[numbers] = ours[numbers]

@@ -3,19 +3,32 @@
 import hashlib
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from pqverify.engine.arrays import Floats, Integers, Mask
+from pqverify.engine.exactness import as_decimal
 from pqverify.engine.guard import Fault
+from pqverify.engine.options import required
 from pqverify.engine.seeds import derive_rng
+from pqverify.engine.witnesses import without_local_paths
+from pqverify.tables.columns import ColumnReader
 from pqverify.tables.dates import are_iso_dates, seconds_of
-from pqverify.tables.sheets import find_column, label_key, name_key
+from pqverify.tables.files import read_sheet
+from pqverify.tables.sheets import (
+    MAX_EXACT,
+    find_column,
+    has_long_codes,
+    is_numeric,
+    label_key,
+    name_key,
+)
 
+_MAX_DEFAULT_SIZE = 1000
 _NUMBER = re.compile(r"(?<![\w.])\d+\.\d*(?:e[-+]?\d+)?|(?<![\w.])\d{3,}")
 
 
@@ -29,8 +42,7 @@ class Column:
 
 
 def _as_floats(name: Any, cells: pd.Series) -> tuple[Column, Any]:
-    long_codes = cells.dtype.kind in "iu" and cells.abs().max() >= 2**53
-    if cells.dtype.kind in "biuf" and not long_codes:
+    if is_numeric(cells) and not has_long_codes(cells):
         return Column(name), cells.to_numpy(float, na_value=np.nan)
     codes, distinct = pd.factorize(cells)
     texts = pd.Index(distinct).astype(str)
@@ -72,7 +84,22 @@ class Table:
         return len(self.points)
 
     @property
+    def default_size(self) -> int:
+        """That of a training sample, unless the user gives one."""
+        return min(len(self) // 2, _MAX_DEFAULT_SIZE)
+
+    @property
+    def notes_in_words(self) -> str:
+        """Sentences for the end of a promise."""
+        return "".join(f" Note: {each}." for each in self.notes)
+
+    def min_rows(self, share: float) -> int:
+        """The fewest rows that make up this share of the table."""
+        return math.ceil(as_decimal(share) * len(self))
+
+    @property
     def by_name(self) -> list[int]:
+        """The positions of the columns, in the order of their names."""
         return sorted(range(len(self.names)), key=lambda each: name_key(self.names[each]))
 
     def _row_hashes(self) -> Any:
@@ -102,9 +129,31 @@ class Table:
     def without_cells(self, message: str) -> str:
         """An error message of the model's, with what may be a cell of the table blanked out."""
         words = {word for each in self.columns for word in each.categories or () if word in message}
-        for word in sorted(words, key=len, reverse=True):
+        for word in sorted(filter(str.strip, words), key=len, reverse=True):
             message = re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", "<cell>", message)
         return _NUMBER.sub("<number>", re.sub(r"\d{4}-\d\d-\d\d", "<date>", message))
+
+
+def read_table(
+    options: Mapping[str, Any],
+    labels: Literal["classes", "reals", "none"],
+    *,
+    with_readings: bool = False,
+) -> Table:
+    """The option `data` of an audit, read as its other options say."""
+    if isinstance(options["data"], Table):
+        return options["data"]
+    label = options.get("label") if labels == "none" else required(options, "label")
+    named = [] if label is None else [label]
+    sheet = read_sheet(options["data"], named, options.get("encoding"))
+    reader = ColumnReader(sheet, options.get("decimal"))
+    if labels == "none":
+        y = pd.Series(0, reader.sheet.cells.index)
+    else:
+        y = reader.labels(label) if labels == "classes" else reader.numbers(label)
+    X = reader.features([*named, *options.get("ignore", ())], options.get("text", ()))
+    notes = [each.replace(sheet.name, without_local_paths(sheet.name)) for each in sheet.notes]
+    return Table(X, y, sheet.other_readings(X) if with_readings else (), notes)
 
 
 MAX_CONDITIONS = 3
@@ -139,7 +188,7 @@ class Condition(NamedTuple):
     def saved(self, table: Table) -> dict[str, Any]:
         """By column name, so that it outlives a reordering of the columns."""
         column, value = table.columns[self.column], self.value
-        shown: Any = int(value) if float(value).is_integer() and abs(value) < 2**53 else value
+        shown: Any = int(value) if float(value).is_integer() and abs(value) < MAX_EXACT else value
         if self.test in GAP_TESTS:
             shown = None
         elif column.categories is not None:

@@ -127,6 +127,18 @@ def test_a_miss_within_rounding_has_its_own_clause_and_is_called_rounding():
     assert "that is rounding" in result.finding.scenario[-1]
 
 
+@pytest.mark.parametrize("low", [-np.inf, -1e300])
+def test_a_gross_miss_of_a_one_sided_interval_is_not_called_rounding(low):
+    def learner(X, y, rng):
+        return lambda Z: (np.full(len(Z), low), np.full(len(Z), 3.0))
+
+    guarantee = guarantee_for(learner, **INTERVALS)
+    case = guarantee.loaded(atoms("coverage", [0, 1], [1, 5], [1, 1]))
+    run = RunSetup(guarantee)()(Task("0", case, "exhibit"))
+    assert run.losses == {"coverage": 0.5}
+    assert run.hint["remark"].endswith(f"got the interval [{low:g}, 3].")
+
+
 def test_a_counterexample_is_small_looks_like_data_and_replays(tmp_path):
     result = audit(promises.set_strict_inequality, SETS, shrink_budget=400)
     case = result.counterexample
@@ -267,6 +279,20 @@ def test_a_result_on_a_table_holds_none_of_its_rows(claims):
     assert fault.message == "ValueError: cannot use <number>"
 
 
+@pytest.mark.parametrize("option", [{"confidence_threshold": 0.9}, {"abstain_label": "?"}])
+def test_the_options_that_make_a_model_abstain_on_slices_are_refused(claims, option):
+    table = {"data": claims.assign(cost=claims["cost"] > 45), "label": "cost"}
+    with pytest.raises(pqverify.InputError, match=r"has no meaning for selective-risk$"):
+        guarantee_for(everything, **RISK, **table, **option)
+
+
+@pytest.mark.parametrize(("cell", "message"), [(None, "no label"), ("high", "must be numbers")])
+def test_a_label_that_is_no_number_is_named(claims, cell, message):
+    data = claims.assign(cost=claims["cost"].astype(object).mask(claims.index == 6, cell))
+    with pytest.raises(pqverify.InputError, match=f"row 7, column 'cost': .*{message}"):
+        guarantee_for(everything, **INTERVALS, data=data, label="cost")
+
+
 def aps(**more):
     from mapie.classification import SplitConformalClassifier
     from sklearn.tree import DecisionTreeClassifier
@@ -290,6 +316,11 @@ def test_a_mapie_model_is_audited_as_it_is_on_a_table_with_named_classes():
 def test_a_mapie_model_that_cannot_be_audited_so_is_refused(prefit, promise, message):
     with pytest.raises(pqverify.InputError, match=message):
         audit(aps(prefit=prefit), promise)
+
+
+def test_a_share_to_fit_on_is_refused_for_a_model_that_is_fitted_already():
+    with pytest.raises(pqverify.InputError, match="takes no `fit_share`"):
+        pqverify.adapt(aps(prefit=True), fit_share=0.8)
 
 
 def test_a_class_that_the_model_never_saw_is_in_no_set():

@@ -15,12 +15,13 @@ from sklearn.tree import DecisionTreeClassifier
 import pqverify
 from pqverify import InputError, PQClassifier
 from pqverify.contracts.catalogue import guarantee_for
-from pqverify.contracts.slices import guarantee as slices
 from pqverify.contracts.slices.search import Slicer
 from pqverify.contracts.slices.trials import SliceCase
 from pqverify.engine.runner import audit_in_process
 from pqverify.engine.runs import RunSetup, Task
+from pqverify.tables import table as tables
 from pqverify.tables.table import Condition, Table, members
+from tests.table_kit import replay_in_process, use_few_trees
 
 PROMISE = {"label": "ill", "epsilon": 0.2, "delta": 0.05}
 
@@ -51,9 +52,9 @@ def audited(learner, data, **settings):
     return audit_in_process(guarantee_for(learner, data=data, **PROMISE | settings))
 
 
-def one_run(learner, data, shift=None, purpose="confirm", seed=0, **settings):
+def one_run(learner, data, case=None, purpose="confirm", **settings):
     guarantee = guarantee_for(learner, data=data, **PROMISE | settings)
-    return RunSetup(guarantee)()(Task(str(seed), shift or SliceCase(), purpose, 1 / 4))
+    return RunSetup(guarantee)()(Task("0", case or SliceCase(), purpose, 1 / 4))
 
 
 def test_finds_names_and_replays_the_slice_that_a_fitted_pipeline_gets_wrong(tmp_path):
@@ -61,16 +62,16 @@ def test_finds_names_and_replays_the_slice_that_a_fitted_pipeline_gets_wrong(tmp
     model = make_pipeline(StandardScaler(), DecisionTreeClassifier())
     model.fit(clean[["pulse", "dose"]], clean["ill"])
     frame.to_csv(data := tmp_path / "t.csv", sep=";", decimal=",", index=False)
-    result = pqverify.audit(model, data=data, json=(saved := tmp_path / "r.json"), **PROMISE)
-    case = json.loads(saved.read_text())["counterexample"]
+    case = (result := audited(model, data)).counterexample
     assert (result.exit_code, result.clause) == (1, "accuracy")
     found = frame.eval(case["test"].removeprefix("rows with "))
     assert (found != odd).sum() <= odd.sum() / 10  # The search sees only half of the rows.
     assert case["slice_rows"] == found.sum()
     assert case["selected_and_wrong"] > 0.9
     assert f"of {case['held_back_rows']} rows held back" in result.finding.scenario[0]
-    assert pqverify.replay(saved, model, data=frame.iloc[::-1, ::-1]).exit_code == 1
-    assert pqverify.replay(saved, model, data=clean).exit_code == 0
+    for rows, exit_code in [(frame.iloc[::-1, ::-1], 1), (clean, 0)]:
+        guarantee = guarantee_for(model, data=rows, **PROMISE)
+        assert replay_in_process(guarantee, case).exit_code == exit_code
 
 
 class Counting:
@@ -130,7 +131,7 @@ def test_mistakes_in_a_slice_under_the_least_size_are_no_violation():
 
 def test_a_learner_that_errs_only_where_it_was_not_trained_is_caught_there():
     frame, _ = with_exception(patients(3000))
-    result = audited(DecisionTreeClassifier(), frame, train_size=5000)
+    result = audited(DecisionTreeClassifier(), frame, train_size=5000, shrink_budget=60)
     assert result.counterexample["train"] == "the other rows"
 
 
@@ -140,6 +141,17 @@ def test_abstaining_everywhere_breaks_the_rejection_clause_with_no_shift():
 
     result = audited(timid, patients())
     assert (result.clause, result.counterexample["test"]) == ("rejection", "all rows")
+
+
+def test_abstaining_on_the_rows_of_the_test_sample_is_not_counted_as_rejection():
+    """A fresh row is never one of those, and they are an eighth of this table."""
+
+    def memorising(X, y, X_test, rng):
+        return by_dose(X, y, X_test, rng)[0], lambda Z: ~np.isin(Z[:, 0], X_test[:, 0])
+
+    frame = patients(4000).assign(dose=lambda rows: rows["dose"] * (1 + rows.index * 1e-9))
+    run = one_run(memorising, frame, epsilon=0.15, test_size=500)
+    assert run.losses["rejection"] < 0.005
 
 
 @pytest.mark.parametrize(("share", "clause"), [(0.2, None), (0.5, "accuracy")])
@@ -154,11 +166,10 @@ def test_a_predictor_that_tosses_coins_is_judged_by_its_mean():
         hypothesis, selector = by_dose(X, y, X_test, rng)
         return lambda Z: hypothesis(Z) * rng.choice([1, -1], len(Z), p=[0.81, 0.19]), selector
 
-    def failures(purpose):
-        runs = (one_run(noisy, patients(), None, purpose, seed) for seed in range(25))
-        return sum(run.clause is not None for run in runs)
-
-    assert failures("confirm") == 0
+    work = RunSetup(guarantee_for(noisy, data=patients(), **PROMISE))()
+    runs = [work(Task(str(seed), SliceCase(), "confirm", 1 / 4)) for seed in range(25)]
+    assert any(run.losses["accuracy"] > 0.2 for run in runs)
+    assert not any(run.clause for run in runs)
 
 
 def test_dependence_on_the_batch_is_a_fault():
@@ -177,7 +188,8 @@ def test_a_tds_learner_must_accept_only_where_nothing_has_shifted():
     assert one_run(refusing, patients(), old, contract="tds").clause is None
 
 
-def test_a_pipeline_that_ends_in_a_selector_gets_the_test_rows_and_abstains():
+def test_a_pipeline_that_ends_in_a_selector_gets_the_test_rows_and_abstains(monkeypatch):
+    use_few_trees(monkeypatch, 5)
     frame, _ = with_exception(patients(3000))
     shift = SliceCase((Condition(1, ">", 62), Condition(2, "<=", 120)), held_out=True)
     plain = make_pipeline(StandardScaler(), LogisticRegression())
@@ -245,7 +257,8 @@ def test_a_function_learns_many_classes_numbered_from_zero(side, clause):
     assert (run.clause, run.fault) == (clause, None)
 
 
-def test_xgboost_gets_its_labels_from_zero_fitted_or_not():
+def test_xgboost_gets_its_labels_from_zero_fitted_or_not(monkeypatch):
+    use_few_trees(monkeypatch, 5)
     model, frame = pytest.importorskip("xgboost").XGBClassifier(n_estimators=5), patients()
     for learner in (model, make_pipeline(StandardScaler(), model)):
         assert one_run(learner, frame).losses["accuracy"] < 0.05
@@ -267,9 +280,28 @@ def test_a_model_and_a_table_may_each_have_a_rare_class_that_the_other_lacks():
     assert one_run(model, frame.assign(ill=new)).losses["accuracy"] < 0.01
 
 
+def test_a_model_is_audited_on_a_parquet_file_with_a_named_index(tmp_path):
+    frame = patients().set_axis(np.arange(800) ** 2).rename_axis("visit")
+    frame.to_parquet(tmp_path / "t.parquet")
+    model = DecisionTreeClassifier().fit(frame[["dose"]], frame["ill"])
+    assert one_run(model, tmp_path / "t.parquet").losses["accuracy"] == 0
+
+
+@pytest.mark.parametrize("contract", ["pq", "selective-risk"])
+def test_the_promise_says_what_was_left_out_of_the_file_but_not_where_it_is(tmp_path, contract):
+    (path := tmp_path / "t.csv").write_text("Patients\n" + patients().to_csv(index=False))
+    promise = guarantee_for(by_dose, data=path, contract=contract, **PROMISE).promise
+    assert promise.endswith(" Note: t.csv: the header is in row 2; the text above it was skipped.")
+
+
+def test_an_error_is_shown_without_the_cells_that_it_quotes():
+    table = Table(pd.DataFrame({"name": ["Ada", "", " "]}), pd.Series([0, 1, 0]))
+    assert table.without_cells("unknown: ['Ada', 71.5]") == "unknown: ['<cell>', <number>]"
+
+
 def test_a_sweep_reads_its_table_once(monkeypatch):
-    reads, read = [], slices.read_sheet
-    monkeypatch.setattr(slices, "read_sheet", lambda *given: reads.append(given) or read(*given))
+    reads, read = [], tables.read_sheet
+    monkeypatch.setattr(tables, "read_sheet", lambda *given: reads.append(given) or read(*given))
     result = pqverify.audit(
         by_dose, data=patients(), train_size=50, sweep=[80], budget=20, **PROMISE
     )
@@ -279,9 +311,8 @@ def test_a_sweep_reads_its_table_once(monkeypatch):
 def test_every_case_is_covered_by_the_promise():
     frame = patients()
     guarantee = guarantee_for(by_dose, data=frame, min_slice=0.3, **PROMISE)
-    for shift in itertools.islice(guarantee.cases(0), 60):
-        saved = guarantee.saved(shift)
-        assert saved["slice_rows"] >= 240
+    saved = [guarantee.saved(case) for case in itertools.islice(guarantee.cases(0), 60)]
+    assert 240 <= min(each["slice_rows"] for each in saved) < 300
 
 
 @pytest.mark.parametrize(
@@ -306,9 +337,14 @@ def test_a_mix_up_is_refused_and_never_an_accusation(learner, data, settings, me
 
 @pytest.mark.parametrize(
     "damage",
-    [{"slice": 3}, {"train": "x"}, {"slice": [{"column": "age", "test": ">", "value": 78}]}],
+    [
+        {"slice": 3},
+        {"train": "x"},
+        {"slice": [{"column": "age", "test": ">", "value": 78}]},
+        {"slice": [{"column": "dose", "test": ">", "value": 0}], "train": "the other rows"},
+    ],
 )
-def test_a_damaged_or_too_small_slice_is_not_replayed(damage):
+def test_a_slice_that_is_damaged_or_outside_the_promise_is_not_replayed(damage):
     guarantee = guarantee_for(by_dose, data=patients(), **PROMISE)
     with pytest.raises(InputError, match="cannot be used"):
         guarantee.loaded(guarantee.saved(SliceCase()) | damage)

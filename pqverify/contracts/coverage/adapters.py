@@ -37,7 +37,7 @@ class Adapted:
         if sets != (classes is not None):
             contract = "prediction-set" if sets else "prediction-interval"
             raise InputError(f"a {self.__name__} is audited with the contract {contract}")
-        if getattr(self.model, "_prefit", False):
+        if _is_prefit(self.model):
             _require_fitted(self.model._estimator)
 
         def learn(X: Any, y: Any, rng: Rng) -> Callable[[Any], Any]:
@@ -51,12 +51,12 @@ class Adapted:
 
     def _fit(self, model: Any, X: Any, y: Any) -> Any:
         """Gives the classes that the model knows. The rows are in random order already."""
-        if hasattr(model, "fit_conformalize") or _is_old_mapie(model):
+        if _fits_in_one_step(model):
             fit = model.fit if _is_old_mapie(model) else model.fit_conformalize
             fit(X, y, **self.calibrate)
             return getattr(model, "classes_", np.unique(y))
         calibrate = model.conformalize if hasattr(model, "conformalize") else model.calibrate
-        if getattr(model, "_prefit", False):
+        if _is_prefit(model):
             calibrate(X, y, **self.calibrate)
             return getattr(model._estimator, "classes_", None)
         cut = int(len(y) * self.fit_share)
@@ -81,6 +81,14 @@ def _is_old_mapie(model: Any) -> bool:
     return any(
         each.__name__ in ("MapieRegressor", "MapieClassifier") for each in type(model).__mro__
     )
+
+
+def _fits_in_one_step(model: Any) -> bool:
+    return hasattr(model, "fit_conformalize") or _is_old_mapie(model)
+
+
+def _is_prefit(model: Any) -> bool:
+    return bool(getattr(model, "_prefit", False))
 
 
 def _require_fitted(estimator: Any) -> None:
@@ -135,11 +143,15 @@ def adapt(
     Raises
     ------
     InputError
-        If `model` is no such object.
+        If `model` is no such object, or is given a `fit_share` and is not fitted on a split.
     """
     if isinstance(model, type) or not is_conformal(model):
         raise InputError(f"expected one of MAPIE's or crepes' objects, not {model!r}")
     require_probability("`fit_share`", fit_share)
+    if fit_share != Adapted.fit_share and (_fits_in_one_step(model) or _is_prefit(model)):
+        raise InputError(
+            f"this {type(model).__name__} is not fitted on a split, so it takes no `fit_share`"
+        )
     return Adapted(model, fit_share, dict(calibrate or {}), dict(predict or {}))
 
 

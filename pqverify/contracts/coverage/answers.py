@@ -25,6 +25,8 @@ RIGHT, WRONG, UNSELECTED = 1, -1, 0
 ROUNDING = 1e-9
 """A miss is within rounding if it is at most this share of the size of the numbers involved."""
 
+# An end that is over this many times the largest label stands for infinity, and has no rounding.
+_MAX_END = 1e3
 _CHECKED_ROWS = 32
 # Ruling out coins takes about 7/x calls of a predictor whose loss is a share x over the limit.
 _MIN_EXCESS, _STEADY_REPEATS = 1 / 500, 30
@@ -97,7 +99,6 @@ class Answers(abc.ABC):
         A ratio of random masses is biased. So a repeat measures the wrong mass plus `limit` times
         the unselected mass, which is over `limit` just when the ratio is.
         """
-
         share = float(limit)
 
         def linear(outcomes: Integers) -> float:
@@ -110,6 +111,7 @@ class Answers(abc.ABC):
         first = linear(self.outcomes)
         if self.value <= limit or first > limit * (1 + _MIN_EXCESS):
             return Loss(self.clause, self.value, limit, again, lambda: self.are_independent(rng))
+        # So slight an excess is too costly to confirm. If it recurs, the run is left undecided.
         steady = all(again() == first for _ in range(_STEADY_REPEATS))
         return Loss(self.clause, self.value, limit, thresholds=(float(limit) if steady else 1, 1))
 
@@ -117,7 +119,7 @@ class Answers(abc.ABC):
         """High for the atoms on which a shift should put its mass."""
         return -self.outcomes.astype(float)
 
-    def leads(self, limit: Fraction, setting: PopulationSetting) -> dict[str, Any]:
+    def hints(self, limit: Fraction, setting: PopulationSetting) -> dict[str, Any]:
         """For the search: the atoms to aim a shift at."""
         if setting.shift == "none" or not (wrong := np.count_nonzero(self.outcomes == WRONG)):
             return {}
@@ -182,22 +184,26 @@ class Intervals(Answers):
 
     def _outcomes(self, given: Any, labels: Any) -> Integers:
         gaps = _gaps(given, labels)
-        if self.clause == "coverage":
-            sizes = np.abs(np.where(np.isfinite(given), given, 0)).max(axis=0)
-            gaps -= ROUNDING * np.maximum(sizes, np.abs(labels))
-        return np.where(gaps > 0, WRONG, RIGHT)
+        forgiven = self._rounding(given, labels) if self.clause == "coverage" else 0
+        return np.where(gaps > forgiven, WRONG, RIGHT)
+
+    def _rounding(self, ends: Floats, labels: Floats) -> Floats:
+        """The largest miss of each label that rounding could explain."""
+        largest = _MAX_END * max(1, np.abs(self.population.labels).max())
+        sizes = np.where(np.abs(ends) <= largest, np.abs(ends), 0).max(axis=0)
+        return np.asarray(ROUNDING * np.maximum(sizes, np.abs(labels)))
 
     def _nearness(self) -> Floats:
         return _gaps(self.given, self.population.labels)
 
-    def leads(self, limit: Fraction, setting: PopulationSetting) -> dict[str, Any]:
+    def hints(self, limit: Fraction, setting: PopulationSetting) -> dict[str, Any]:
         missed = Fraction(int(self.population.test @ (self._nearness() > 0)), self._total)
-        return super().leads(limit, setting) | {"rounding": missed > max(limit, self.value + limit)}
+        return super().hints(limit, setting) | {"rounding": missed > self.value + limit}
 
     def _in_words(self, atom: int) -> str:
         low, high = self.given[:, atom].tolist()
         gap, label = self._nearness()[atom], self.population.labels[atom]
-        if gap > ROUNDING * max(abs(low), abs(high), abs(label)) or not np.isfinite(gap):
+        if gap > self._rounding(self.given[:, atom], label):
             return f"the interval [{low:.6g}, {high:.6g}]"
         return f"the interval [{low!r}, {high!r}], which misses by {gap:.2g}: that is rounding"
 

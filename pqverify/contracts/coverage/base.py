@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-
 from pqverify.contracts.classifiers import MAX_NUMBERS
 from pqverify.contracts.coverage.populations import (
     Design,
@@ -28,18 +26,21 @@ from pqverify.engine.outcomes import Bound
 from pqverify.engine.seeds import derive_rng
 from pqverify.engine.sequential import Tally
 from pqverify.engine.shrinking import Shrinker
+from pqverify.scenarios.setting import MAX_DIMENSIONS
 
 if TYPE_CHECKING:
     from pqverify.contracts.coverage.tables import TableSource
 
-MAX_DIM = 50
 _CACHED_POPULATIONS = 64
 _TABLE_ONLY = declared(TableOptions).keys() - declared(ClassifierOptions).keys()
+_NEVER_USED = ("error_limit", "rejection_limit", "confidence_threshold", "abstain_label")
 _MAX_MESSAGE, _MAX_NAMED_ATOMS = 160, 3
 _MIN_ACCEPTED_SHARE = 0.1
-# A readable case replaces a larger one if so few runs give this much evidence, as a log. It need
-# not fail as often as the larger one. Shrinking then stops early, to leave calls to confirm it.
-_QUICK_RUNS, _QUICK_EVIDENCE, _HOPELESS, _SHRINKING_SHARE = 40, 5.0, -1.5, 0.7
+# A readable case need not fail as often as the larger one that it replaces. It is taken if the log
+# of its evidence rises to `_QUICK_EVIDENCE` within so many runs, without falling to `_HOPELESS`.
+_QUICK_RUNS, _QUICK_EVIDENCE, _HOPELESS = 40, 5.0, -1.5
+# Shrinking stops at this share of its calls, to leave some for confirming its result.
+_SHRINKING_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -74,11 +75,11 @@ class PopulationGuarantee(Guarantee):
 
     def __init__(self, subject: Subject, given: Mapping[str, Any], unused: Iterable[str]) -> None:
         known, given = declared(self.Options), dict(given)
-        tabular = set() if "data" in given else _TABLE_ONLY
-        left_out = {*unused, *tabular, "error_limit", "rejection_limit"}
+        unused = {*unused, *_NEVER_USED}
+        left_out = unused if "data" in given else unused | _TABLE_ONLY
         for name in sorted(left_out & given.keys()):
             if given.pop(name) != known[name].default:
-                advice = "; give `data` too" * (name in tabular and name not in unused)
+                advice = "; give `data` too" * (name not in unused)
                 raise InputError(f"`{name}` has no meaning for {given['contract']}{advice}")
         if "refusal" in given:
             given["refusal"] = _refusal_names(given["refusal"])
@@ -96,7 +97,7 @@ class PopulationGuarantee(Guarantee):
             self.read_table = self.table.table
             del options["data"]
         else:
-            require_count("`dim`", dim := options.get("dim", 1), most=MAX_DIM)
+            require_count("`dim`", dim := options.get("dim", 1), most=MAX_DIMENSIONS)
             sized = replace(setting, train_size=required(options, "train_size"), dim=dim)
             self.source = SyntheticSource(sized, names)
         self.setting = self.source.setting
@@ -154,14 +155,11 @@ class PopulationGuarantee(Guarantee):
         return self.bound
 
     def shrink(self, case: PopulationCase, shrinker: Shrinker) -> None:
-        def size(design: Design) -> int:
-            return len(self.source.population(design))
-
         def fails(design: Design) -> bool:
             smaller = replace(case, design=design)
             if shrinker.spent > _SHRINKING_SHARE:
                 return False
-            readable = shrinker.clause and size(design) <= READABLE_ATOMS
+            readable = shrinker.clause and len(self.source.population(design)) <= READABLE_ATOMS
             quick = readable and self._fails_quickly(smaller, shrinker)
             return bool(quick or shrinker.fails(smaller))
 
@@ -200,7 +198,7 @@ class PopulationGuarantee(Guarantee):
         return self.source.redacted(fault)
 
     def doubt(self, bounds: Mapping[Any, Bound | None]) -> str | None:
-        answered = np.count_nonzero([each is not None for each in bounds.values()])
+        answered = sum(each is not None for each in bounds.values())
         if answered >= _MIN_ACCEPTED_SHARE * len(bounds):
             return None
         return f"it answered on only {answered} of the {len(bounds)} cases tried"

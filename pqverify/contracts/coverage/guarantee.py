@@ -57,7 +57,8 @@ class CoverageGuarantee(PopulationGuarantee):
 
     def __init__(self, subject: Subject, given: Mapping[str, Any]) -> None:
         self.kind = kind = look_up("contract", given["contract"], CONTRACTS)
-        super().__init__(subject, given, ["test_size", *["classes"] * (kind is Intervals)])
+        unused = ["test_size", "classes"] if kind is Intervals else ["test_size"]
+        super().__init__(subject, given, unused)
         options, selective = self.options, kind is Selections
         self.epsilon: float = required(options, "epsilon")
         self.delta = required(options, "delta") if selective else options.get("delta")
@@ -94,6 +95,7 @@ class CoverageGuarantee(PopulationGuarantee):
                 if self.delta
                 else f"training rows, E[{loss}] <= {self.epsilon:g}."
             )
+            + self.source.notes
         )
 
     def _names(self, classes: int) -> Any:
@@ -162,7 +164,7 @@ class CoverageGuarantee(PopulationGuarantee):
             hint = {"loss": float(answers.value), "remark": answers.remark(not self.table)}
         elif request.purpose == "search":
             hint = {"score": float(is_over if self.delta else answers.value)}
-            hint |= answers.leads(limit, self.setting)
+            hint |= answers.hints(limit, self.setting)
             if rng.random() < _SINGLE_ROW_SHARE:
                 answers.are_independent(rng)
         if self.delta:

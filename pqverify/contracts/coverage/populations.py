@@ -138,11 +138,13 @@ class PopulationSource(abc.ABC):
     """Where populations come from: the auditor's recipes, or the user's table.
 
     `names` are the classes as the learner knows them, and `scope` is what the promise is made for.
+    `notes` are sentences to add to the promise.
     """
 
     setting: PopulationSetting
     names: Any
     scope: str
+    notes = ""
 
     @abc.abstractmethod
     def designs(self, rng: Rng) -> Iterator[Hashable]:

@@ -17,6 +17,7 @@ _BASE_LABEL, _RARE_NOISE = 5.0, 30.0
 
 
 def _evenly(count: int) -> Floats:
+    """The midpoints of `count` equal parts of [0, 1]."""
     return (np.arange(count) + 0.5) / count
 
 
@@ -41,8 +42,11 @@ NOISE_SHAPES: dict[str, Any] = {
     "two-valued": lambda count: np.where(_evenly(count) < 0.5, 0.1, 0.7),
 }
 MASSES = ("equally likely", "of decaying mass", "one of them common", "two of them common")
+EVEN, DECAYING, ONE_COMMON, TWO_COMMON = MASSES
 TRENDS = ("rise with x", "vary at random with x", "alternate along x", "do not depend on x")
+RISING, IRREGULAR, ALTERNATING, _ = TRENDS
 NOISE_PLACES = ("everywhere", "growing with x", "mostly on the highest x")
+EVERYWHERE, GROWING, IN_TAIL = NOISE_PLACES
 SHIFTS = {
     "none": ("none",),
     "known": ("half on the highest x", "all on the highest x", "leaning to high x"),
@@ -55,22 +59,23 @@ AIMED = "aimed at its misses"
 class PopulationRecipe:
     """The labels follow one column, x, which is `column`. The others are unrelated, or constant.
 
-    Beside the common points, each has a mass of 1/`rarity`. `noise` is the chance of another class,
-    or the scale of the noise on a real label, of which each point has `copies`. The highest x are
-    a share `tail` of the points. `aim` lists the atoms that get the test mass first.
+    If some points are common, each of the others has a mass of 1/`rarity`. `noise` is the chance
+    of another class, or the scale of the noise on a real label. Each point has `copies` real
+    labels. "The highest x" are a share `tail` of the points. `aim` lists the atoms that get the
+    test mass first.
     """
 
     points: int
     values: str = "normal"
-    masses: str = MASSES[0]
+    masses: str = EVEN
     rarity: int = 100
     column: int = 0
     constant: bool = False
-    trend: str = TRENDS[0]
+    trend: str = RISING
     classes: int = 2
     noise: float = 0.0
     noise_shape: str = "normal"
-    noise_place: str = NOISE_PLACES[0]
+    noise_place: str = EVERYWHERE
     copies: int = 1
     tail: float = 0.1
     shift: str = "none"
@@ -93,17 +98,17 @@ def _points(recipe: PopulationRecipe, dim: int, rng: Rng) -> Floats:
 
 def _masses(recipe: PopulationRecipe, rng: Rng) -> Integers:
     masses = np.ones(recipe.points, dtype=np.int64)
-    if recipe.masses == MASSES[1]:
-        return np.asarray(-(-_TOP_WEIGHT // rng.permutation(masses.cumsum())))
-    if common := {MASSES[2]: [0], MASSES[3]: [0, -1]}.get(recipe.masses):
+    if recipe.masses == DECAYING:
+        return np.asarray(np.ceil(_TOP_WEIGHT / rng.permutation(masses.cumsum())), dtype=np.int64)
+    if common := {ONE_COMMON: [0], TWO_COMMON: [0, -1]}.get(recipe.masses):
         masses[common] = max(2, (recipe.rarity - recipe.points) // len(common) + 1)
     return masses
 
 
 def _noise_factors(recipe: PopulationRecipe) -> Floats:
-    if recipe.noise_place == NOISE_PLACES[1]:
+    if recipe.noise_place == GROWING:
         return 2 * _evenly(recipe.points)
-    return np.where(recipe.in_tail & (recipe.noise_place == NOISE_PLACES[2]), _RARE_NOISE, 1.0)
+    return np.where(recipe.in_tail & (recipe.noise_place == IN_TAIL), _RARE_NOISE, 1.0)
 
 
 def _class_atoms(recipe: PopulationRecipe, rng: Rng) -> tuple[Any, ...]:
@@ -121,6 +126,7 @@ def _class_atoms(recipe: PopulationRecipe, rng: Rng) -> tuple[Any, ...]:
 
 
 def _real_atoms(recipe: PopulationRecipe, x: Floats, rng: Rng) -> tuple[Any, ...]:
+    """As `_class_atoms`."""
     owners = np.arange(recipe.points).repeat(recipe.copies)
     trends = (2 * x, 2 * rng.permutation(_normal(len(x))), np.arange(len(x)) % 2, 0 * x)
     trend = trends[TRENDS.index(recipe.trend)]

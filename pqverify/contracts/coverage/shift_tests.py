@@ -104,6 +104,7 @@ class ShiftTestGuarantee(PopulationGuarantee):
         self.promise = (
             f"For {self.source.scope}, with {self.setting.train_size} training and "
             f"{self.test_size} test rows: {'; and '.join(promises[k] for k in self.audited)}."
+            f"{self.source.notes}"
         )
 
     def _alternative(self) -> str:
@@ -185,7 +186,7 @@ class ShiftTestGuarantee(PopulationGuarantee):
         screens = list(SCREENS)
         for design in self.source.designs(rng):
             if "level" in self.audited:
-                # Counts say little unless rows repeat.
+                # The last screen, by counts, says little unless rows repeat.
                 usable = len(screens) - (not self.source.has_few_atoms(design))
                 screened = self._can_screen and rng.random() > _UNSCREENED_SHARE
                 screen = screens[rng.integers(usable)] if screened else None

@@ -11,11 +11,19 @@ import numpy as np
 from pqverify.contracts.coverage.populations import Population, PopulationSetting, PopulationSource
 from pqverify.contracts.coverage.recipes import (
     AIMED,
+    ALTERNATING,
+    EVEN,
+    EVERYWHERE,
+    IN_TAIL,
+    IRREGULAR,
     MASSES,
     NOISE_PLACES,
     NOISE_SHAPES,
+    ONE_COMMON,
+    RISING,
     SHIFTS,
     TRENDS,
+    TWO_COMMON,
     VALUES,
     PopulationRecipe,
     built,
@@ -54,14 +62,14 @@ class SyntheticSource(PopulationSource):
             tail=min(0.1, 2 / setting.train_size),
             shift=SHIFTS[setting.shift][0],
         )
-        rare = {"points": FEW_ATOMS, "values": "whole numbers", "masses": MASSES[3]}
+        rare = {"points": FEW_ATOMS, "values": "whole numbers", "masses": TWO_COMMON}
         changes: list[dict[str, Any]]
         if setting.labels == "none":
-            changes = [rare | {"masses": MASSES[2], "rarity": self._rarity}, {}]
+            changes = [rare | {"masses": ONE_COMMON, "rarity": self._rarity}, {}]
             changes += [{"points": 3, "values": "tenths"}, {"values": "skewed"}]
         elif setting.labels == "reals":
             changes = [{"points": 2, "copies": 4, "values": "tenths"}, rare]
-            changes += [rare | {"masses": MASSES[0]}, {}, {"noise_place": NOISE_PLACES[2]}]
+            changes += [rare | {"masses": EVEN}, {}, {"noise_place": IN_TAIL}]
             changes = [each | {"noise": 1.0} for each in changes]
         elif setting.risk:
             groups, risk = {"points": 64, "values": "in two groups"}, self._training_risk
@@ -69,9 +77,11 @@ class SyntheticSource(PopulationSource):
             changes += [groups | {"noise": min(1, risk * each)} for each in _JUST_OVER[:2]]
         else:
             changes = [{"points": 4, "classes": 2, "noise": 0.2}]
-            changes += [rare | {"trend": TRENDS[2], "masses": each} for each in MASSES[::3]]
+            changes += [
+                rare | {"trend": ALTERNATING, "masses": each} for each in (EVEN, TWO_COMMON)
+            ]
             changes += [{"points": setting.classes, "values": "whole numbers"}]
-            changes += [{"trend": TRENDS[1]}, {"noise": 0.2, "noise_place": NOISE_PLACES[2]}]
+            changes += [{"trend": IRREGULAR}, {"noise": 0.2, "noise_place": IN_TAIL}]
         return [replace(usual, **each) for each in changes]
 
     @property
@@ -97,7 +107,7 @@ class SyntheticSource(PopulationSource):
         unlabelled = PopulationRecipe(
             points,
             values=choose(list(VALUES)),
-            masses=choose((MASSES[0], *MASSES)),
+            masses=choose((EVEN, *MASSES)),
             rarity=choose(rarities),
             column=int(rng.integers(setting.dim)),
             constant=bool(setting.dim > 1 and rng.random() < 0.2),
@@ -107,11 +117,11 @@ class SyntheticSource(PopulationSource):
             return unlabelled
         return replace(
             unlabelled,
-            trend=choose((TRENDS[0], *TRENDS)),
+            trend=choose((RISING, *TRENDS)),
             classes=choose((2, setting.classes, setting.classes)),
             noise=choose(noises),
             noise_shape=choose(list(NOISE_SHAPES)),
-            noise_place=choose((NOISE_PLACES[0], *NOISE_PLACES)),
+            noise_place=choose((EVERYWHERE, *NOISE_PLACES)),
             copies=choose((1, 2, max(1, self._many // points))),
             tail=choose((0.5, 0.1, min(0.1, 2 / setting.train_size))),
             shift=choose(("none", *SHIFTS[setting.shift] * 2)),
@@ -156,7 +166,7 @@ class SyntheticSource(PopulationSource):
             return "a saved case"
         if design.shift != "none":
             return f"test mass {design.shift}"
-        if design.masses != MASSES[0]:
+        if design.masses != EVEN:
             return "rare points"
         return "no ties" if design.points >= self._many else "ties"
 
@@ -191,8 +201,8 @@ class SyntheticSource(PopulationSource):
         """The same kind of population on a few atoms, of which most may be rare."""
         shift = SHIFTS[self.setting.shift][0] if recipe.aim else recipe.shift
         small = replace(recipe, copies=1, aim=(), shift=shift, rarity=self._rarity // 2)
-        for atoms, masses in itertools.product((FEW_ATOMS, READABLE_ATOMS), MASSES[::3]):
-            clean = {"points": atoms, "noise": 0, "trend": TRENDS[2]}
+        for atoms, masses in itertools.product((FEW_ATOMS, READABLE_ATOMS), (EVEN, TWO_COMMON)):
+            clean = {"points": atoms, "noise": 0, "trend": ALTERNATING}
             for changes in ({"points": atoms // 2, "copies": 2}, {"points": atoms}, clean):
                 each = replace(small, masses=masses, **changes)
                 if len(self.population(each)) <= min(atoms, len(self.population(recipe)) - 1):
@@ -205,8 +215,8 @@ class SyntheticSource(PopulationSource):
         for divisor in (8, 2):
             yield replace(recipe, points=max(2, recipe.points // divisor))
             yield replace(recipe, copies=max(1, recipe.copies // divisor))
-        yield replace(recipe, masses=MASSES[0])
-        yield replace(recipe, noise_place=NOISE_PLACES[0], noise_shape="normal")
+        yield replace(recipe, masses=EVEN)
+        yield replace(recipe, noise_place=EVERYWHERE, noise_shape="normal")
         yield replace(recipe, constant=False)
 
     def saved(self, design: PopulationRecipe | Population) -> dict[str, Any]:

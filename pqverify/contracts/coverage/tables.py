@@ -7,11 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pqverify.contracts.coverage.answers import UNSELECTED, WRONG, Answers
 from pqverify.contracts.coverage.populations import (
-    SURVEY,
     Population,
     PopulationSetting,
     PopulationSource,
@@ -19,15 +17,11 @@ from pqverify.contracts.coverage.populations import (
 from pqverify.contracts.slices.search import Slicer
 from pqverify.engine.arrays import Integers, Rng
 from pqverify.engine.errors import InputError, require_count
-from pqverify.engine.exactness import as_decimal
 from pqverify.engine.guard import Fault
-from pqverify.engine.options import required
 from pqverify.engine.sequential import binomial_lower_bound
-from pqverify.tables.columns import ColumnReader, is_numeric
-from pqverify.tables.files import read_sheet
-from pqverify.tables.table import Condition, Slice, Table, members, slice_in_words
+from pqverify.tables.table import Condition, Slice, as_slice, members, read_table, slice_in_words
 
-DEFAULT_SIZE, MIN_ROWS = 1000, 20
+_MIN_ROWS = 20
 # Every run asks about every row of its population, so a large table is sampled first.
 _POPULATION_ROWS, _SURVEY_ROWS = 2000, 20_000
 _MAX_SLICES = 3
@@ -41,31 +35,12 @@ class SliceDesign:
     shifted: bool = False
 
 
-def _read(options: Mapping[str, Any], setting: PopulationSetting) -> Table:
-    if isinstance(options["data"], Table):
-        return options["data"]
-    label = options.get("label") if setting.labels == "none" else required(options, "label")
-    named = [] if label is None else [label]
-    sheet = read_sheet(options["data"], named, options.get("encoding"))
-    reader = ColumnReader(sheet, options.get("decimal"))
-    features = reader.features([*named, *options.get("ignore", ())], options.get("text", ()))
-    if setting.labels == "classes":
-        return Table(features, reader.labels(label))
-    if setting.labels == "none":
-        return Table(features, pd.Series(0, features.index))
-    cells = sheet.column(label)
-    labels = reader.features([each for each in sheet.cells if each != cells.name]).iloc[:, 0]
-    if not is_numeric(labels) or labels.isna().any():
-        raise InputError(f"an interval needs a number in every row of column {cells.name!r}")
-    return Table(features, labels.astype(float))
-
-
 class TableSource(PopulationSource):
     """A promise for every distribution holds for that of the rows, so each loss here is exact."""
 
     def __init__(self, options: Mapping[str, Any], setting: PopulationSetting) -> None:
-        self.table = table = _read(options, setting)
-        require_count("the number of rows in the table", len(table), least=MIN_ROWS)
+        self.table = table = read_table(options, setting.labels)
+        require_count("the number of rows in the table", len(table), least=_MIN_ROWS)
         self.names = table.classes if setting.labels == "classes" else None
         found = {"dim": len(table.columns)}
         if self.names is not None:
@@ -74,7 +49,7 @@ class TableSource(PopulationSource):
         for name, count in found.items():
             if options.get(name, count) != count:
                 raise InputError(f"`{name}` is {options[name]}, and the table has {count}")
-        size = options.get("train_size", min(len(table) // 2, DEFAULT_SIZE))
+        size = options.get("train_size", table.default_size)
         self.setting = replace(setting, train_size=size, **found)  # type: ignore[arg-type]
         texts = any(each.categories is not None for each in table.columns)
         self.framed = texts or bool(np.isnan(table.points).any())
@@ -83,9 +58,10 @@ class TableSource(PopulationSource):
                 "this contract needs a number in every cell; leave out the other columns with "
                 "`ignore`"
             )
-        self._min_rows = math.ceil(as_decimal(options["min_slice"]) * len(table))
+        self._min_rows = table.min_rows(options["min_slice"])
         self._slicer = Slicer(table, self._min_rows)
         self._most = max(_POPULATION_ROWS, 4 * size)
+        self.notes = table.notes_in_words
         self.scope = (
             f"the table's {len(table):,} rows, and each slice of at least {self._min_rows:,} of "
             f"them, as the distribution (on a sample of {self._most:,} rows, if there are more)"
@@ -93,6 +69,7 @@ class TableSource(PopulationSource):
 
     def designs(self, rng: Rng) -> Iterator[SliceDesign]:
         for count in itertools.count():
+            # Every fourth case has no shift. If none may, every other case is all the rows.
             shifted = self.setting.shift != "none" and count % 4 != 3
             sliced = shifted or count % 2
             yield SliceDesign(self._slicer.random(rng) if sliced else (), shifted)
@@ -135,8 +112,7 @@ class TableSource(PopulationSource):
         for _ in range(_MAX_SLICES):
             if not (searched & wrong).any():
                 break
-            worst = self._slicer.worst(rows[searched], wrong[searched])[0]
-            conditions = tuple(Condition(*each) for each in worst)
+            conditions = as_slice(self._slicer.worst(rows[searched], wrong[searched])[0])
             inside = members(conditions, table.points[rows])
             judged = wrong[:half][(inside & answered)[:half]]
             count, total = int(judged.sum()), len(judged)
@@ -169,7 +145,9 @@ class TableSource(PopulationSource):
                 SliceDesign(),
                 *(SliceDesign(each, design.shifted) for each in fewer if each),
             ]
-            design = next(filter(fails, plainer), SURVEY)
+            if (failing := next(filter(fails, plainer), None)) is None:
+                return
+            design = failing
 
     def saved(self, design: SliceDesign | str) -> dict[str, Any]:
         design = design if isinstance(design, SliceDesign) else SliceDesign()

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -16,44 +15,30 @@ from pqverify.contracts.slices.learner import ABSTAINING, TableLearner
 from pqverify.contracts.slices.search import Slicer, slice_score
 from pqverify.contracts.slices.trials import ROW_LUCK_SHARE, SliceCase, SliceTrials, chance_share
 from pqverify.engine.errors import InputError
-from pqverify.engine.exactness import as_decimal
 from pqverify.engine.guarantee import Run, TrialFunction
 from pqverify.engine.guard import Fault
 from pqverify.engine.loading import Subject
-from pqverify.engine.options import required
 from pqverify.engine.runner import require_enough_budget
 from pqverify.engine.seeds import derive_rng
+from pqverify.engine.sequential import candidate_share
 from pqverify.engine.shrinking import Shrinker
-from pqverify.tables.columns import ColumnReader
-from pqverify.tables.files import read_sheet
 from pqverify.tables.fitted import is_fitted
 from pqverify.tables.sheets import label_key, matches
 from pqverify.tables.table import (
     MAX_CONDITIONS,
     Condition,
-    Table,
     as_slice,
     members,
+    read_table,
     slice_in_words,
 )
 
-DEFAULT_SIZE = 1000
 # The first cases all look for the worst slice, to be quick. Later, one in so many does.
 _EAGER_CASES, _PROBING_EVERY, _UNSHIFTED_EVERY = 12, 4, 8
-_MAX_WORSENINGS = 3
+_PROBES, _MAX_WORSENINGS = 2, 3
 # A fixed model's runs of a case are all the same, so it gets calls for this many confirmations.
 _FIXED_CONFIRMATIONS = 12
 _TRAINS = ("all rows", "the other rows")
-
-
-def _read(data: Any, options: Mapping[str, Any]) -> Table:
-    if isinstance(data, Table):
-        return data
-    sheet = read_sheet(data, [label := required(options, "label")], options.get("encoding"))
-    columns = ColumnReader(sheet, options.get("decimal"))
-    labels = columns.labels(label)
-    features = columns.features([label, *options.get("ignore", ())], options.get("text", ()))
-    return Table(features, labels, columns.sheet.other_readings(features), sheet.notes)
 
 
 class SliceGuarantee(classifiers.LearnerGuarantee):
@@ -70,18 +55,19 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
                 f"with a table the contract is pq, tds or pac, not {self.contract.name}: its rows "
                 "give no oracle for queries, and fit no class that an agnostic limit could refer to"
             )
-        self.table = self.read_table = table = _read(options.pop("data"), options)
+        self.table = self.read_table = table = read_table(options, "classes", with_readings=True)
+        del options["data"]
         abstaining = self._abstention_in_words()
         if options.get("dim", len(table.columns)) != len(table.columns):
             raise InputError(
                 f"`dim` is {options['dim']}; the table has {len(table.columns)} features"
             )
-        self.set_sizes(
-            options.get("train_size", min(len(table) // 2, DEFAULT_SIZE)), len(table.columns)
-        )
+        self.set_sizes(options.get("train_size", table.default_size), len(table.columns))
         self.allowance += self.delta * ROW_LUCK_SHARE
-        self._min_rows = math.ceil(as_decimal(options["min_slice"]) * len(table))
-        limit, level = float(self.error_limit), options["alpha"] / 8
+        self._min_rows = table.min_rows(options["min_slice"])
+        # The fewest rows on which the first candidate could be confirmed, were they all wrong.
+        limit = float(self.error_limit)
+        level = options["alpha"] * (1 - self.alpha_share) * candidate_share(1)
         self._confirmable = 2 * next(
             n for n in itertools.count(1) if chance_share(n, limit, level) < 1
         )
@@ -98,8 +84,8 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
             f"drawn from them (a fitted model is used as it is), {self.failures_in_words} The "
             "table's labels count as the truth, so their noise counts as error. Half of the rows "
             "are held back from training and from the search, and only they are evidence."
-            f"{abstaining}"
-        ) + "".join(f" Note: {each}." for each in table.notes)
+            f"{abstaining}{table.notes_in_words}"
+        )
 
     def _abstention_in_words(self) -> str:
         threshold, label = map(self.options.get, ABSTAINING)
@@ -109,9 +95,8 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
         if label is not None and matches(label, self.table.classes.tolist(), label_key):
             raise InputError(f"`abstain_label` is {label!r}, which is a label in the table")
         unsure = f" It abstains where its largest probability is under {threshold}."
-        return unsure * (threshold is not None) + f" Predicting {label!r} is abstaining." * (
-            label is not None
-        )
+        marked = f" Predicting {label!r} is abstaining."
+        return unsure * (threshold is not None) + marked * (label is not None)
 
     def prepare(self) -> TrialFunction:
         if not is_fitted(learner := self.subject.loaded()):
@@ -123,6 +108,7 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
         return SliceTrials(self, TableLearner(learner, self.contract, self.table, self.options))
 
     def _covers(self, case: SliceCase) -> bool:
+        """Whether the slice is large enough, and leaves half of each class for training."""
         inside, searched = members(case.conditions, self.table.points), ~self.table.held_back
         codes = self.table.codes[searched]
         untrained = np.bincount(codes, inside[searched] & case.held_out)
@@ -134,8 +120,8 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
         for count in itertools.count():
             if self._is_fixed and count >= _EAGER_CASES:  # Its trials would skip the rest.
                 return
-            probes = 2 * sliced * (count < _EAGER_CASES or count % _PROBING_EVERY == 0)
-            shifted = sliced and count % _UNSHIFTED_EVERY
+            is_probing = sliced and (count < _EAGER_CASES or count % _PROBING_EVERY == 0)
+            probes, shifted = _PROBES if is_probing else 0, sliced and count % _UNSHIFTED_EVERY
             conditions = self.slicer.random(rng) if shifted else ()
             case = SliceCase(conditions, probes=probes, late=count >= _EAGER_CASES)
             held_out = replace(case, held_out=True)
@@ -149,9 +135,10 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
         return _FIXED_CONFIRMATIONS * require_enough_budget(self)
 
     def refined(self, case: SliceCase, run: Run) -> Iterator[tuple[float, SliceCase]]:
+        """The search goes on only from the first of the slices that a run found."""
         for wait, aimed in enumerate(self._aimed(run.hint)):
             if aimed != case:
-                yield wait, replace(aimed, probes=max(0, case.probes - 1) * (wait == 0))
+                yield wait, replace(aimed, probes=0 if wait else max(0, case.probes - 1))
 
     def _aimed(self, hint: Any) -> list[SliceCase]:
         """The worst slices of a run: first with the same training rows, and then held out."""
@@ -223,10 +210,11 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
 
     def restored(self, saved: dict[str, Any]) -> SliceCase:
         conditions = tuple(Condition.restored(each, self.table) for each in saved["slice"])
-        if not self._covers(SliceCase(conditions)):
-            raise ValueError("in this table, the saved slice is not one that the promise covers")
         new_table = saved.get("table_hash") != self.table.digest
-        return SliceCase(conditions, bool(_TRAINS.index(saved["train"])), new_table=new_table)
+        case = SliceCase(conditions, bool(_TRAINS.index(saved["train"])), new_table=new_table)
+        if not self._covers(case):
+            raise ValueError("in this table, the saved slice is not one that the promise covers")
+        return case
 
     def described(self, case: SliceCase) -> list[str]:
         saved, rows = self.saved(case), len(self.table)

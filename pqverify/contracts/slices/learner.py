@@ -37,7 +37,7 @@ def _nudged(frame: pd.DataFrame, nudge: int) -> pd.DataFrame:
 
 
 class TableLearner:
-    """Refuses, before any run, a learner that the table or the options cannot be put to."""
+    """A learner that does not suit the table or the options is refused before any run."""
 
     def __init__(self, learner: Any, contract: Contract, table: Table, options: Any) -> None:
         self._learner, self._contract, self._table = learner, contract, table
@@ -80,7 +80,8 @@ class TableLearner:
         if (predictor := self._contract.learn(self._learner, inputs)) is None:
             return None
         if count == 2:
-            return lambda rows, nudge: np.array([0, 2, 1])[predictor.on(points)(rows, nudge)]
+            ask, answers = predictor.on(points), np.array([1, 0, 2])  # For -1, 0 and +1.
+            return lambda rows, nudge: answers[ask(rows, nudge) + 1]
         return lambda rows, nudge: self._answers(
             predictor.hypothesis,
             predictor.selector,
@@ -93,14 +94,13 @@ class TableLearner:
         return columns_for(self._learner, frame) if self.fitted else frame
 
     def _answers_of(self, model: Any) -> Ask:
-        own = selector = selector_of(model) if self._contract.may_abstain else None
-        if (threshold := self._threshold) is not None:
+        own = selector_of(model) if self._contract.may_abstain else None
 
-            def selector(X: Any) -> Any:
-                return (np.max(model.predict_proba(X), axis=1) >= threshold) & (
-                    own(X) if own else True
-                )
+        def is_confident(X: Any) -> Any:
+            confident = np.max(model.predict_proba(X), axis=1) >= self._threshold
+            return confident & own(X) if own else confident
 
+        selector = own if self._threshold is None else is_confident
         answers_all = self._contract.may_abstain and not selector and self._abstain is None
         self.note, classes = NO_SELECTOR if answers_all else None, self._table.classes.tolist()
 

@@ -128,6 +128,8 @@ def _tidied(conditions: Slice) -> Slice:
 
 
 class Slicer:
+    """Finds slices of at least `min_rows` rows. Its cuts come from the rows not held back."""
+
     def __init__(self, table: Table, min_rows: int) -> None:
         self._table, self._min_rows = table, min_rows
         self._columns = [_BinnedColumn(table, column) for column in table.by_name]
@@ -170,12 +172,11 @@ class Slicer:
             beam = list(dict.fromkeys(by_score[:_BEAM] + by_width[:_BEAM]))
             found = [*found, *narrower.values()]
         found = sorted(found, key=lambda each: -each.score)
-        merits = [np.zeros(len(found)), np.array([each.share for each in found])]
+        merits = [np.array([each.score for each in found])]
         if test:
-            merits[1:1] = [
-                np.minimum(strengths := test.strengths(found), _SAFE_STRENGTH),
-                strengths,
-            ]
+            strengths = test.strengths(found)
+            merits += [np.minimum(strengths, _SAFE_STRENGTH), strengths]
+        merits.append(np.array([each.share for each in found]))
         orders = (np.argsort(-each, kind="stable") for each in merits)
         best = [next(filter(self._fits, (found[at].conditions for at in each))) for each in orders]
         refined = self._refined(best[0], points, wrong, least)
@@ -206,6 +207,7 @@ class Slicer:
     def _narrowed(
         self, parent: _ScoredSlice, rows: Integers, wrong: Integers, least: float, usual: float
     ) -> list[_ScoredSlice]:
+        """With one more condition: for each column, the best by score, by share and by excess."""
         found = []
         for column in self._columns:
             counts = column.counts(rows)

@@ -88,6 +88,7 @@ class SliceTrials:
         return self._trials[key]
 
     def _asked(self, judged: Mask) -> Integers:
+        """The `judged` rows, or a random part of them if they are many."""
         return self._table.shuffled[judged[self._table.shuffled]][:_MAX_ASKED]
 
     @property
@@ -122,12 +123,14 @@ class SliceTrials:
         inside, unseen = members(case.conditions, table.points), table.held_back
         if case.new_table:
             unseen = rng.random(len(table)) < (1 if self._learner.fitted else 1 / 2)
-        trained_on, judged = ~inside | (not case.held_out), unseen != searched
-        train = np.flatnonzero(trained_on & (~unseen | self._learner.fitted))
+        trained_on = ~inside if case.held_out else np.ones_like(inside)
+        judged = ~unseen if searched else unseen
+        train = np.flatnonzero(trained_on if self._learner.fitted else trained_on & ~unseen)
         # Only a learner that may reject needs both samples from exactly one distribution.
         unshifted = bool(inside.all())
         alike = unshifted and bool(contract.rejected(unshifted))
-        test = train if alike else np.flatnonzero(inside & judged)
+        shown = self._shown(case, judged, rng)
+        test = train if alike else np.flatnonzero(inside & (judged if shown is None else shown))
         if not (len(train) and len(test)):
             return None
         if not self._learner.fitted:
@@ -137,7 +140,8 @@ class SliceTrials:
             return Trial(contract.rejected(unshifted))
         ask, fixed = self._outcomes_of(answer, rows := self._asked(judged)), self._fixed_outcomes
         outcomes = ask(np.arange(len(rows)), 0) if fixed is None else fixed[rows]
-        losses = self._losses(ask, outcomes, trained_on[rows], inside[rows], request)
+        train_side = trained_on if shown is None else ~shown
+        losses = self._losses(ask, outcomes, train_side[rows], inside[rows], request)
         if request.purpose == "confirm":
             return Trial(losses, note=self._learner.note)
         on_slice, note = outcomes[inside[rows]], None
@@ -151,19 +155,29 @@ class SliceTrials:
                 note = self._note_on_worst(hint["slices"][0]) if searched else None
         return Trial(losses, hint, note or self._learner.note)
 
+    def _shown(self, case: SliceCase, judged: Mask, rng: Rng) -> Mask | None:
+        """The half of the `judged` rows that the test sample may come from, or None for all.
+
+        A learner may abstain on the very rows that it was shown, so where those belong to the
+        training distribution too, its rejection is measured on the other half.
+        """
+        if self._learner.fitted or case.held_out or not self._guarantee.contract.may_abstain:
+            return None
+        return judged & (rng.random(len(judged)) < 1 / 2)
+
     def _drawn(self, rows: Integers, name: str, repeats: bool, rng: Rng) -> Integers:
-        """Fresh rows never repeat, so these do only where the user asks for more than there are."""
+        """Without replacement, unless it `repeats` or the user asks for more than there are."""
         size: int = getattr(self._guarantee, name)
         if repeats or (size > len(rows) and name in self._guarantee.options):
             return rng.choice(rows, size)
         return rng.choice(rows, min(size, len(rows)), replace=False)
 
     def _losses(
-        self, ask: Ask, outcomes: Integers, trained_on: Mask, inside: Mask, request: Request
+        self, ask: Ask, outcomes: Integers, train_side: Mask, inside: Mask, request: Request
     ) -> list[Loss]:
         guarantee, losses, right = self._guarantee, [], np.ones_like(outcomes)
         for clause in (each for each in guarantee.contract.clauses if each.event):
-            weights = (trained_on if clause.side == "train" else inside).astype(np.int64)
+            weights = (train_side if clause.side == "train" else inside).astype(np.int64)
             loss = clause.loss(guarantee.limit(clause), ask, outcomes, right, weights, request.rng)
             # The thresholds allow for coins, so the answers of a fixed model need no repeats.
             if self._fixed_outcomes is not None:
@@ -216,13 +230,14 @@ class SliceTrials:
     def _level(self, share: float | None) -> float:
         """That of the test on the rows held back. A replay has no `share`."""
         options = self._guarantee.options
+        alpha = options["alpha"] * (1 - self._guarantee.alpha_share)
         if self._learner.fitted:
-            return float(options["alpha"] / 2 * (share or 1))
+            return float(alpha * (share or 1))
         # Each run fits another model, to be judged on the same rows. By Markov's inequality, those
         # rows seldom make more than a small share of the good models look bad. Which slice comes
         # to be tested may depend on them, so the level covers every slice tried.
         slices = options["budget"] if share else 1
-        return float(options["alpha"] / 2 * self._guarantee.delta * ROW_LUCK_SHARE / slices)
+        return float(alpha * self._guarantee.delta * ROW_LUCK_SHARE / slices)
 
     def _thresholds(self, rows: int, limit: float, request: Request) -> tuple[float, float]:
         """The losses on so many rows past which a run is in doubt, and past which it fails."""

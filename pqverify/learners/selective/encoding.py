@@ -17,21 +17,22 @@ from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncod
 from pqverify.engine.arrays import Floats
 from pqverify.engine.errors import InputError
 from pqverify.tables.dates import are_iso_dates, seconds_of
-from pqverify.tables.sheets import TEXT
+from pqverify.tables.sheets import TEXT, has_long_codes
 
 MAX_CATEGORIES = 64
 _MAX_SPARSE_COLUMNS = 64
 # Trees work in single precision, and squared distances must not overflow.
 _MAX_VALUE = 1e6
-_MIN_ID_ROWS, _NEARLY_ALL = 30, 0.95
+_MIN_ID_ROWS, _MIN_RISING_ROWS, _NEARLY_ALL = 30, 10, 0.95
+_IS_ID = "only identifies rows"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^(index|row_?\w*|unnamed: 0)$)|[a-z]I[dD]$")
 _DATE_NAME = re.compile(r"(^|[\W_])(date|timestamp|year|month|week)($|[\W_])|^(time|day)$", re.I)
 
 
 def _is_text(column: pd.Series) -> bool:
     """Whole numbers that are too long for a float are codes, and not quantities."""
-    kind = (column := column.infer_objects()).dtype.kind
-    return kind not in "biufmM" or (kind in "iu" and bool(column.abs().max() >= 2**53))
+    column = column.infer_objects()
+    return column.dtype.kind not in "biufmM" or has_long_codes(column)
 
 
 def is_date(column: pd.Series) -> bool:
@@ -84,9 +85,7 @@ def _why_ignored(train: pd.Series, test: pd.Series) -> str | None:
     if len(train) < _MIN_ID_ROWS:
         return None
     if is_category(train):
-        return (
-            "only identifies rows" if as_texts(train).nunique() > _NEARLY_ALL * len(train) else None
-        )
+        return _IS_ID if as_texts(train).nunique() > _NEARLY_ALL * len(train) else None
     old, new = as_numbers(train), as_numbers(test)
     later = len(new) and (new >= old.max()).mean() > _NEARLY_ALL and new.max() > old.max()
     if later and (is_date(train) or _DATE_NAME.search(name)):
@@ -97,20 +96,20 @@ def _why_ignored(train: pd.Series, test: pd.Series) -> str | None:
     if _ID_NAME.search(name):
         is_id: Any = distinct or (len(new) and not np.isin(new, old).any())
     else:
-        is_id = (
-            distinct and _is_counter(old) and (later or (len(new) > 9 and (np.diff(new) > 0).all()))
-        )
-    return "only identifies rows" if is_id else None
+        rises = len(new) >= _MIN_RISING_ROWS and (np.diff(new) > 0).all()
+        is_id = distinct and _is_counter(old) and (later or rises)
+    return _IS_ID if is_id else None
+
+
+def _as_frame(X: Any) -> pd.DataFrame:
+    return pd.DataFrame(X.toarray() if sparse.issparse(X) else X, copy=False)
 
 
 def ignored_columns(X: Any, X_test: Any) -> dict[int, str]:
     """The position of each id, and of each date that is wholly after training, with the reason."""
     if sparse.issparse(X):
         return {}
-    train, test = (
-        pd.DataFrame(X),
-        pd.DataFrame(X_test.toarray() if sparse.issparse(X_test) else X_test),
-    )
+    train, test = _as_frame(X), _as_frame(X_test)
     reasons = {at: _why_ignored(train.iloc[:, at], test.iloc[:, at]) for at in range(X.shape[1])}
     found = {at: reason for at, reason in reasons.items() if reason}
     return found if len(found) < X.shape[1] else {}
@@ -165,10 +164,9 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _frame(self, X: Any) -> pd.DataFrame:
         if self.projection_:
             X = X @ self.projection_.components_.T
-        frame = pd.DataFrame(X.toarray() if sparse.issparse(X) else X, copy=False)
-        return (
-            frame.iloc[:, np.delete(np.arange(X.shape[1]), self.ignored)] if self.ignored else frame
-        )
+        if not self.ignored:
+            return _as_frame(X)
+        return _as_frame(X).iloc[:, np.delete(np.arange(X.shape[1]), self.ignored)]
 
     def _floats(self, frame: pd.DataFrame) -> Floats:
         """Text becomes its position among the common values, or -1."""
