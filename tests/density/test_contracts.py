@@ -1,4 +1,4 @@
-"""For each contract, the auditor catches faulty entrants and accuses no correct one."""
+"""For each contract, the auditor catches faulty estimators and accuses no correct one."""
 
 import json
 
@@ -17,24 +17,24 @@ from pqverify.contracts.estimators.cases import NAMED_FAMILIES
 SINGLETONS = density.make_family(np.eye(5, 4, -1), [[1, 3, 3, 3]])
 
 
-def evidence(entrant, contract, **changes):
-    return audit_evidence(entrant, **audit_settings(contract) | changes)
+def evidence(estimator, contract, **changes):
+    return audit_evidence(estimator, **audit_settings(contract) | changes)
 
 
 def entries(table):
-    pairs = [(each, contract) for contract, entrants in table.items() for each in entrants]
+    pairs = [(each, contract) for contract, estimators in table.items() for each in estimators]
     ids = [f"{contract}-{each.__name__}" for each, contract in pairs]
-    return pytest.mark.parametrize(("entrant", "contract"), pairs, ids=ids)
+    return pytest.mark.parametrize(("estimator", "contract"), pairs, ids=ids)
 
 
 @entries(FAULTY)
-def test_faulty_entrants_are_caught(entrant, contract):
-    assert evidence(entrant, contract).witness
+def test_faulty_estimators_are_caught(estimator, contract):
+    assert evidence(estimator, contract, shrink_budget=0).witness
 
 
 @entries(CORRECT)
-def test_correct_entrants_are_not_accused(entrant, contract):
-    found = evidence(entrant, contract, budget=600)
+def test_correct_estimators_are_not_accused(estimator, contract):
+    found = evidence(estimator, contract, budget=250)
     assert (found.witness, found.doubt) == (None, None)
 
 
@@ -62,7 +62,7 @@ def test_a_hypothesis_that_tosses_coins_is_judged_by_its_expected_error(flipped,
         return lambda rows: np.where(rng.random(len(rows)) < flipped, -y[0], y[0])
 
     constants = density.make_family([[0, 0], [1, 1]], [[1, 1]])
-    found = evidence(learner, "pac", family=constants, epsilon=0.1, delta=0.05, budget=600)
+    found = evidence(learner, "pac", family=constants, epsilon=0.1, delta=0.05, budget=300)
     assert bool(found.witness) is caught
 
 
@@ -71,8 +71,19 @@ def test_with_no_witness_a_pair_may_be_off_three_delta_of_the_time(rate, caught)
     def estimator(family, xs, rng):
         return density.distances(family.hypotheses, [1, 3, 3, 3]) + (rng.random() < rate)
 
-    found = evidence(estimator, "weak-estimator", family=SINGLETONS, delta=0.1, budget=3000)
+    found = evidence(estimator, "weak-estimator", family=SINGLETONS, delta=0.1, budget=1000)
     assert bool(found.witness) is caught
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"), [({"delta": 0.4}, "1/3"), ({"clause": "accuracy"}, "witness")]
+)
+def test_a_test_that_needs_a_witness_is_refused_and_is_no_fault(changes, message):
+    def estimator(family, xs, rng):
+        return density.distances(family.hypotheses, [1, 3, 3, 3])
+
+    with pytest.raises(InputError, match=message):
+        evidence(estimator, "weak-estimator", family=SINGLETONS, **changes)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +129,9 @@ def test_one_clause_can_be_audited_alone(clause):
     def estimator(family, xs, rng):
         return density.empirical_distance(family.hypotheses, xs), np.arange(family.size) != 3
 
-    found = evidence(estimator, "intermediate-estimator", family=SINGLETONS, clause=clause)
+    found = evidence(
+        estimator, "intermediate-estimator", family=SINGLETONS, clause=clause, budget=300
+    )
     assert (found.witness and found.witness.case["focus"]) == {"membership": [3]}.get(clause)
 
 

@@ -1,4 +1,4 @@
-"""One experiment on a family: how the adversary chooses it, and how it is saved and told."""
+"""One experiment on a family: how the adversary chooses it, and how it is saved and described."""
 
 import dataclasses
 import itertools
@@ -174,11 +174,9 @@ def _masses(noun: str, names: list[int], weights: list[int]) -> list[str]:
 
 def case_in_words(case: FamilyCase, family: Family, supervised: bool) -> list[str]:
     lines = [f"Family: {family}"]
-    small = family.size <= _MAX_LISTED
     if len(family.points) <= _WIDEST_ROW:
-        for row in (
-            range(family.size) if small else sorted({*case.focus, *[case.target] * supervised})
-        ):
+        named = sorted({*case.focus, case.target} if supervised else set(case.focus))
+        for row in range(family.size) if family.size <= _MAX_LISTED else named:
             labels = "".join("01"[label] for label in family.hypotheses[row].tolist())
             lines.append(f"  hypothesis {row}: {labels}")
     if family.weights is not None:

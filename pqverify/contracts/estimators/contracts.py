@@ -32,6 +32,10 @@ _FOLLOW_UPS = 2
 _TOTAL_TOLERANCE = 1e-5
 
 
+class Untestable(InputError):
+    """The options ask for a test that this estimator's answers do not allow. It is not at fault."""
+
+
 class Truth:
     """What the estimator must find out, worked out once for the many runs of a case."""
 
@@ -83,6 +87,7 @@ class Question:
         )
 
     def following_up(self, trial: Trial, focuses: list[list[int]]) -> Trial:
+        """The search next tries the same case with each of these as its `focus`."""
         return trial._replace(hint=focuses) if self.request.purpose == "search" else trial
 
 
@@ -159,7 +164,7 @@ def _on_one_pair(returned: Any, question: Question) -> Trial:
     """A pair may be off 3 delta of the time, so a miss counts once in three, against delta."""
     size, truths, rng = question.family.size, question.truth.distances, question.request.rng
     if PAIR_ALLOWANCE * question.guarantee.delta >= 1:
-        raise InputError("with no witness, nothing can be tested at delta >= 1/3")
+        raise Untestable("with no witness, nothing can be tested at a `delta` of 1/3 or more")
     estimates = as_finite("the estimated distances", returned, (size, size))
     if not question.case.focus:
         misses, limit = np.abs(estimates - truths), question.guarantee.epsilon + ROUNDING
@@ -184,7 +189,7 @@ def _weak(returned: Any, question: Question) -> Trial:
         subset = guard.call(witness, distribution.weights / distribution.total)
         return _on_subset(estimates, subset, question)
     if focus or "pair" not in audited:
-        raise InputError("this clause needs (distances, witness) from every run")
+        raise Untestable("this clause needs (distances, witness) from every run")
     return _on_one_pair(estimates, question)
 
 

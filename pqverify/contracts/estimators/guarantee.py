@@ -22,6 +22,7 @@ from pqverify.contracts.estimators.contracts import (
     PAC,
     Question,
     Truth,
+    Untestable,
     classifier_trial,
     takes_family,
 )
@@ -54,10 +55,8 @@ class FamilyGuarantee(LearnerGuarantee):
     def __init__(self, subject: Subject, given: Mapping[str, Any]) -> None:
         required(given, "contract")
         super().__init__(subject, given, CONTRACTS)
-        self.train_size, self._supervised = (
-            required(given, "train_size"),
-            "ys" in self.contract.arguments,
-        )
+        self.train_size = required(given, "train_size")
+        self._supervised = "ys" in self.contract.arguments
         family = self.options.get("family")
         family = look_up("family", family, NAMED_FAMILIES)() if isinstance(family, str) else family
         self._any_family = family is None
@@ -66,7 +65,8 @@ class FamilyGuarantee(LearnerGuarantee):
             None if isinstance(self.strategy, st.SearchStrategy) else self._checked(family)
         )
         # Only a classifier may toss coins. What an estimator returns is measured exactly.
-        self.allowance *= self.contract.name == PAC.name
+        if self.contract.name != PAC.name:
+            self.allowance = 0.0
         where = str(self._fixed or "every family of your strategy")
         if self._any_family:
             most = f"{strategies.MAX_HYPOTHESES} hypotheses on at most {strategies.MAX_POINTS}"
@@ -108,6 +108,8 @@ class FamilyGuarantee(LearnerGuarantee):
             returned = guard.call(learner, truth.family, *data, request.subject_rng)
             try:
                 measured: Trial = self.contract.finish(returned, question)
+            except Untestable:
+                raise
             except InputError as error:  # A malformed answer is the learner's fault.
                 raise guard.Misbehaved("result", str(error)) from None
             return measured

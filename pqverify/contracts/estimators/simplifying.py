@@ -58,14 +58,18 @@ def _with_hypotheses(case: FamilyCase, kept: Integers) -> FamilyCase | None:
     )
 
 
+def _with_weights(case: FamilyCase, weights: Integers) -> FamilyCase:
+    """For a family of all distributions, whose corners are its points."""
+    corners = np.flatnonzero(weights)
+    return case.but(corners=tuple(corners.tolist()), shares=tuple(weights[corners].tolist()))
+
+
 def _with_points(case: FamilyCase, kept: Integers) -> FamilyCase | None:
     family = case.drawn
     assert family is not None
     weights = None if family.weights is None else family.weights[:, kept]
     if weights is None:
-        shares = case.weights(family)[kept]
-        corners = np.flatnonzero(shares)
-        case = case.but(corners=tuple(corners.tolist()), shares=tuple(shares[corners].tolist()))
+        case = _with_weights(case, case.weights(family)[kept])
     if not case.corners or (weights is not None and not weights.any(axis=1).all()):
         return None
     return case.but(
@@ -77,12 +81,8 @@ def simplest_family(case: FamilyCase, shrinker: Shrinker) -> FamilyCase:
     """Only for a promise about every small family."""
     assert case.drawn is not None
     count, points = case.drawn.hypotheses.shape
-    unrestricted = case.but(drawn=make_family(case.drawn.hypotheses, name=case.drawn.name))
-    weights = case.weights(case.drawn)
-    corners = np.flatnonzero(weights)
-    unrestricted = unrestricted.but(
-        corners=tuple(corners.tolist()), shares=tuple(weights[corners].tolist())
-    )
+    family = make_family(case.drawn.hypotheses, name=case.drawn.name)
+    unrestricted = _with_weights(case.but(drawn=family), case.weights(case.drawn))
     if unrestricted != case and shrinker.fails(unrestricted):
         case = unrestricted
     case = _fewest(count, lambda kept: _with_hypotheses(case, kept), shrinker) or case
