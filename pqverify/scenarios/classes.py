@@ -1,4 +1,4 @@
-"""The concept classes that have a name: boxes and their kin, and classes on the Boolean cube.
+"""The concept classes that have a name, on real coordinates and on the Boolean cube.
 
 Off the cube, a coordinate of at least 1/2 reads as 1.
 """

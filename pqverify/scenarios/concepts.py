@@ -17,6 +17,7 @@ _BISECTION_STEPS = 60
 
 
 def _blamed(what: str, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """`blaming` is entered only after an error, since it would slow down every call."""
     try:
         found = function(*arguments, **keywords)
         return list(found) if isinstance(found, GeneratorType) else found
@@ -40,6 +41,8 @@ class ConceptClass:
 
     Parameters
     ----------
+    name
+        What results and messages call the class.
     positive
         `positive(X, **parameters)` says, exactly, which rows are labelled +1.
     draw
@@ -55,7 +58,7 @@ class ConceptClass:
         `snap(X)` moves real rows into a discrete domain.
     least_cost
         `least_cost(X, costs)` is the least sum of `costs` over the rows that one concept labels
-        +1, or None if that is too dear to find. It makes lambda exact.
+        +1, or None if that is too costly to find. It makes lambda exact.
     simpler
         `simpler(**parameters)` gives the parameters of shorter concepts, for shrinking.
     wording
@@ -64,6 +67,11 @@ class ConceptClass:
         The only dimension in which the class exists, if there is one.
     on_cube
         Whether its rows are those of {0, 1}^d. This sets `allows` and `snap`.
+
+    Notes
+    -----
+    Calling the class with parameters gives a `Concept`. An exception in any of these functions is
+    raised as an `InputError` that names the function.
     """
 
     name: str

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from msgspec.structs import replace
@@ -22,6 +22,7 @@ _MIN_TRUNCATED_SHARE = 0.08
 
 
 def _short(value: Any, digits: int = 2) -> float:
+    """With few digits, so that a counterexample is easy to read."""
     return float(rounded(value, digits)) + 0.0
 
 
@@ -54,7 +55,10 @@ class Aim:
         return _short(middle / 2 / math.hypot(*w), 1) or 1.0
 
     def share(self, wrong: float) -> float:
-        """All the mass, or little more than breaks the limit if that share of it is `wrong`."""
+        """The mass to move: all of it, or little more than is needed to break the limit.
+
+        `wrong` is the share of the moved mass that a predictor is expected to get wrong.
+        """
         times = self.choose([math.inf, math.inf, 1.3, 2.5])
         return min(1.0, _short(min(1, times * float(self.side.allowance) / wrong)))
 
@@ -133,7 +137,7 @@ def _pattern(aim: Aim) -> tuple[tuple[int, ...], tuple[Any, ...]]:
 
 
 def k_wise(aim: Aim) -> Transform | None:
-    """Mostly with the largest k at which the pattern can still be too likely."""
+    """Mostly with the largest k at which the pattern has more mass than the error allowed."""
     coordinates, bits = _pattern(aim)
     coordinates, bits = coordinates[:MAX_CODED_BITS], bits[:MAX_CODED_BITS]
     if not (orders := range(1, min(len(bits), MAX_DEGREE + 1))):
@@ -148,7 +152,7 @@ def biased_bits(aim: Aim) -> Transform:
     return transforms.Biased(*_pattern(aim), chance, share=aim.share(1) if chance == 1 else 1.0)
 
 
-ShiftFamily = Callable[[Aim], Transform | None]
+ShiftFamily: TypeAlias = Callable[[Aim], Transform | None]
 REAL_FAMILIES: dict[str, ShiftFamily] = {
     "squeeze": squeeze,
     "mean": mean,

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -69,6 +70,7 @@ def _offset(cloud: Floats, rng: Rng) -> Floats:
     return np.asarray(centre + cloud * 2.0 ** rng.choice([0, -6, -10]))
 
 
+# A frame moves and scales a cloud, or takes some of its dimensions away.
 FRAMES: dict[str, Callable[[Floats, Rng], Floats]] = {
     "unit": lambda cloud, rng: cloud,
     "low-rank": _low_rank,
@@ -90,12 +92,14 @@ def draw_cloud(shape: str, frame: str, size: int, dim: int, rng: Rng, *, discret
 
 @dataclass(frozen=True)
 class Cloud:
+    """The points from which a layout picks the training points, and the concept that cuts them."""
+
     points: Floats
     concept: Concept
     setting: Setting
 
 
-Layout = Callable[[Cloud, Rng], tuple[Floats, Mask]]
+Layout: TypeAlias = Callable[[Cloud, Rng], tuple[Floats, Mask]]
 """Gives points, and which of them training never sees."""
 
 
@@ -112,6 +116,7 @@ def _all_seen(points: Floats) -> tuple[Floats, Mask]:
 
 
 def _near(cloud: Cloud, side: Mask, rng: Rng) -> Mask:
+    """Half or more of the points of `side`: those nearest to the boundary."""
     if side.sum() < 2:
         return np.zeros_like(side)
     distance = cloud.concept.distance(cloud.points, rng)
@@ -144,6 +149,7 @@ def _remote(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
 
 
 def _boundary(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
+    """Many points lie on the boundary, or as near as a margin allows."""
     on, inward = cloud.concept.edge(cloud.points, rng)
     moved = rng.random((len(on), 1)) < rng.choice([0.3, 0.5, 0.9])
     if rng.random() < 0.7:  # Only part of the boundary, so that the mass is not symmetric.
@@ -153,6 +159,7 @@ def _boundary(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
 
 
 def _slab(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
+    """Every point is very near to the boundary, on its own side."""
     on, inward = cloud.concept.edge(cloud.points, rng)
     sides = cloud.concept(cloud.points)[:, None]
     if cloud.setting.family.snap:
@@ -170,6 +177,7 @@ LAYOUTS: dict[str, Layout] = {
     "two-sided-gap": _two_sided_gap,
     "remote": _remote,
 }
+# These hide some points from training, so they need a larger cloud.
 THINNING = ("gap", "one-class", "two-sided-gap", "remote")
 
 

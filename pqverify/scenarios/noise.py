@@ -65,10 +65,9 @@ def draw_noise(
     if setting.noise == "random":
         return (Noise(float(setting.noise_rate or 0)),) * 2
     # Flips of test labels raise the limit as much as the error, unless the factor is under 1.
-    sides = choose(
-        ["train", "train", "both", "train", "both", *["test"] * (1 if setting.factor >= 1 else 4)]
-    )
-    # Flips raise the limit, so most are few. Many show a limit that counts too little of lambda.
+    test_only = ["test"] * (1 if setting.factor >= 1 else 4)
+    sides = choose(["train", "train", "both", "train", "both", *test_only])
+    # Flips raise the limit, so the mass is mostly small. A large one tests the factor on lambda.
     mass = choose([0.02, 0.005, 0.05, 0.02, 0.12, 0.3]) / max(1, float(setting.factor) / 3)
     mass = choose([0.4, mass]) if sides == "test" else mass
     top = float(setting.noise_rate or 1)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pqverify.engine.drawing import Drawn
+from pqverify.engine.errors import InputError
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -70,6 +71,8 @@ def recipes(*, noisy: bool = False, **fixed: str) -> "SearchStrategy[Recipe]":
     """Recipes, with the `fixed` features as given."""
     from hypothesis import strategies as st
 
+    if not noisy and fixed.get("noise", "none") != "none":
+        raise InputError(f"`noise` is {fixed['noise']!r}, which needs `noisy`")
     fixed = fixed if noisy else {**fixed, "noise": "none"}
     fields: list[st.SearchStrategy[Any]] = [
         st.just(fixed[name]) if name in fixed else st.sampled_from(_with_repeats(shares))
@@ -83,7 +86,10 @@ def _with_repeats(shares: dict[str, float]) -> list[str]:
 
 
 def most_novel_first(batch: list[Drawn[Recipe]]) -> list[Drawn[Recipe]]:
-    """Ordered so that every prefix meets the features' values in about their due shares."""
+    """Ordered so that every prefix meets the features' values in about their due shares.
+
+    The next is always the one whose values have been met least, relative to those shares.
+    """
     values = [(name, value) for name, shares in FEATURES.items() for value in shares]
     has = np.array(
         [[getattr(each.value, name) == value for name, value in values] for each in batch]

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
+from pqverify.engine.exactness import as_decimal
 from pqverify.scenarios.layouts import clearance
 from pqverify.scenarios.scenario import Scenario
 from pqverify.scenarios.setting import Setting
@@ -69,15 +70,21 @@ def _evenly(side: TrainingSide, rows: Integers, share: Fraction) -> Scenario:
     return side.shifted(side.probes[rows], np.ones(len(rows), dtype=np.int64), share)
 
 
+def _among(side: TrainingSide, harmless: Integers, target: Integers, share: Fraction) -> Scenario:
+    """The one `target` has `share` of the test mass, and the `harmless` probes have the rest."""
+    weights = np.full(len(harmless) + 1, share.denominator - share.numerator)
+    weights[-1] = share.numerator * len(harmless)
+    return side.shifted(side.probes[np.append(harmless, target)], weights, Fraction(1))
+
+
 def _over_allowance(side: TrainingSide, times: float) -> Fraction:
+    """So many times the error that is allowed, rounded up to small terms, and at most 1."""
     grain = 100 * math.ceil(1 / side.allowance)
-    return min(
-        Fraction(1), Fraction(math.ceil(side.allowance * grain * Fraction(str(times))), grain)
-    )
+    return min(Fraction(1), Fraction(math.ceil(side.allowance * grain * as_decimal(times)), grain))
 
 
 def _just_over(side: TrainingSide, rng: Rng) -> Fraction:
-    """Beside a marginal a loss is measured on fresh rows, and a slight excess takes very many."""
+    """Under a marginal a loss is measured on fresh rows, and a slight excess takes very many."""
     return _over_allowance(side, rng.choice([1.02, 1.25, 1.25]) if side.setting.marginal else 1.02)
 
 
@@ -153,27 +160,19 @@ def jittered_atom(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | Non
 
 
 def behind_heavier_atoms(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
-    """Harmless atoms, each heavier than the target, use up the learner's attention."""
+    """The target is lighter than some harmless atoms, which a learner may drop first."""
     share = _over_allowance(side, 1.05)
     count = min(int((1 - share) / share / Fraction(3, 2)), _MAX_TARGETS)
     harmless = _few(_harmless(side, targets), rng, count)
-    if not len(harmless):
-        return None
-    weights = np.full(len(harmless) + 1, share.denominator - share.numerator)
-    weights[-1] = share.numerator * len(harmless)
-    rows = np.append(harmless, _deepest(side, targets))
-    return side.shifted(side.probes[rows], weights, Fraction(1))
+    return _among(side, harmless, _deepest(side, targets), share) if len(harmless) else None
 
 
 def among_new_atoms(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
-    """The target hides among many harmless points that training never shows."""
+    """The target is one of many points that training never shows. The others are harmless."""
     harmless, share = _few(_harmless(side, targets), rng), _over_allowance(side, 1.1)
     if not len(harmless) or share == 1:
         return None
-    weights = np.full(len(harmless) + 1, share.denominator - share.numerator)
-    weights[-1] = share.numerator * len(harmless)
-    rows = np.append(harmless, _few(targets, rng, 1))
-    return side.shifted(side.probes[rows], weights, Fraction(1))
+    return _among(side, harmless, _few(targets, rng, 1), share)
 
 
 def rare_in_train(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
@@ -198,7 +197,8 @@ def reweighted(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
 def two_atoms(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
     """One on each side of the boundary, so that an error in either direction meets one."""
     on, inward = side.concept.edge(side.points[:64], rng)
-    on, inward = on[(row := [rng.integers(len(on))])], inward[row]
+    row = rng.integers(len(on))
+    on, inward = on[[row]], inward[[row]]
     step = inward * (_OFF_THE_BOUNDARY + clearance(side.setting, on, rng))
     points = np.vstack([on, on - inward] if side.setting.family.snap else [on + step, on - step])
     if not side.setting.allows(points, side.concept).all():
@@ -220,6 +220,8 @@ def tolerated(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario:
 
 
 def _keeping(features: Callable[[Floats], Floats]) -> Shift:
+    """A shift to the targets that reweights other points, to keep the means of these features."""
+
     def shift(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
         share = _over_allowance(side, 1.1)
         rows = _few(targets & side.central, rng, 16)

@@ -30,7 +30,23 @@ from pqverify.scenarios.training import expand
 
 
 def log_integers(min_value: int, max_value: int) -> st.SearchStrategy[int]:
-    """Integers whose order of magnitude is uniform, as sample sizes should be."""
+    """Integers whose order of magnitude is uniform, as sample sizes should be.
+
+    Parameters
+    ----------
+    min_value, max_value
+        The least and the largest.
+
+    Returns
+    -------
+    SearchStrategy[int]
+        In which each bit length is about as likely as any other.
+
+    Raises
+    ------
+    InputError
+        If `min_value` is under 1 or over `max_value`.
+    """
     require_count("min_value", min_value)
     require_count("max_value", max_value, least=min_value)
     octaves = st.sampled_from(range(min_value.bit_length(), max_value.bit_length() + 1))
@@ -44,7 +60,25 @@ def halfspaces(
 ) -> st.SearchStrategy[Concept]:
     """Halfspaces that label rows exactly, with `parameters` `w` and `theta`.
 
-    Their weights are small integers, which meet lattice points, times wild powers of two.
+    Their weights are small integers, so that lattice points lie on their boundaries. Some are
+    multiplied by a very large or very small power of two.
+
+    Parameters
+    ----------
+    min_dim, max_dim
+        The number of coordinates.
+    homogeneous
+        Whether the boundary passes through the origin.
+
+    Returns
+    -------
+    SearchStrategy[Concept]
+        Each is a function from rows to labels of -1 or +1.
+
+    Raises
+    ------
+    InputError
+        If `min_dim` is under 1 or over `max_dim`.
     """
     require_count("min_dim", min_dim)
     require_count("max_dim", max_dim, least=min_dim)
@@ -73,6 +107,8 @@ def scenarios(
 
     Parameters
     ----------
+    concepts
+        A concept class, or its name.
     dim
         By default 2, or the only one that the class has.
     epsilon, train_size
@@ -83,8 +119,19 @@ def scenarios(
         Every point is at least so far from the boundary, and at most so far from the origin.
     shift, **features
         Fix the shift, or the `layout`, `support`, `shape`, `weights`, `frame` or `noise`, by name.
+
+    Returns
+    -------
+    SearchStrategy[Scenario]
+        For your own Hypothesis tests, or for the option `scenarios` of an audit.
+
+    Raises
+    ------
+    InputError
+        If a name is unknown, a number is out of range, or `noise` is given without `noisy`.
     """
     require_probability("epsilon", epsilon)
+    require_count("train_size", train_size)
     for name, value in features.items():
         if value not in look_up("feature", name, FEATURES):
             raise unknown_name(name, value, FEATURES[name])
@@ -123,6 +170,8 @@ def marginal_scenarios(
 
     Parameters
     ----------
+    concepts
+        A concept class, or its name.
     marginal
         "gaussian" or "uniform". By default the first, but on the Boolean cube the second.
     dim
@@ -151,9 +200,8 @@ def marginal_scenarios(
     family = concept_class(concepts, concept_size)
     dim = (family.dim or 2) if dim is None else dim
     name = marginal or ("uniform" if family.snap else "gaussian")
-    setting = Setting(family, dim, as_decimal(epsilon), noisy=noisy, factor=Fraction(noisy)).under(
-        name
-    )
+    setting = Setting(family, dim, as_decimal(epsilon), noisy=noisy, factor=Fraction(noisy))
+    setting = setting.under(name)
     if family.snap and not setting.on_cube:
         raise InputError(f"the marginal gives points outside the domain of {family.name}")
     families = CUBE_FAMILIES if setting.on_cube else REAL_FAMILIES

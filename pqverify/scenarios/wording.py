@@ -66,11 +66,8 @@ def _noise_lines(scenario: Scenario) -> list[str]:
     sides = {"Training and test": train} if train == test else {"Training": train, "Test": test}
     lines = [f"{side} labels are {noise}" for side, noise in sides.items() if noise]
     if scenario.has_unmeasured_noise:
-        return [
-            *lines,
-            "Lambda is at most the concept's own error, bounded on fresh rows in each run",
-        ]
-    if scenario.joint_error:
+        lines.append("Lambda is at most the concept's own error, bounded on fresh rows in each run")
+    elif scenario.joint_error:
         lines.append(f"Some labels are noisy: lambda is at most {float(scenario.joint_error):.4g}")
     return lines
 

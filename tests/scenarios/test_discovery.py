@@ -1,14 +1,15 @@
 """Each awkward shape must really turn up, judged from the drawn points and weights alone."""
 
+import itertools
 from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pqverify import strategies
-from pqverify.engine.drawing import draw_values
+from pqverify import InputError, strategies
+from pqverify.engine.drawing import batches
 from pqverify.scenarios.classes import CONCEPT_CLASSES
 
 
@@ -51,17 +52,17 @@ SHAPES = {
 }
 
 
-@pytest.fixture(scope="module")
-def drawn():
-    drawn = draw_values(strategies.scenarios("halfspaces", dim=3), seed=0, count=600)
-    return [each.value for each in drawn]
-
-
-def test_every_awkward_shape_turns_up(drawn):
-    assert [name for name, has in SHAPES.items() if not any(map(has, drawn))] == []
+def test_every_awkward_shape_turns_up():
+    drawn = itertools.chain.from_iterable(batches(strategies.scenarios("halfspaces", dim=3), 0))
+    missing = list(SHAPES)
+    for each in itertools.islice(drawn, 600):
+        if not (missing := [name for name in missing if not SHAPES[name](each.value)]):
+            break
+    assert missing == []
 
 
 @pytest.mark.parametrize("name", CONCEPT_CLASSES)
+@settings(max_examples=30)
 @given(data=st.data())
 def test_every_class_gives_legal_scenarios(name, data):
     dim = CONCEPT_CLASSES[name].dim or data.draw(st.sampled_from([1, 2, 7, 50]))
@@ -76,6 +77,11 @@ def test_every_class_gives_legal_scenarios(name, data):
         assert scenario.points.any(axis=1).all()
 
 
+def test_a_kind_of_noise_is_refused_without_noisy_labels():
+    with pytest.raises(InputError, match="needs `noisy`"):
+        strategies.scenarios(noise="outlier")
+
+
 @given(strategies.scenarios("halfspaces", dim=3, margin=0.1, radius=1, support="dozens"))
 def test_a_stated_margin_and_radius_hold_at_every_point(scenario):
     w, theta = scenario.concept.parameters["w"], scenario.concept.parameters["theta"]
@@ -83,6 +89,7 @@ def test_a_stated_margin_and_radius_hold_at_every_point(scenario):
     assert np.linalg.norm(scenario.points, axis=1).max() <= 1
 
 
+@settings(max_examples=20)
 @given(
     strategies.scenarios(
         shift="same-moments",

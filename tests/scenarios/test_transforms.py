@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -112,7 +112,9 @@ def test_every_class_gives_fresh_legal_rows(name, data):
 def test_each_family_shrinks_to_a_few_short_parameters(shift):
     concepts = "conjunctions" if shift in CUBE_FAMILIES else "homogeneous-halfspaces"
     scenarios = strategies.marginal_scenarios(concepts, dim=2, shift=shift, noisy=True)
-    simplest = find(scenarios, lambda _: True, settings=settings(database=None))
+    simplest = find(
+        scenarios, lambda _: True, settings=settings(phases=[Phase.generate, Phase.shrink])
+    )
     assert (simplest.train_noise, simplest.test_noise, simplest.transform.share) == (None, None, 1)
     assert len(repr(simplest.transform)) < 100
 
