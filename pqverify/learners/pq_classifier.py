@@ -1,4 +1,4 @@
-"""`PQClassifier`."""
+"""A scikit-learn classifier that abstains under shift, with a bound on how often it does."""
 
 import warnings
 from collections.abc import Callable
@@ -205,9 +205,10 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         units, fit_params = _units(groups, len(y)), self._checked_params(fit_params, len(y))
         count, rate = int(units.max()) + 1, self.max_error or self.rejection_rate
         self.rows_needed_ = calibration.rows_needed(rate, self.confidence)
-        self.held_out_rows_ = calibration.held_out_count(count, rate, self.confidence)
         if self.max_error:
             self.held_out_rows_ = calibration.held_out_for_error(count)
+        else:
+            self.held_out_rows_ = calibration.held_out_count(count, rate, self.confidence)
         # Each held-out group gives one random row, so that those rows are independent.
         order = rng.permutation(len(y))
         one_each = order[np.unique(units[order], return_index=True)[1]]
@@ -277,11 +278,8 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self, X: Any, y: Any, X_test: Any, kept: Integers, units: Integers, params: Any, rng: Rng
     ) -> ScoreInputs:
         """On the `kept` rows. Nothing here may depend on the others, or the bounds would fail."""
-        seed, rows, classes = (
-            int(rng.integers(2**31)),
-            _sample(kept, rng),
-            self._classes_of(y[kept]),
-        )
+        seed, rows = int(rng.integers(2**31)), _sample(kept, rng)
+        classes = self._classes_of(y[kept])
         validation = (rng.random(units.max() + 1) < _VALIDATION_SHARE)[units[rows]]
         sample, X_test = take(X, rows), _sample(X_test, rng)
         ignored = ignored_columns(sample, X_test)

@@ -76,6 +76,7 @@ class RegionTester:
         return None if (self._room(rows, len(rows)) < 0).any() else self.hypothesis
 
     def accepts_with(self, X_test: Floats, slot: int, rows: Floats) -> Mask:
+        """For each of `rows`, whether it accepts `X_test` with that row at position `slot`."""
         room = self._room(np.delete(X_test, slot, axis=0), len(X_test))
         if (room < 0).any():
             return np.zeros(len(rows), dtype=bool)
@@ -101,7 +102,7 @@ def region_learner(
     """Make a TDS learner of `fit(X, positive)`, which is given checked rows of `dim` columns.
 
     The mistakes lie in `per_concept(dim)` of the regions. The regions of an `agnostic` learner
-    may hold training rows, and each is allowed as much more of the test sample.
+    may hold training rows, and each one's share of those is added to its tolerance.
     """
 
     def decorate(fit: Callable[..., RegionFit]) -> FitOnce[RegionTester]:

@@ -65,7 +65,9 @@ def reject_disputed(
     find_rival
         `find_rival(rows)` gets the test rows still selected. It gives a classifier that agrees
         with `hypothesis` on the training data and disagrees on as many of `rows` as it can, or
-        None to stop. It may be a heuristic: the guarantee is then as good as it is.
+        None to stop. It may be a heuristic, but then a better rival may remain.
+    X_test
+        The unlabelled test rows.
     tolerance
         Stop when a rival disputes at most this share of all test rows. So there are fewer than
         1 / `tolerance` rivals.
@@ -123,8 +125,12 @@ def rejectron(
 
     Parameters
     ----------
+    X, y, X_test, rng
+        Training rows, their labels of -1 or +1, test rows, and a generator, which is not used.
     concepts
         "thresholds", "intervals", "boxes", or a list of classifiers.
+    epsilon
+        The test error, and the training rejection, to promise.
     tolerance
         It abstains wherever a concept that fits the training rows contradicts its own, as long
         as one does so on over this share of the test rows: by default, epsilon/2.
@@ -169,6 +175,7 @@ def rejectron_sizes(
     require_probability("delta", delta)
     require_count("dim", dim)
     _tds_learner(concepts)  # Refuses an unknown name.
+    require_count("the number of concepts", len(concepts))
 
     def suffices(n: int) -> bool:
         cuts = log_box_cuts(2 * n, dim) if isinstance(concepts, str) else math.log(len(concepts))

@@ -6,7 +6,6 @@ import pytest
 import sklearn
 from scipy import signal, sparse
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -19,8 +18,8 @@ from sklearn.utils import estimator_checks
 
 from pqverify import InputError, PQClassifier, SelectiveScorer
 from pqverify.learners.pq_classifier import METHODS, FewRowsWarning
-from pqverify.learners.selective import models, risk
 from pqverify.learners.selective.piles import Piles
+from tests.table_kit import use_few_trees
 
 
 def sample(rows, seed, noise=0.3):
@@ -29,17 +28,19 @@ def sample(rows, seed, noise=0.3):
     return X, (X[:, 0] + X[:, 1] + rng.normal(0, noise, rows) > 0).astype(int)
 
 
+@pytest.fixture
+def few_trees(monkeypatch):
+    use_few_trees(monkeypatch, 2)
+
+
 def linear(**options):
     return PQClassifier(LogisticRegression(), random_state=0, **options)
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("estimator", [None, LogisticRegression()], ids=["default", "linear"])
-def test_passes_the_checks_of_scikit_learn(estimator, monkeypatch):
-    # The checks fit hundreds of times, and are about the interface, so a few trees will do.
-    monkeypatch.setattr(models, "RandomForestClassifier", lambda: RandomForestClassifier(5))
-    monkeypatch.setattr(risk, "_RANDOMISED_TREES", 3)
-    monkeypatch.setattr(risk, "_BOOSTED_TREES", 3)
+@pytest.mark.usefixtures("few_trees")
+def test_passes_the_checks_of_scikit_learn(estimator):
     model = PQClassifier(estimator, random_state=0)
     estimator_checks.check_estimator(model)
     estimator_checks.check_dataframe_column_names_consistency("PQClassifier", model)
@@ -139,6 +140,7 @@ def test_under_label_shift_it_doubts_the_class_that_became_rare():
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.usefixtures("few_trees")
 def test_a_row_scores_the_same_in_any_batch(method):
     (X, y), X_test = sample(300, 0), sample(120, 1)[0].round() + 0.5
     model = linear(method=method).fit(X, y, X_test)
@@ -150,6 +152,7 @@ def test_a_row_scores_the_same_in_any_batch(method):
     "classes",
     [["low", "mid", "high"], [False, True, True], [-7, 0, 2**40], np.array([3, 1, 2], object)],
 )
+@pytest.mark.usefixtures("few_trees")
 def test_any_labels_come_back_as_given(classes):
     X = sample(300, 0)[0]
     y = pd.Series(np.asarray(classes)[np.digitize(X[:, 0], [-0.5, 0.5])], index=range(300, 0, -1))
@@ -169,11 +172,10 @@ def test_an_estimator_needs_no_probabilities(estimator):
     assert not hasattr(model, "predict_proba")
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_a_frozen_model_is_not_refitted():
-    (X, y), inverted = (
-        sample(200, 0),
-        LogisticRegression().fit(sample(200, 1)[0], 1 - sample(200, 1)[1]),
-    )
+    X, y = sample(200, 0)
+    inverted = LogisticRegression().fit(X, 1 - y)
     model = PQClassifier(FrozenEstimator(inverted), random_state=0).fit(X, y, X + 1)
     assert np.array_equal(model.predict(X), inverted.predict(X))
 
@@ -235,6 +237,7 @@ DAYS = pd.date_range("2024-01-01", periods=100).repeat(2)
         ),
     ],
 )
+@pytest.mark.usefixtures("few_trees")
 def test_ids_and_later_dates_are_left_out_and_named(name, values, reason):
     X, y = sample(200, 0)
     frame = pd.DataFrame(X, columns=list("abcd")).assign(**{name: values})
@@ -258,12 +261,14 @@ def test_max_error_answers_more_as_the_target_or_the_shift_eases():
     assert 0.4 < coverages[0] < coverages[1] < coverages[2] <= coverages[3] == 1
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_an_error_that_cannot_be_shown_answers_nothing_and_says_so():
     X, y = sample(100, 0)
     with pytest.warns(FewRowsWarning, match="answers nothing"):
         assert not linear(max_error=0.01).fit(X, y).select(X).any()
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_whole_groups_are_held_out_so_the_bound_is_about_new_ones():
     (centres, y), new = sample(150, 0, noise=3), sample(1000, 1)[0]
     X, groups = centres.repeat(8, axis=0), np.arange(150).repeat(8)
@@ -272,6 +277,7 @@ def test_whole_groups_are_held_out_so_the_bound_is_about_new_ones():
     assert 1 - model.select(new).mean() <= model.rejection_bound_
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_weights_reach_the_last_step_of_a_pipeline_with_their_rows():
     X, y = sample(120, 0)
     flipped = np.arange(120) % 3 > 0
@@ -281,6 +287,7 @@ def test_weights_reach_the_last_step_of_a_pipeline_with_their_rows():
         model.fit(X, y, sample_weight=[1, 2])
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_the_scorer_charges_for_abstention_so_a_search_can_tune_the_rate():
     X, y = sample(200, 0, noise=1)
     for cost, best in [(0.05, 0.6), (0.95, 0.1)]:
@@ -292,6 +299,7 @@ def test_the_scorer_charges_for_abstention_so_a_search_can_tune_the_rate():
     assert SelectiveScorer(0.3)(make_pipeline(model), X, y) == pytest.approx(expected)
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_the_estimator_gets_the_columns_by_name():
     (X, y), (X_test, truth) = untidy(300, 0), untidy(100, 1)
     columns = make_column_transformer((OneHotEncoder(), ["grade"]), ("passthrough", ["size"]))
@@ -299,6 +307,7 @@ def test_the_estimator_gets_the_columns_by_name():
     assert model.fit(X, y, X_test).score(X_test, truth) > 0.9
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_a_pipeline_transforms_the_test_rows_like_the_others():
     (X, y), X_test = sample(300, 0), sample(200, 1)[0] + [0, 0, 1, 0]
     X, X_test = 100 * X + 1000, 100 * X_test + 1000
@@ -312,6 +321,7 @@ def test_a_pipeline_transforms_the_test_rows_like_the_others():
 
 
 @pytest.mark.parametrize("with_test", [False, True])
+@pytest.mark.usefixtures("few_trees")
 def test_wide_sparse_rows(with_test):
     values, chances = np.random.default_rng(0).random((2, 400, 300))
     X = sparse.csr_array(values * (chances < 0.05))
@@ -322,6 +332,7 @@ def test_wide_sparse_rows(with_test):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("rows", [1, 2, 5, 30, 57])
+@pytest.mark.usefixtures("few_trees")
 def test_with_few_rows_it_fits_and_says_how_many_it_needs(rows, method):
     X, y = sample(rows, 0)
     with pytest.warns(FewRowsWarning, match="takes 58 training rows"):
@@ -331,6 +342,7 @@ def test_with_few_rows_it_fits_and_says_how_many_it_needs(rows, method):
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.usefixtures("few_trees")
 def test_one_class_and_equal_rows_give_finite_scores(method):
     model = linear(method=method).fit(np.ones((80, 2)), ["a"] * 80, np.ones((9, 2)))
     assert np.isfinite(model.abstention_score([[1, 1], [1e308, -1e308]])).all()
@@ -353,6 +365,7 @@ def test_bad_input_is_named(options, y, message):
         PQClassifier(**options).fit([[0], [1]], y)
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_rounding_cannot_reject_the_repeated_row_that_set_the_threshold():
     rng = np.random.default_rng(0)
     atoms = rng.normal(size=(3, 2))

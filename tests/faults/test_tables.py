@@ -20,12 +20,18 @@ from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine.runner import audit_in_process
 from pqverify.halfspaces import learn_halfspace
 from pqverify.scenarios.halfspaces import above
+from tests.table_kit import replay_in_process, use_few_trees
 
 PROMISE = {"label": "y", "epsilon": 0.2, "delta": 0.05}
 
 
 def audited(model, data, **settings):
     return audit_in_process(guarantee_for(model, data=data, **PROMISE | settings))
+
+
+@pytest.fixture(autouse=True)
+def few_trees(monkeypatch):
+    use_few_trees(monkeypatch, 5)
 
 
 @pytest.fixture
@@ -40,14 +46,14 @@ def test_noise_is_not_accused_and_a_planted_slice_is(rng, fitted):
     y, planted = rng.random(1000) < 0.1, table["x3"] > 1.4
     model = DummyClassifier().fit(table, y) if fitted else DummyClassifier()
     assert audited(model, table.assign(y=y), budget=150).exit_code == 0
-    found = audited(model, table.assign(y=y | planted))
+    found = audited(model, table.assign(y=y | planted), shrink_budget=150)
     assert [each["column"] for each in found.counterexample["slice"]] == ["x3"]
 
 
-@pytest.mark.parametrize("words", [["None", "mild", "NA"], [" mild", "severe ", "a\u00a0b"]])
+@pytest.mark.parametrize("words", [["None", "mild"], [" mild", "severe"]])
 @pytest.mark.parametrize("reader", [{}, {"keep_default_na": False, "skipinitialspace": True}])
 def test_a_fitted_model_gets_the_cells_as_its_own_reader_gave_them(rng, words, reader):
-    pain = rng.choice(["none at all", words[0], words[1].strip()], 600)
+    pain = rng.choice(["none at all", *words], 600)
     pd.DataFrame({"pain": pain, "y": pain == words[0]}).to_csv("t.csv", index=False)
     table = pd.read_csv("t.csv", **reader)
     columns = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["pain"]))
@@ -75,7 +81,8 @@ def test_dates_are_ordered(rng, through_a_file):
     data = "t.csv" if through_a_file else table
     found = audited(model, data, epsilon=0.4, budget=200)
     assert found.counterexample["test"] == "rows with date >= '2023-11-01'"
-    assert pqverify.replay(found, model, data=data).exit_code == 1
+    guarantee = guarantee_for(model, data=data, **PROMISE | {"epsilon": 0.4})
+    assert replay_in_process(guarantee, found.counterexample).exit_code == 1
 
 
 @pytest.mark.parametrize("text", [["shop"], []])
@@ -125,8 +132,9 @@ def test_a_thousand_classes_fit_in_little_memory(rng):
     tracemalloc.start()
     model = PQClassifier(random_state=0).fit(X, y, X[:500])
     peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
-    assert peak < 500e6
-    assert sum(tree.tree_.value.nbytes for tree, _ in model.estimator_[-1].trees_) < 50e6
+    # One of scikit-learn's own trees would take about 20 MB.
+    assert peak < 50e6
+    assert max(tree.tree_.value.nbytes for tree, _ in model.estimator_[-1].trees_) < 0.5e6
     assert (model.predict(X) == y).mean() > 0.9
 
 

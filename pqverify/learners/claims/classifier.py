@@ -1,5 +1,6 @@
 """The bound that `PQClassifier` reports: its threshold is valid, and it sets it on unseen rows."""
 
+import functools
 from fractions import Fraction
 from typing import Any
 
@@ -59,6 +60,33 @@ def _fitted(X: Floats, y: Any, X_test: Floats, **options: Any) -> tuple[Any, set
     return PQClassifier(Recording(), **options).fit(X, y, X_test), seen
 
 
+@functools.lru_cache(16)  # The mutant's search meets the claim's cases again.
+def _measured(
+    method: str,
+    rows: int,
+    columns: int,
+    classes: int,
+    shift: int,
+    promise: tuple[float, float],
+    seed: int,
+) -> tuple[int, Fraction, Fraction]:
+    """How many scores change with the held-out rows, the binomial tail, and the bound.
+
+    The test rows are uniform ones raised to the power `shift`. The labels are noisy.
+    """
+    rng, (rate, confidence) = np.random.default_rng(seed), promise
+    X, X_test = rng.random((rows, columns)), rng.random((40, columns)) ** shift
+    y = (X.sum(axis=1) + rng.normal(0, 0.3, rows)).argsort().argsort() * classes // rows
+    asked: Any = {"rejection_rate": rate, "confidence": confidence, "random_state": seed}
+    model, seen = _fitted(X, y, X_test, method=method, **asked)
+    held = ~np.isin(X[:, 0], list(seen))
+    altered = np.where(held[:, None], 1 - X, X), (y + held) % classes, X_test
+    other = _fitted(*altered, method=method, **asked)[0]
+    moved = int((other.abstention_score(X) != model.abstention_score(X)).sum())
+    bound, dropped = Fraction(model.rejection_bound_), int((~model.select(X[held])).sum())
+    return moved, 1 - binomial_tail(int(held.sum()), bound, dropped + 1), bound
+
+
 @claim(
     "classifier-bound",
     source="pqverify, `PQClassifier.rejection_bound_`",
@@ -89,23 +117,12 @@ def classifier_bound(
     seed: int,
     share: Any = 1,
 ) -> list[Comparison]:
-    """The test rows are uniform ones raised to the power `shift`. The labels are noisy."""
-    rng, (rate, confidence) = np.random.default_rng(seed), promise
-    X, X_test = rng.random((rows, columns)), rng.random((40, columns)) ** shift
-    y = (X.sum(axis=1) + rng.normal(0, 0.3, rows)).argsort().argsort() * classes // rows
-    asked: Any = {"rejection_rate": rate, "confidence": confidence, "random_state": seed}
-    risk, found = share * (1 - Fraction(confidence)), []
+    risk, found = share * (1 - Fraction(promise[1])), []
     for method in ("risk", "tdsboost", "rejectron"):
-        model, seen = _fitted(X, y, X_test, method=method, **asked)
-        held = ~np.isin(X[:, 0], list(seen))
-        altered = np.where(held[:, None], 1 - X, X), (y + held) % classes, X_test
-        other = _fitted(*altered, method=method, **asked)[0]
-        moved = int((other.abstention_score(X) != model.abstention_score(X)).sum())
-        bound, dropped = Fraction(model.rejection_bound_), int((~model.select(X[held])).sum())
-        tail = 1 - binomial_tail(int(held.sum()), bound, dropped + 1)
+        moved, tail, bound = _measured(method, rows, columns, classes, shift, promise, seed)
         found += [
             equal(moved, 0, f"the scores of {method} that depend on held-out rows"),
             at_most(tail, risk + _ROUNDING, f"the binomial tail of {method}"),
-            at_most(bound, Fraction(rate), f"the bound of {method}"),
+            at_most(bound, Fraction(promise[0]), f"the bound of {method}"),
         ]
     return found

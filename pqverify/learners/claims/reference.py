@@ -63,6 +63,8 @@ def _meets_its_contract(
     def audited(seed: int, alpha: float, changes: Any = None) -> Guarantee:
         usual = {"contract": "tds", "epsilon": _EPSILON, "delta": _DELTA, "budget": 200}
         given: dict[str, Any] = usual | dataclasses.asdict(sizes(_EPSILON, _DELTA)) | options
+        if changes:  # A mutant need only be caught, so its counterexample is not shrunk.
+            given["shrink_budget"] = 0
         subject = functools.partial(learner, **changes or {})
         return guarantee_for(subject, **given, seed=seed, alpha=alpha)
 

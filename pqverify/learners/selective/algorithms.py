@@ -81,9 +81,9 @@ class TDSBoostScore:
 
     def __call__(self, X: Any, points: Floats) -> Floats:
         value = np.zeros(len(points))
-        for leaf, chance in (
-            self._program.leaf_chances(self._rows(X, points)) if self._program else ()
-        ):
+        if self._program is None:
+            return value
+        for leaf, chance in self._program.leaf_chances(self._rows(X, points)):
             mass = leaf.test_mass + leaf.train_mass
             if leaf.kind is not Kind.ACCEPTED:
                 value += chance * (leaf.test_mass / mass if mass else 1)

@@ -4,6 +4,7 @@ The held-out rows are independent of the score. So if k of n are let above the t
 above it is at most the k+1-th smallest of n uniform draws, which has a beta distribution.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -13,9 +14,10 @@ from scipy import special
 from pqverify.engine.arrays import Floats, Mask
 from pqverify.engine.sequential import binomial_upper_bound
 
-# A threshold is some row's score, and its copies must pass however their batch rounds.
+# A threshold is some row's score. This is added, so that rounding cannot reject that row's copies.
 ROUNDING = 1e-9
-_USUAL_SHARE, _MAX_SHARE, _ENOUGH_ROWS = 5, 2, 4000
+# One row in so many is held out: usually, and at most.
+_USUAL_ONE_IN, _AT_MOST_ONE_IN, _ENOUGH_ROWS = 5, 2, 4000
 # Each threshold that is tested for its error takes a share of the confidence.
 _THRESHOLDS, _ENOUGH_FOR_ERROR = 16, 20_000
 
@@ -33,16 +35,23 @@ def min_held_out(rate: float, confidence: float) -> int:
 
 
 def rows_needed(rate: float, confidence: float) -> int:
-    return _MAX_SHARE * min_held_out(rate, confidence)
+    return _AT_MOST_ONE_IN * min_held_out(rate, confidence)
 
 
 def held_out_count(rows: int, rate: float, confidence: float) -> int:
     """A fifth, up to a cap; up to a half if the bound needs it; none if that would be no use."""
     least = min_held_out(rate, confidence)
-    usual = min(rows // _USUAL_SHARE, max(_ENOUGH_ROWS, 10 * least))
-    count = min(max(usual, least), rows // _MAX_SHARE)
+    usual = min(rows // _USUAL_ONE_IN, max(_ENOUGH_ROWS, 10 * least))
+    count = min(max(usual, least), rows // _AT_MOST_ONE_IN)
     # A new row tops all of n others with probability 1/(n+1).
     return count if count >= least or (count + 1) * rate >= 1 else 0
+
+
+@functools.lru_cache(8)
+def _bounds(count: int, confidence: float) -> Floats:
+    """The bound for each number of rows that may be let above the threshold, from 0."""
+    above = np.arange(count)
+    return np.asarray(special.betaincinv(above + 1, count - above, confidence))
 
 
 def calibrate(scores: Floats, rate: float, confidence: float, min_threshold: float) -> Calibration:
@@ -53,8 +62,7 @@ def calibrate(scores: Floats, rate: float, confidence: float, min_threshold: flo
     count = len(scores)
     if not count:
         return Calibration(math.inf, 0.0)
-    above = np.arange(count)
-    bounds = special.betaincinv(above + 1, count - above, confidence)
+    bounds = _bounds(count, confidence)
     allowed = max(0, int(np.searchsorted(bounds, rate, side="right")) - 1)
     # A fixed floor has its own Clopper-Pearson bound, and only one of the two can be the looser.
     spent = min(allowed, int((scores > min_threshold).sum()))
@@ -93,10 +101,8 @@ def calibrate_error(
         else:
             error = binomial_upper_bound(mistakes, count, level / 2)
             rejected = binomial_upper_bound(len(scores) - count, len(scores), level / 2)
-        if (
-            rejected < 1
-            and error * (1 - rejected) + max_error * rejected <= max_error / ratio_bound
-        ):
+        loss = error * (1 - rejected) + max_error * rejected
+        if rejected < 1 and loss <= max_error / ratio_bound:
             bound = binomial_upper_bound(len(scores) - count, len(scores), share)
             best = Calibration(float(threshold), bound * (threshold < math.inf))
         else:
