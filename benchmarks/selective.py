@@ -10,7 +10,6 @@ and is scored on the other half. A mistake is P[selected and wrong], at our cove
 """
 
 import argparse
-import collections
 import contextlib
 import functools
 import multiprocessing
@@ -42,7 +41,8 @@ PEERS = ["confidence", "isolation forest", "domain classifier", "Rejectron"]
 PILES, JITTER = 20, 0.02
 MIN_SLICE, SLICED_ROWS = 0.05, 12_000
 # An audit that finds nothing makes 2,000 fits, so each is cut off after this many seconds.
-AUDIT_SECONDS, AUDITED_ROWS = 30, 1000
+AUDIT_SECONDS, QUICK_AUDIT_SECONDS, AUDITED_ROWS = 15, 2, 1000
+QUICK_TABLES = 2
 
 
 def from_folder(folder, rng, test_rows=None):
@@ -78,10 +78,8 @@ def compare(X, y, X_test, y_test, seed, rng, peers):
         forest = RandomForestClassifier(random_state=seed).fit(both, sides)
         return forest.predict_proba(encoded(rows))[:, 1]
 
-    isolation, rejectron = (
-        IsolationForest(random_state=seed),
-        PQClassifier(method="rejectron", random_state=seed),
-    )
+    isolation = IsolationForest(random_state=seed)
+    rejectron = PQClassifier(method="rejectron", random_state=seed)
     scores = {
         "ours": lambda: model.abstention_score(rows),
         "confidence": lambda: -model.predict_proba(rows).max(axis=1),
@@ -113,11 +111,8 @@ def shifts_of(name, load, seed):
 
 def averaged(function, loaders, seeds, jobs, keys):
     calls = (delayed(function)(*each, seed) for each in loaders.items() for seed in range(seeds))
-    return (
-        pd.DataFrame([row for rows in Parallel(jobs)(calls) for row in rows])
-        .groupby(keys, sort=False)
-        .mean()
-    )
+    cases = pd.DataFrame([row for rows in Parallel(jobs)(calls) for row in rows])
+    return cases.groupby(keys, sort=False).mean()
 
 
 def print_frame(frame):
@@ -152,22 +147,19 @@ def by_sliceline(frame, wrong, searched):
     """With numbers in 10 bins of equal size, and its own defaults but for our limits on a slice."""
     from sliceline.slicefinder import Slicefinder
 
-    binned = (
-        each
-        if is_category(each)
-        else pd.qcut(as_numbers(each), 10, duplicates="drop")
-        if each.nunique() > 10
-        else each
-        for _, each in frame.items()
-    )
-    codes = np.column_stack([pd.factorize(each, use_na_sentinel=False)[0] for each in binned])
+    def binned(column):
+        if not is_category(column) and column.nunique() > 10:
+            column = pd.qcut(as_numbers(column), 10, duplicates="drop")
+        return pd.factorize(column, use_na_sentinel=False)[0]
+
+    codes = np.column_stack([binned(each) for _, each in frame.items()])
     finder = Slicefinder(
         alpha=0.95, k=1, max_l=3, min_sup=round(MIN_SLICE * searched.sum()), verbose=False
     )
     finder.fit(codes[searched], wrong[searched].astype(float))
-    return (
-        finder.transform(codes)[:, 0].astype(bool) if len(finder.top_slices_) else searched | True
-    )
+    if not len(finder.top_slices_):
+        return np.ones_like(searched)
+    return finder.transform(codes)[:, 0].astype(bool)
 
 
 def by_tree(frame, wrong, searched):
@@ -212,7 +204,7 @@ def slices_of(name, load, seed):
     confirmed, worst = shown_by(result, guarantee, wrong[given])
     theirs, their_seconds = timed(by_sliceline, frame, wrong, given)
     slices = {
-        "all rows": given | True,
+        "all rows": np.ones_like(given),
         "ours": slice_of(worst, frame),
         "ours, confirmed": slice_of(confirmed, frame),
         "sliceline": theirs,
@@ -238,11 +230,12 @@ def print_slices(loaders, seeds, jobs):
     ratio = stats.gmean(cases["ours, s"] / cases["sliceline, s"])
     print_target("as bad a slice as both peers", f"{error:.3f} against {best:.3f}", error >= best)
     print_target("in half of sliceline's time", f"{ratio:.2f} times", ratio <= 0.5)
+    print()
 
 
 def needed_share(**options):
     """The share of an audit's time that goes to fitting, and to one prediction for each fit."""
-    seconds, unasked = collections.Counter(), set()
+    needed, unasked = [], set()
 
     def counted(name):
         method = getattr(PQClassifier, name)
@@ -250,21 +243,24 @@ def needed_share(**options):
         @functools.wraps(method)
         def timing(*arguments, **keywords):
             returned, spent = timed(lambda: method(*arguments, **keywords))
-            seconds[name == "fit" or name in unasked] += spent
-            unasked.update(["predict", "select"]) if name == "fit" else unasked.discard(name)
+            if name == "fit":
+                unasked.update(["fit", "predict", "select"])
+            if name in unasked:
+                unasked.remove(name)
+                needed.append(spent)
             return returned
 
         return mock.patch.object(PQClassifier, name, timing)
 
-    options |= {"epsilon": 0.1, "delta": 0.05, "seed": 0, "time_limit": AUDIT_SECONDS}
+    options |= {"contract": "pq", "epsilon": 0.1, "delta": 0.05, "seed": 0}
     with contextlib.ExitStack() as stack:
         for name in ("fit", "predict", "select"):
             stack.enter_context(counted(name))
         result, total = timed(lambda: audit_in_process(guarantee_for(PQClassifier(), **options)))
-    return result.verdict.value, total, seconds[True] / total
+    return result.verdict.value, total, sum(needed) / total
 
 
-def print_audits(loaders):
+def print_audits(loaders, seconds):
     audits = {
         "thresholds": {"concepts": "thresholds", "train_size": 200},
         "intervals": {"concepts": "intervals", "train_size": 100},
@@ -273,11 +269,12 @@ def print_audits(loaders):
     for name, load in list(loaders.items())[:2]:
         X, y = load(np.random.default_rng(0))[:2]
         audits[name] = {"data": X.assign(label=y)[:AUDITED_ROWS], "label": "label"}
-    found = {name: needed_share(contract="pq", **each) for name, each in audits.items()}
+    found = {name: needed_share(time_limit=seconds, **each) for name, each in audits.items()}
     rows = ([name, each[0], f"{each[1]:.0f}", f"{each[2]:.0%}"] for name, each in found.items())
     print_table(["audit of PQClassifier", "verdict", "CPU s", "fits and one prediction"], rows)
     least = min(each[2] for each in found.values())
     print_target("70% of each audit in fits and one prediction", f"{least:.0%}", least >= 0.7)
+    print()
 
 
 def memory_of(classes, selective):
@@ -292,9 +289,9 @@ def memory_of(classes, selective):
     return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
 
 
-def print_costs(rows, classes):
+def print_costs(train_rows, rows, classes):
     rng = np.random.default_rng(0)
-    X, X_test = rng.normal(size=(100_000, 10)), rng.normal(0.2, 1, size=(rows, 10))
+    X, X_test = rng.normal(size=(train_rows, 10)), rng.normal(0.2, 1, size=(rows, 10))
     y, y_test = (Z[:, 0] * Z[:, 1] + Z[:, 2] + rng.normal(0, 0.3, len(Z)) > 0 for Z in (X, X_test))
     plain = PQClassifier(random_state=0).fit(X, y, X_test)
     wrong = np.flatnonzero(plain.predict(X_test[:10_000]) != y_test[:10_000])
@@ -324,23 +321,26 @@ def main():
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--tuning", action="store_true")
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--quick", action="store_true", help="two tables, and smaller sizes")
+    parser.add_argument("--seeds", type=int, help="3 by default, and 1 with --quick")
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
-    loaders, seeds = TUNING if options.tuning else HELD_OUT, 1 if options.quick else options.seeds
+    loaders = TUNING if options.tuning else HELD_OUT
+    seeds = options.seeds or (1 if options.quick else 3)
     if options.data:
         folders = sorted(each.parent for each in options.data.glob("*/train.csv"))
         if not (loaders := {each.name: functools.partial(from_folder, each) for each in folders}):
             parser.error(f"{options.data} has no folder with a train.csv")
+    if options.quick:
+        loaders = dict(list(loaders.items())[:QUICK_TABLES])
     if "mistakes" in options.parts:
         print_mistakes(loaders, seeds, options.jobs)
     if "slices" in options.parts:
         print_slices(loaders, seeds, options.jobs)
     if "audits" in options.parts:
-        print_audits(loaders)
+        print_audits(loaders, QUICK_AUDIT_SECONDS if options.quick else AUDIT_SECONDS)
     if "costs" in options.parts:
-        print_costs(*((100_000, 200) if options.quick else (1_000_000, 1000)))
+        print_costs(*((25_000, 100_000, 200) if options.quick else (100_000, 1_000_000, 1000)))
 
 
 if __name__ == "__main__":
