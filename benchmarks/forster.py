@@ -5,7 +5,6 @@ Its result is then checked once. `forster` has to find its own stopping point, a
 """
 
 import argparse
-import itertools
 import time
 import tracemalloc
 import warnings
@@ -15,14 +14,14 @@ from pyriemann.geometry.covariance import covariance_mest
 from statsmodels.robust.covariance import cov_tyler
 from threadpoolctl import threadpool_limits
 
-from benchmarks.tables import print_target
+from benchmarks.tables import print_table, print_target
 from pqverify.halfspaces import forster, isotropy_error
 
-SIZES = [(200, 5), (5_000, 20), (100_000, 50)]
-MORE_SIZES = [(500, 8), (6_000, 32), (20_000, 12), (50_000, 64)]
-ASIDE_SIZES = [(300, 12), (8_000, 16), (15_000, 40), (80_000, 24)]
+TUNING_SIZES = [(200, 5), (5_000, 20), (6_000, 32), (5_000, 100), (30_000, 40)]
+ASIDE_SIZES = [(400, 10), (5_000, 50), (5_000, 100), (7_000, 24), (12_000, 10), (80_000, 36)]
 TOLERANCES = [0.5, 1e-8]
-PEER_SECONDS = 3
+PEER_SECONDS = 1.5
+QUICK_COLUMNS = 2
 
 
 def gaussian(size, dim, rng):
@@ -80,6 +79,35 @@ def outliers(size, dim, rng):
     return gaussian(size, dim, rng) * np.where(rng.random((size, 1)) < 0.01, 30, 1)
 
 
+def cube(size, dim, rng):
+    return rng.uniform(-1, 1, (size, dim))
+
+
+def ratings(size, dim, rng):
+    return rng.integers(1, 6, (size, dim)).astype(float)
+
+
+def returns(size, dim, rng):
+    """Student's t with 5 degrees of freedom, each column mixed with the one before."""
+    noise = rng.standard_t(5, (size, dim + 1))
+    return noise[:, 1:] + 0.6 * noise[:, :-1]
+
+
+def rectified(size, dim, rng):
+    """The outputs of a layer of a random network, and a column of ones."""
+    return np.c_[np.maximum(gaussian(size, dim - 1, rng), 0), np.ones(size)]
+
+
+def waves(size, dim, rng):
+    """Random Fourier features, which are well spread from the start."""
+    return np.cos(gaussian(size, dim, rng) + rng.uniform(0, 2 * np.pi, dim))
+
+
+TUNING = [gaussian, clustered, nearly_heavy, laplace, lognormal, mixture, counts]
+TUNING += [factors, proportions, bits, outliers, cube]
+ASIDE = [ratings, returns, rectified, waves]
+
+
 def statsmodels_steps(X, steps, start=None):
     # Its own start, from medians, is slower than the sample covariance that pyriemann takes.
     start = X.T @ X / len(X) if start is None else start
@@ -124,7 +152,7 @@ def error_under(scatter, X):
 
 
 def race(X, tolerance):
-    """A row of the table, and the speed-up over the faster peer."""
+    """The speed-up over the faster peer, and whether the peers reached the tolerance."""
     found = forster(X, tolerance)
     assert found.inside.all()
     assert isotropy_error(X @ found.matrix) <= tolerance
@@ -135,28 +163,29 @@ def race(X, tolerance):
         lambda: error_under(pyriemann_steps(X, steps), X),
     ]
     # They take turns, so that a busy spell on the machine does not fall on just one of them.
-    turns = [[seconds(call, 0.04) for call in calls] for _ in range(5 if enough else 1)]
+    turns = [[seconds(call, 0.02) for call in calls] for _ in range(4 if enough else 1)]
     ours, *peers = np.min(turns, axis=0)
-    over, ratio = "" if enough else "over ", min(peers) / ours
-    times = " | ".join(f"{over}{1e3 * each:,.2f}" for each in peers)
-    return f"{1e3 * ours:,.2f} | {times} | {over}{steps} | {over}{ratio:.1f}", ratio
+    return min(peers) / ours, enough
 
 
 def table(title, families, sizes, rng):
-    print(f"\n{title}\n\n| Input | Size | Tolerance | forster, ms | statsmodels, ms ", end="")
-    print("| pyriemann, ms | Peers' steps | Speed-up |\n|---|---|---|---|---|---|---|---|")
-    ratios = {}
-    for family, (size, dim) in itertools.product(families, sizes):
-        X, name = family(size, dim, rng), family.__name__.replace("_", " ")
-        for tolerance in TOLERANCES:
-            row, ratios[family, size, tolerance] = race(X, tolerance)
-            print(f"| {name} | {size:,} x {dim} | {tolerance:g} | {row} |", flush=True)
-    print()
-    large = [r for (_, size, tolerance), r in ratios.items() if size >= 5000 and tolerance == 1e-8]
+    rows, ratios = [], {}
+    for family in families:
+        rows.append([family.__name__.replace("_", " ").capitalize()])
+        for size, dim in sizes:
+            X, cells = family(size, dim, rng), []
+            for tolerance in TOLERANCES:
+                ratio, enough = race(X, tolerance)
+                ratios[family, size, dim, tolerance] = ratio
+                cells.append(f"{'' if enough else 'over '}{ratio:.1f}")
+            rows[-1].append(" / ".join(cells))
+    print_table([title, *(f"{size:,} x {dim}" for size, dim in sizes)], rows)
+    large = [r for (_, size, _, tolerance), r in ratios.items() if size >= 5000 and tolerance < 0.5]
     figure = f"at least {min(large):.2f}, and 2 in {sum(r >= 2 for r in large)} of {len(large)}"
     print_target("Twice as fast at 1e-8, from 5,000 rows on", figure, min(large) >= 2)
     least = min(ratios.values())
     print_target("Nowhere slower", f"at least {least:.2f}", least >= 1)
+    print()
 
 
 def copies_used(X):
@@ -168,11 +197,11 @@ def copies_used(X):
 
 
 def main(quick):
-    rng, last = np.random.default_rng(0), -1 if quick else None
-    print('"Over" means that the peers were stopped short of the tolerance.')
-    table("Inputs used in tuning:", (gaussian, clustered, nearly_heavy), SIZES[:last], rng)
-    table("More used in tuning:", (laplace, lognormal, mixture, counts), MORE_SIZES[:last], rng)
-    table("Inputs set aside:", (factors, proportions, bits, outliers), ASIDE_SIZES[:last], rng)
+    rng, kept = np.random.default_rng(0), QUICK_COLUMNS if quick else None
+    print("A cell is the speed-up over the faster peer, at tolerance 0.5 / 1e-8.")
+    print(f'"Over" means that the peers were stopped after {PEER_SECONDS} s, short of it.\n')
+    table("Set aside", ASIDE, ASIDE_SIZES[:kept], rng)
+    table("Used in tuning", TUNING, TUNING_SIZES[:kept], rng)
     X = gaussian(100_000 if quick else 1_000_000, 50, rng)
     plain = copies_used(X)
     X[: len(X) * 9 // 10, 25:] = 0
@@ -183,7 +212,7 @@ def main(quick):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="leave out the largest sizes")
+    parser.add_argument("--quick", action="store_true", help="only the smallest sizes")
     warnings.filterwarnings("ignore", "Convergence not reached")
     with threadpool_limits(1):
         main(parser.parse_args().quick)

@@ -1,5 +1,7 @@
 """The Forster transform: arXiv:2605.07005, Definition 24, Theorem 26 and Corollary 27."""
 
+import contextlib
+import functools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -7,15 +9,11 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
 from scipy.linalg.lapack import dlange, dpotrf, dtrtri
+from threadpoolctl import ThreadpoolController
 
 from pqverify.engine.arrays import Floats, Integers, Mask, as_rows
 from pqverify.engine.errors import InputError, LimitError, require_probability
-from pqverify.halfspaces.rows import (
-    accurate_product,
-    blocks,
-    column_exponents,
-    rescaled,
-)
+from pqverify.halfspaces.rows import accurate_product, blocks, column_exponents, rescaled
 from pqverify.halfspaces.whitening import MixedWhitening, Start, Whitening
 
 # Rows within these two limits are whitened as they are, with no rescaling.
@@ -25,6 +23,8 @@ _MAX_SQUARE = 1e200
 _CONDITION_WORTH_BALANCING = 1e3
 # With fewer entries, calling numpy takes much of the time, and sampling or float32 saves little.
 _MANY_ENTRIES = 50_000
+# With no more columns than this, each product is too short to repay waiting for other threads.
+_MAX_UNTHREADED_COLUMNS = 128
 # A larger tolerance takes too few steps to repay setting up float32.
 _MAX_MIXED_TOLERANCE = 1e-4
 # The first map is fitted to every k-th row: a larger stride is quicker, but a worse start.
@@ -34,6 +34,8 @@ _MAX_STRIDE = 8
 _CONDITION_AT_FIRST_SEARCH = 1e4
 _CONDITION_BETWEEN_SEARCHES = 30
 _MAX_CONDITION = 1e16
+# A row is in a subspace if its distance from it is at most this share of its length.
+_FLATNESS = 1e-14
 
 
 class Subspace(NamedTuple):
@@ -120,11 +122,22 @@ def forster(X: ArrayLike, tolerance: float = 0.5) -> ForsterTransform:
     """
     require_probability("tolerance", tolerance)
     rows, tolerance = as_rows("X", X), float(tolerance)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), _thread_limit(rows):
         return _if_well_conditioned(rows, tolerance) or _with_rescaling(rows, tolerance)
 
 
-def _certificate(
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _thread_limit(rows: Floats) -> contextlib.AbstractContextManager[object]:
+    """numpy and scipy each have their own threads, which compete when the two take turns."""
+    is_limited = rows.size >= _MANY_ENTRIES and rows.shape[1] <= _MAX_UNTHREADED_COLUMNS
+    return _blas().limit(limits=1) if is_limited else contextlib.nullcontext()
+
+
+def _result(
     whitening: Whitening, inside: Mask, exponents: Integers, basis: Floats | None = None
 ) -> ForsterTransform:
     error, matrix = whitening.position.error, whitening.scaled_matrix
@@ -166,7 +179,7 @@ def _if_well_conditioned(rows: Floats, tolerance: float) -> ForsterTransform | N
     if whitening.run(tolerance, _WELL_CONDITIONED, may_refine=False) != "isotropic":
         return None
     exponents = np.zeros(rows.shape[1], np.int64) if start.exponents is None else start.exponents
-    return _certificate(whitening, np.ones(len(rows), bool), exponents)
+    return _result(whitening, np.ones(len(rows), bool), exponents)
 
 
 def _nonzero_rows(X: ArrayLike) -> Floats:
@@ -183,7 +196,7 @@ def _with_rescaling(rows: Floats, tolerance: float) -> ForsterTransform:
     while subspace := _blocking_subspace(whitening, tolerance):
         inside[inside], basis = subspace.members, subspace.basis
         whitening = Whitening(whitening.rows[subspace.members], Start(basis))
-    return _certificate(whitening, inside, exponents, basis)
+    return _result(whitening, inside, exponents, basis)
 
 
 def _blocking_subspace(whitening: Whitening, tolerance: float) -> Subspace | None:
@@ -192,7 +205,7 @@ def _blocking_subspace(whitening: Whitening, tolerance: float) -> Subspace | Non
     while (ending := whitening.run(tolerance, max_condition)) != "isotropic":
         exhausted = ending == "stalled" or whitening.condition > _MAX_CONDITION
         shrinkage = whitening.position.squares / whitening.first_squares
-        if found := heavy_subspace(whitening.rows, whitening.dim, shrinkage, strict=not exhausted):
+        if found := _heavy_subspace(whitening.rows, whitening.dim, shrinkage, strict=not exhausted):
             return found
         if exhausted:
             raise LimitError(
@@ -205,10 +218,6 @@ def _blocking_subspace(whitening: Whitening, tolerance: float) -> Subspace | Non
     return None
 
 
-FLATNESS = 1e-14
-"""A row is in a subspace if its distance from it is at most this share of its length."""
-
-
 def _span(rows: Floats) -> Floats:
     """Orthonormal columns, by pivoted QR. Each block is first cut to the rows that span it."""
     dim = rows.shape[1]
@@ -218,10 +227,10 @@ def _span(rows: Floats) -> Floats:
         return _span(np.vstack([rows[p][c[:dim]] for p, c in zip(parts, pivots, strict=True)]))
     units = rows / np.linalg.norm(rows, axis=1, keepdims=True)
     basis, triangle, _ = scipy.linalg.qr(units.T, mode="economic", pivoting=True)
-    return np.asarray(basis[:, np.abs(triangle.diagonal()) > FLATNESS / 2])
+    return np.asarray(basis[:, np.abs(triangle.diagonal()) > _FLATNESS / 2])
 
 
-def _members(rows: Floats, basis: Floats, flatness: float = FLATNESS) -> Mask:
+def _members(rows: Floats, basis: Floats, flatness: float = _FLATNESS) -> Mask:
     normals = scipy.linalg.qr(basis)[0][:, basis.shape[1] :]
     inside = np.empty(len(rows), dtype=bool)
     for block in blocks(*rows.shape):
@@ -230,7 +239,7 @@ def _members(rows: Floats, basis: Floats, flatness: float = FLATNESS) -> Mask:
     return inside
 
 
-def _closed(rows: Floats, basis: Floats) -> Subspace:
+def _refitted(rows: Floats, basis: Floats) -> Subspace:
     """A basis of nearly dependent rows is inaccurate, so refit it to all the rows near it."""
     members = _members(rows, basis)
     for flatness in (1e-6, 1e-10):
@@ -240,18 +249,18 @@ def _closed(rows: Floats, basis: Floats) -> Subspace:
     return Subspace(basis, members)
 
 
-def heavy_subspace(rows: Floats, dim: int, shrinkage: Floats, *, strict: bool) -> Subspace | None:
+def _heavy_subspace(rows: Floats, dim: int, shrinkage: Floats, *, strict: bool) -> Subspace | None:
     """A subspace of k < `dim` dimensions with k/`dim` of the rows, or more if `strict`.
 
     Whitening shrinks the rows of such a subspace without end, so they come first by `shrinkage`.
     """
     if len(rows) < dim:  # Any one row would do, but their span keeps them all.
-        return _closed(rows, _span(rows))
+        return _refitted(rows, _span(rows))
     order, rank = np.argsort(shrinkage), 1
     while rank < dim:
         needed = (rank * len(rows) - (not strict)) // dim + 1
         basis = _span(rows[order[:needed]])
-        if basis.shape[1] <= rank and (found := _closed(rows, basis)).members.sum() >= needed:
+        if basis.shape[1] <= rank and (found := _refitted(rows, basis)).members.sum() >= needed:
             return found
         rank = max(rank + 1, basis.shape[1])
     return None

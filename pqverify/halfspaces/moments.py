@@ -11,19 +11,27 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.linalg.blas import ddot
+from scipy.linalg.blas import ddot, strmm
 from scipy.linalg.lapack import dsyevd
 
 from pqverify.engine.arrays import Floats
 from pqverify.halfspaces.rows import SINGLE_ROUNDOFF
 
+LINEAR_RADIUS = 1e-2
+"""Up to this Frobenius norm, one term of a series stands in for a matrix's log or exp."""
+
 SERIES_RADIUS = 0.3
-"""Up to this Frobenius norm, two terms of a series stand in for a matrix's log or exp."""
+"""Up to this spectral norm, two terms do."""
 
 _MIN_EIGENVALUE = 1e-14
-# Longer blocks make fewer calls to numpy, but leave the cache and round more in float32.
-_BLOCK_ENTRIES = 2**17
-_MIN_BLOCK, _MAX_BLOCK = 1024, 8192
+# An update sums this many rows at a time in float32. Longer sums are quicker, but round more.
+_SUM_LENGTH = 512
+# Longer blocks make fewer calls to numpy, but leave the cache. Each is a whole number of sums.
+_BLOCK_ENTRIES = 2**18
+_MAX_SUMS = 16
+# From so many columns on, BLAS's triangular product is quicker than a full one, provided that
+# each image is contiguous in memory. With fewer, it is quicker to keep each coordinate contiguous.
+_MANY_COLUMNS = 32
 # The bound on the rounding of an update is to first order, and is given only up to this change.
 _MAX_BOUNDED_CHANGE = 0.01
 
@@ -35,10 +43,21 @@ def identity(dim: int) -> Floats:
     return matrix
 
 
+@functools.lru_cache(maxsize=8)
+def _folding(dim: int) -> Floats:
+    """Entry by entry, this turns a symmetric matrix into a triangle of the same quadratic form."""
+    return 2 * np.tri(dim) - np.eye(dim)
+
+
 def norm(matrix: Floats) -> float:
     """The Frobenius norm. On small matrices this is several times quicker than numpy's."""
     entries = matrix.ravel()
     return math.sqrt(ddot(entries, entries))
+
+
+def fits_series(matrix: Floats) -> bool:
+    """Whether a cheap bound puts this symmetric matrix's spectral norm below `SERIES_RADIUS`."""
+    return norm(matrix) < SERIES_RADIUS or norm(matrix.dot(matrix)) < SERIES_RADIUS**2
 
 
 class Position:
@@ -76,6 +95,11 @@ class Position:
         values = self.eigenvalues
         return float(max(values[-1] - 1, 1 - values[0]))
 
+    @property
+    def is_near(self) -> bool:
+        """Whether the moments are so near the identity that a series gives their log."""
+        return self.distance < SERIES_RADIUS or fits_series(self._excess)
+
     def is_within(self, tolerance: float) -> bool:
         """Whether `error` is at most `tolerance`, which `distance` alone often decides."""
         if self.distance <= tolerance:
@@ -91,7 +115,9 @@ class Position:
         """The log of the moments, less its mean eigenvalue, flattened."""
         if self._gradient is None:
             dim, excess = len(self.moments), self._excess
-            if self.distance < SERIES_RADIUS:
+            if self.distance < LINEAR_RADIUS:
+                self._gradient = excess.ravel()
+            elif self.is_near:
                 self._gradient = (excess - excess.dot(excess) / 2).ravel()
                 self._gradient[:: dim + 1] += self.distance**2 / (2 * dim)
             else:
@@ -102,24 +128,53 @@ class Position:
 
 
 def _block_length(columns: int) -> int:
-    return min(max(_MIN_BLOCK, _BLOCK_ENTRIES // columns), _MAX_BLOCK)
+    return min(max(2, _BLOCK_ENTRIES // (columns * _SUM_LENGTH)), _MAX_SUMS) * _SUM_LENGTH
 
 
 def empty_units(rows: Floats) -> list[Any]:
     """Room for the unit images in float32: an array for each block, with a column for each row."""
     room, dim = np.empty(rows.shape, np.float32), rows.shape[1]
     length = _block_length(dim)
-    return [room[start : start + length].reshape(dim, -1) for start in range(0, len(rows), length)]
+    parts = (room[start : start + length] for start in range(0, len(rows), length))
+    return [part.T if dim >= _MANY_COLUMNS else part.reshape(dim, -1) for part in parts]
 
 
-def single_product(left: Floats, right: Floats) -> Any:
-    return left.astype(np.float32) @ right.astype(np.float32)
+def product(left: Floats, right: Floats) -> Floats:
+    """`left @ right`, in the layout that is quickest for its number of rows."""
+    return (right.T @ left.T).T if len(left) >= _MANY_COLUMNS else left @ right
+
+
+def triangular_product(lower: Any, right: Any) -> Any:
+    """`lower @ right` in float32, for a lower triangular matrix."""
+    lower = lower.astype(np.float32, copy=False)
+    if len(lower) >= _MANY_COLUMNS:
+        return strmm(1, lower.T, right, trans_a=True)
+    return lower @ right.astype(np.float32, copy=False)
+
+
+def _gram(columns: Any, in_parts: bool) -> Any:
+    """`columns @ columns.T`. If `in_parts`, no sum in float32 has over `_SUM_LENGTH` terms."""
+    if not in_parts or columns.shape[1] <= _SUM_LENGTH:
+        return columns.dot(columns.T)
+    extra = columns.shape[1] % _SUM_LENGTH
+    rest, parts = columns[:, :extra], columns[:, extra:].T.reshape(-1, _SUM_LENGTH, len(columns))
+    return (parts.mT @ parts).sum(axis=0, dtype=float) + rest @ rest.T
+
+
+def update_rounding(dim: int, change: float, trace: float) -> float:
+    """The most that float32 can move the moments in one `update`.
+
+    A sum of k terms errs by at most k roundoffs of their sizes. Each q takes two sums of `dim`
+    terms, whose sizes add up to at most the norm of the `change`. The sum over the rows gives a
+    matrix with this `trace`, and the sizes of its terms form one with the same trace.
+    """
+    return 1.1 * SINGLE_ROUNDOFF * ((2 * dim + 4) * change + (_SUM_LENGTH + 10) * trace)
 
 
 def measure(
     rows: Floats,
     matrix: Floats,
-    multiply: Callable[[Floats, Floats], Any] = np.matmul,
+    multiply: Callable[[Floats, Floats], Any] = product,
     units: list[Any] | None = None,
 ) -> Position:
     """The position of `matrix`, from every row. The unit images go into `units`, if it is given."""
@@ -146,19 +201,15 @@ def update(base: Position, units: list[Any], factor: Floats) -> Position:
     """
     dim, length = len(factor), units[0].shape[1]
     change = factor.dot(factor.T) - identity(dim)
-    single = change.astype(np.float32)
-    q = np.concatenate([np.einsum("ij,ij->j", single @ block, block) for block in units])
+    size, lower = norm(change), (change * _folding(dim)).astype(np.float32)
+    is_bounded = size < _MAX_BOUNDED_CHANGE and base.single_rounding < math.inf
+    q = np.concatenate([np.einsum("ij,ij->j", triangular_product(lower, u), u) for u in units])
     most, stretches = float(q.max()), 1 + q
     scales, gained = np.sqrt((most - q) / stretches), np.zeros((dim, dim))
     for number, block in enumerate(units):
-        scaled = block * scales[number * length : (number + 1) * length]
-        gained += scaled.dot(scaled.T)
+        gained += _gram(block * scales[number * length : (number + 1) * length], is_bounded)
     gained *= dim / len(q)
     moments = factor.T.dot((base.moments + gained) / (1 + most)).dot(factor)
-    rounding = math.inf
-    if (size := norm(change)) < _MAX_BOUNDED_CHANGE:
-        # A sum of k terms errs by at most k roundoffs of their sizes. Each q takes two sums of
-        # `dim` terms. `gained` sums a block, whose sizes form a matrix with the same trace.
-        roundoffs = (2 * dim + 4) * size * (1 + base.distance) + (length + 10) * gained.trace()
-        rounding = base.single_rounding + 1.1 * SINGLE_ROUNDOFF * roundoffs
+    rounding = base.single_rounding if is_bounded else math.inf
+    rounding += update_rounding(dim, size * (1 + base.distance), gained.trace())
     return Position(base.matrix.dot(factor), moments, base.squares * stretches, rounding)

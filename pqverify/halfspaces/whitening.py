@@ -16,14 +16,18 @@ from scipy.linalg.lapack import dsyevd
 
 from pqverify.engine.arrays import Floats, Integers
 from pqverify.halfspaces.moments import (
+    LINEAR_RADIUS,
     SERIES_RADIUS,
     Position,
     empty_units,
+    fits_series,
     identity,
     measure,
     norm,
-    single_product,
+    product,
+    triangular_product,
     update,
+    update_rounding,
 )
 from pqverify.halfspaces.rows import ROUNDOFF, SINGLE_ROUNDOFF, accurate_product, split_bits
 
@@ -123,7 +127,7 @@ class Whitening:
         return self._measured(matrix)
 
     def _measured(self, matrix: Floats) -> Position:
-        return measure(self.rows, matrix, accurate_product if self._accurate else np.matmul)
+        return measure(self.rows, matrix, accurate_product if self._accurate else product)
 
     def _after(self, factor: Floats) -> Position:
         return self._measured(self.position.matrix.dot(factor))
@@ -131,7 +135,7 @@ class Whitening:
     def _step(self) -> None:
         old = self.position
         self._learn_curvature()
-        nearly_singular = old.distance > SERIES_RADIUS and old.eigenvalues[0] < _NEARLY_SINGULAR
+        nearly_singular = not old.is_near and old.eigenvalues[0] < _NEARLY_SINGULAR
         if nearly_singular:
             self._pairs.clear()  # Far from the optimum, past curvature causes overshoots.
         move = self._tried(self._direction())
@@ -167,7 +171,7 @@ class Whitening:
         for step, change, curvature in reversed(self._pairs):
             weights.append(ddot(step, direction) / curvature)
             direction = daxpy(change, direction, a=-weights[-1])
-        if self._pairs or self.position.is_within(0.9):
+        if self._pairs or self.position.is_near or self.position.is_within(0.9):
             direction *= (self.dim + 2) / self.dim
         for step, change, curvature in self._pairs:
             direction = daxpy(
@@ -177,9 +181,11 @@ class Whitening:
 
     def _tried(self, step: Floats) -> _Move:
         """Multiply the map by exp(`step` / 2), having cut the step down if it is too long."""
-        half, length = step.reshape(self.dim, self.dim) / 2, norm(step)
-        if length < SERIES_RADIUS:
-            factor, growth = identity(self.dim) + half + half.dot(half) / 2, math.exp(length)
+        half = (square := step.reshape(self.dim, self.dim)) / 2
+        if (length := norm(step)) < LINEAR_RADIUS or fits_series(square):
+            factor, growth = identity(self.dim) + half, math.exp(length)
+            if length >= LINEAR_RADIUS:
+                factor += half.dot(half) / 2
         else:
             values, vectors, _ = dsyevd(half)
             longest = max(_MAX_STEP, norm(self.position.gradient))
@@ -196,10 +202,12 @@ _SINGLE_FLOOR = 1e-6
 _MAX_SINGLE_SQUARE = 1e30
 # An update loses accuracy as its factor leaves the identity, by this much in Frobenius norm.
 _MAX_UPDATE = 1.0
+# The trace of what an update sums in float32 is usually about this many times the step's length.
+_USUAL_TRACE = 6
 
 
 class MixedWhitening(Whitening):
-    """The same descent in about two thirds of the time, for many rows and a small `tolerance`.
+    """The same descent in little over half the time, for many rows and a small `tolerance`.
 
     Most steps only update the moments of the last measured position, the base. The rows are
     measured again when the rest of the way looks so short that updates can certify the result.
@@ -207,9 +215,9 @@ class MixedWhitening(Whitening):
     """
 
     def __init__(self, rows: Floats, start: Start, tolerance: float) -> None:
-        self._units, self._max_rounding = empty_units(rows), tolerance / 2
-        # An update rounds by about 6 roundoffs for each row of a block, times the step's length.
-        self._short = self._max_rounding / (6 * SINGLE_ROUNDOFF * self._units[0].shape[1])
+        self._units, self._max_rounding = empty_units(rows), 0.9 * tolerance
+        # From this distance, updates can go the rest of the way and round by half the tolerance.
+        self._short = tolerance / 2 / update_rounding(rows.shape[1], 1, _USUAL_TRACE)
         self._rate = 1.0  # The share of the distance that the last step left.
         super().__init__(rows, start)
 
@@ -217,7 +225,7 @@ class MixedWhitening(Whitening):
         """Measure in float32, if its errors should average out to less than the floor."""
         if SINGLE_ROUNDOFF * self.condition < _SINGLE_FLOOR * math.sqrt(self.rows.size) / 4:
             rounded = matrix.astype(np.float32).astype(float)
-            rough = measure(self.rows, rounded, single_product, self._units)
+            rough = measure(self.rows, rounded, triangular_product, self._units)
             if rough.has_squares_within(_MAX_SINGLE_SQUARE):
                 rough.single_rounding = math.inf
                 return self._as_base(rough)
@@ -243,12 +251,16 @@ class MixedWhitening(Whitening):
 
     def _learn_curvature(self) -> None:
         """Across a new base, a short step's change of gradient is mostly float32's errors."""
-        if self.position is not self._base or self.position.distance > 100 * _SINGLE_FLOOR:
+        is_short = self._last_step and self._last_step[0].distance < 30 * _SINGLE_FLOOR
+        if not (is_short and self.position is self._base):
             super()._learn_curvature()
 
     def _may_update(self, departure: float) -> bool:
-        """Whether an update, by a factor this far from the identity, can certify or else steer."""
-        if self.position.single_rounding < self._max_rounding and 2 * departure < self._short:
+        """Whether an update by a factor this far from the identity is accurate enough.
+
+        It must either round so little that it can certify the result, or end far from the optimum.
+        """
+        if self.position.single_rounding < self._max_rounding and departure < self._short:
             return True
         expected = self.position.distance * self._rate
         return departure < _MAX_UPDATE and expected > max(self._short, _SINGLE_FLOOR)
