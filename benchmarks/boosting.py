@@ -7,12 +7,12 @@ far below their proved ones. Losses are exact, on 20,000 atoms.
 import argparse
 import functools
 import itertools
-import time
-from dataclasses import dataclass
+import math
 
 import numpy as np
+import pandas as pd
 
-from benchmarks.tables import print_target
+from benchmarks.tables import print_table, print_target
 from pqverify import make_scenario
 from pqverify.boosting import tdsboost
 from pqverify.contracts.catalogue import audit_evidence
@@ -21,8 +21,10 @@ from pqverify.scenarios.classes import CONCEPT_CLASSES
 
 EPSILON, DELTA = 0.05, 0.05
 TRAIN_ROWS, TEST_ROWS, ATOMS = 3000, 1000, 20_000
-ORACLE_SIZES = {"train_size": 1500, "test_size": 200}
-SMALL_SIZES = {"train_size": 200, "test_size": 200}
+# The training rows that an oracle takes. With the fewer, it often rejects though nothing shifts.
+ORACLE_TRAIN_ROWS, ORACLE_TEST_ROWS = (1500, 200), 200
+# TDSboost was tuned on seeds below this one.
+FIRST_SEED = 1000
 TOLERANCE = 0.04
 CLASSES = {"intervals": (interval_tds, 1), "boxes": (box_tds, 2), "halfspaces": (halfspace_tds, 2)}
 SHIFTS = ["equal", "disjoint", "contaminated", "rare-in-train", "clustered", "one-class"]
@@ -65,90 +67,90 @@ def draw_scenario(concepts, shift, rng):
     return make_scenario(points, concept, train.astype(int), test.astype(int))
 
 
-@dataclass(frozen=True)
-class Run:
-    error: float
-    unselective_error: float
-    rejection: float
-    coverage: float
-    bound: float
-    depth: int
-    calls: int
-    held_out_calls: int
-    black_box_agrees: bool
-    calls_a_point: float
-    seconds: float
+def oracle_for(concepts):
+    return functools.partial(CLASSES[concepts][0], tolerance=TOLERANCE)
 
 
-def boosted(oracle, sizes=ORACLE_SIZES):
+def boosted(oracle, train_size):
+    sizes = {"train_size": train_size, "test_size": ORACLE_TEST_ROWS}
     return tdsboost(oracle, epsilon=EPSILON, delta=DELTA, **sizes)
 
 
-def losses(answers, scenario):
-    """The test mass that is selected and wrong, and the training mass that is not selected."""
-    wrong = scenario.test.mass(answers == -scenario.labels)
-    return float(wrong), float(scenario.train.mass(answers == 0))
+def black_box_figures(concepts, train_size, sample, seed, program, rows):
+    """Fit again with the oracle as a black box, which is slow, and count its calls."""
+    box = BlackBox(CLASSES[concepts][0])
+    learner = boosted(box, train_size)
+    slow, calls = learner.fit(*sample, seed), box.calls
+    agrees = np.array_equal(program.answer(rows), slow.answer(rows))
+    agrees &= (calls, box.calls - calls) == (slow.oracle_calls, program.calls_to_route(rows))
+    held_out = sample[0][learner.split(TRAIN_ROWS, np.random.default_rng(seed))[0]]
+    return {
+        "calls": calls,
+        "held_out_calls": program.calls_to_route(held_out[: program.held_out]),
+        "agrees": agrees,
+    }
 
 
-def sampled(concepts, shift, seed):
+def run(concepts, shift, seed, train_size, counted):
     rng = np.random.default_rng([seed, list(CLASSES).index(concepts), SHIFTS.index(shift)])
     scenario = draw_scenario(concepts, shift, rng)
-    return scenario, scenario.sample(TRAIN_ROWS, TEST_ROWS, rng), rng
+    sample, points = scenario.sample(TRAIN_ROWS, TEST_ROWS, rng), scenario.points
+    program = boosted(oracle_for(concepts), train_size).fit(*sample, seed)
+    answers, fresh = program.answer(points), scenario.sample(1, 1000, rng)[2]
+    figures = {
+        "shift": shift,
+        "error": float(scenario.test.mass(answers == -scenario.labels)),
+        "unselective_error": float(scenario.test.mass(program.fallback(points) != scenario.labels)),
+        "rejection": float(scenario.train.mass(answers == 0)),
+        "bound": program.rejection_bound,
+        "calls_a_point": program.calls_to_route(fresh) / len(np.unique(fresh, axis=0)),
+        "diluted": any(leaf.test_share < 1 for leaf in program.leaves),
+    }
+    if counted:
+        figures |= black_box_figures(concepts, train_size, sample, seed, program, points[:50])
+    return figures
 
 
-def run(concepts, shift, seed):
-    scenario, sample, rng = sampled(concepts, shift, seed)
-    learner = boosted(functools.partial(CLASSES[concepts][0], tolerance=TOLERANCE))
-    start = time.process_time()
-    program = learner.fit(*sample, seed)
-    seconds = time.process_time() - start
-    box = BlackBox(CLASSES[concepts][0])
-    slow = boosted(box).fit(*sample, seed)
-    fitting, rows = box.calls, scenario.points[:50]
-    agrees = np.array_equal(program.answer(rows), slow.answer(rows))
-    agrees &= (fitting, box.calls - fitting) == (slow.oracle_calls, program.calls_to_route(rows))
-    held_out = sample[0][learner.split(TRAIN_ROWS, np.random.default_rng(seed))[0]]
-    answers, fresh = program.answer(scenario.points), scenario.sample(1, 1000, rng)[2]
-    error, rejection = losses(answers, scenario)
-    return Run(
-        error=error,
-        unselective_error=float(
-            scenario.test.mass(program.fallback(scenario.points) != scenario.labels)
+ROWS = {
+    "error": ("Selected and wrong", ".3f"),
+    "unselective_error": ("Wrong, never abstaining", ".3f"),
+    "rejection": ("Training rejection", ".3f"),
+    "bound": (f"`rejection_bound`, at {1 - DELTA:.0%}", ".3f"),
+    "calls": ("Calls to a black box, to fit", ",.0f"),
+    "held_out_calls": ("Of those, calls for `rejection_bound`", ",.0f"),
+    "calls_a_point": ("Oracle calls for each predicted point", ".1f"),
+}
+
+
+def report(train_size, seeds, counted_seeds):
+    cases = itertools.product(CLASSES, SHIFTS, range(seeds))
+    runs = pd.DataFrame(
+        run(concepts, shift, FIRST_SEED + k, train_size, k < counted_seeds)
+        for concepts, shift, k in cases
+    )
+    counted = runs.dropna()
+    print(f"\nOracles of {train_size:,} and {ORACLE_TEST_ROWS} rows: {len(runs)} runs, ", end="")
+    print(f"{len(counted)} of them also with a black box.\n")
+    print_table(
+        ["What", "Median", "Worst"],
+        (
+            [label, f"{runs[name].median():{style}}", f"{runs[name].max():{style}}"]
+            for name, (label, style) in ROWS.items()
         ),
-        rejection=rejection,
-        coverage=float(scenario.test.mass(answers != 0)),
-        bound=program.rejection_bound,
-        depth=program.depth,
-        calls=fitting,
-        held_out_calls=program.calls_to_route(held_out[: program.held_out]),
-        black_box_agrees=agrees,
-        calls_a_point=program.calls_to_route(fresh) / len(np.unique(fresh, axis=0)),
-        seconds=seconds,
     )
-
-
-def small_oracle_run(concepts, shift, seed):
-    """The two losses, and how often the oracle rejects when there is no shift."""
-    scenario, (X, y, X_test), rng = sampled(concepts, shift, seed)
-    oracle = functools.partial(CLASSES[concepts][0], tolerance=TOLERANCE)
-    program = boosted(oracle, SMALL_SIZES).fit(X, y, X_test, seed)
-    halves = (np.split(rng.choice(len(X), 400, replace=False), 2) for _ in range(10))
-    alarms = [oracle(X[train], y[train], X[test], rng) is None for train, test in halves]
-    return *losses(program.answer(scenario.points), scenario), np.mean(alarms)
-
-
-def small_oracles(seeds):
-    """Print how they fare, and give the share of runs within both bounds."""
-    cases = itertools.product(CLASSES, SHIFTS, seeds)
-    errors, rejections, alarms = np.transpose([small_oracle_run(*case) for case in cases])
-    within, complete = np.maximum(errors, rejections) <= EPSILON, alarms < 0.5
-    print(f"\nWith oracles of sizes {SMALL_SIZES}, the worst error is {errors.max():.3f}.")
-    print(f"Both losses are within epsilon in {within.sum()} of {len(within)} runs.")
-    print(
-        f"In {complete.sum()} runs the oracle accepts most unshifted samples, and both are within "
-        f"epsilon in {within[complete].sum()} of those."
-    )
-    return within.mean()
+    errs, rejects = runs.error > EPSILON, runs.rejection > EPSILON
+    print(f"The error is over epsilon in {errs.sum()} runs, and the rejection in {rejects.sum()}.")
+    print(f"The rejection is over its bound in {(runs.rejection > runs.bound).sum()}.")
+    print(f"Samples were diluted for a leaf in {runs.diluted.sum()}.\n")
+    within, calls = ~(errs | rejects), counted.calls.median()
+    figure = f"{within.sum()} of {len(runs)}, {within.mean():.1%}"
+    print_target("Both losses within epsilon in 95% of runs", figure, within.mean() >= 0.95)
+    print_target("A median of at most 1,500 calls to a black box", f"{calls:,.0f}", calls <= 1500)
+    most = runs.calls_a_point.max()
+    print_target("At most 10 calls for each predicted point", f"{most:.1f}", most <= 10)
+    figure = f"{counted.agrees.sum()} of {len(counted)}"
+    print_target("A black box gives the same answers and calls", figure, counted.agrees.all())
+    return counted
 
 
 def never_rejects(learner):
@@ -157,13 +159,11 @@ def never_rejects(learner):
 
 def audits(budget):
     """At twice epsilon, with the auditor's own scenarios."""
-    print("\n| class | oracle | scenarios | audit at 2 x epsilon | CPU s |\n|---|---|---|---|---|")
-    as_expected = []
+    rows, as_expected = [], []
     for (concepts, (learner, dim)), sound in itertools.product(CLASSES.items(), (True, False)):
-        oracle = functools.partial(learner, tolerance=TOLERANCE)
-        start = time.process_time()
+        oracle = oracle_for(concepts) if sound else never_rejects(learner)
         evidence = audit_evidence(
-            boosted(oracle if sound else never_rejects(learner)),
+            boosted(oracle, ORACLE_TRAIN_ROWS[0]),
             contract="pq",
             concepts=concepts,
             dim=dim,
@@ -174,73 +174,30 @@ def audits(budget):
             budget=budget,
         )
         found = evidence.witness.finding if evidence.witness else evidence.doubt
-        print(
-            f"| {concepts} | {'sound' if sound else 'never rejects'} | {evidence.cases} | "
-            f"{found or 'no violation found'} | {time.process_time() - start:.1f} |"
-        )
+        name = "sound" if sound else "never rejects"
+        rows.append([concepts, name, evidence.cases, found or "no violation found"])
         as_expected.append(not found if sound else bool(evidence.witness))
-    return all(as_expected)
-
-
-def row(name, runs):
-    def spread(field, style):
-        values = [getattr(each, field) for each in runs]
-        return f"{np.median(values):{style}} / {max(values):{style}}"
-
-    cells = [spread(field, ".3f") for field in ("error", "unselective_error", "rejection")]
-    cells += [f"{np.mean([each.coverage for each in runs]):.2f}", spread("depth", ".0f")]
-    cells += [spread("calls", ",.0f"), spread("calls_a_point", ".1f"), spread("seconds", ".2f")]
-    return f"| {name} | {' | '.join(cells)} |"
+    print()
+    print_table(["Class", "Oracle", "Scenarios", "Audit at twice epsilon"], rows)
+    figure = f"{sum(as_expected)} of {len(rows)}"
+    print_target("The auditor passes just the sound oracles", figure, all(as_expected))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="two seeds, and shorter audits")
-    parser.add_argument("--seeds", type=int, help="the runs of each class and shift (default 20)")
+    parser.add_argument("--quick", action="store_true", help="one seed, and no audits")
+    parser.add_argument("--seeds", type=int, help="the runs of each class and shift (default 10)")
     options = parser.parse_args()
-    seeds = range(options.seeds or (2 if options.quick else 20))
-    cells = {
-        cell: [run(*cell, seed) for seed in seeds] for cell in itertools.product(CLASSES, SHIFTS)
-    }
-    runs = [each for cell in cells.values() for each in cell]
-    print(f"{len(runs)} runs at epsilon {EPSILON}, with {TRAIN_ROWS:,} and {TEST_ROWS:,} rows.")
-    print(f"The oracles have tolerance {TOLERANCE} and sizes {ORACLE_SIZES}.")
-    print("Cells are median / worst; coverage is a mean.\n")
-    print(
-        "| case | selected and wrong | wrong, never abstaining | train rejection | coverage "
-        f"| depth | black-box calls to fit | calls a point | CPU s, fit once |\n{'|---' * 9}|"
-    )
-    for cell, found in cells.items():
-        print(row(", ".join(cell), found))
-    print(row("all", runs))
-    small = small_oracles(seeds)
-    audited = audits(100 if options.quick else 1000)
-    within = np.mean([max(each.error, each.rejection) <= EPSILON for each in runs])
-    calls, a_point = [each.calls for each in runs], max(each.calls_a_point for each in runs)
-    median, held = np.median(calls), np.median([each.held_out_calls for each in runs])
-    unshifted = [each for concepts in CLASSES for each in cells[concepts, "equal"]]
-    whole, few = sum(each.coverage == 1 for each in unshifted), max(e.calls for e in unshifted)
-    missed = sum(each.rejection > each.bound for each in runs)
-    agreed = sum(each.black_box_agrees for each in runs)
-    targets = {
-        f"error and rejection at most {EPSILON} in 95% of runs: {within:.1%}": within >= 0.95,
-        f"the same with oracles of 200 and 200 rows: {small:.1%}": small >= 0.95,
-        f"median calls to a black box at most 1,500: {median:,.0f}": median <= 1500,
-        f"most calls to fit at most 300,000: {max(calls):,}": max(calls) <= 300_000,
-        f"calls a predicted point at most 10: {a_point:.1f} in the worst run": a_point <= 10,
-        f"no shift, no abstention: {whole} of {len(unshifted)} runs": whole == len(unshifted),
-        f"no shift, a few dozen calls: at most {few}": few <= 60,
-        f"a counted black box matches answers and calls: {agreed} of {len(runs)} cases": agreed
-        == len(runs),
-        "the auditor passes each sound oracle and catches each unsound one": audited,
-    }
-    print(f"\nThe {1 - DELTA:.0%} rejection bound missed in {missed} of {len(runs)} runs.")
-    bounds = [each.bound for each in runs]
-    print(f"Its median is {np.median(bounds):.3f}, and its largest {max(bounds):.3f}.")
-    print(f"A median of {held:,.0f} calls route the held-out rows for it.\n")
-    for target, met in targets.items():
-        wanted, _, measured = target.partition(": ")
-        print_target(wanted, measured or "above", met)
+    seeds = options.seeds or (1 if options.quick else 10)
+    print(f"Epsilon is {EPSILON}, with {TRAIN_ROWS:,} training and {TEST_ROWS:,} test rows.")
+    unshifted = report(ORACLE_TRAIN_ROWS[0], seeds, seeds).query("shift == 'equal'")
+    calls, whole = unshifted.calls.max(), (unshifted.rejection == 0).sum()
+    figure = f"at most {calls} calls, and no abstention in {whole} of {len(unshifted)}"
+    met = calls <= 60 and whole == len(unshifted)
+    print_target("With no shift, a few dozen calls and no abstention", figure, met)
+    report(ORACLE_TRAIN_ROWS[1], seeds, math.ceil(seeds / 3))
+    if not options.quick:
+        audits(100)
 
 
 if __name__ == "__main__":

@@ -42,6 +42,7 @@ test_practical_boosting = claim_tests(
     "boosting-parameters",
     "boosting-cost",
     "node-decisions",
+    "dilution",
     "group-testing",
     "practical-program",
     "practical-bounds",

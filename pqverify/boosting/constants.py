@@ -29,13 +29,18 @@ class Constants:
         The most test mass that may be selected without the oracle's acceptance. With None there
         is no cap, and the last level is labelled by position, as in the paper.
     settled_mass
-        Growth stops early once the open nodes' lighter sides hold at most this.
+        Growth stops early once the open nodes' lighter sides hold at most this. `stuck` leaves
+        that hold no more training mass than this are not tried again.
     fits, runs_a_fit, accept_at
         A node is accepted if, on `fits` training samples with `runs_a_fit` test samples each,
         the oracle accepts a share of at least `accept_at`.
     accept_unsplit_at
         The lower bar for a node in which no distinguisher was found. An oracle that wrongly
         accepts once in 100 runs, and accepts in a third of them, is right 97 times in 100.
+    oracle_epsilon
+        The error that the oracle promises. Given this, TDSboost copes with an oracle that rejects
+        even training samples: it bisects from copies of a row that the oracle trained on, and
+        dilutes the samples of `stuck` leaves with such copies. None turns both off.
     voters
         The most hypotheses, one a training sample, in an accepted leaf's majority.
     search
@@ -71,6 +76,7 @@ class Constants:
     runs_a_fit: int = 7
     accept_at: Any = Fraction(3, 4)
     accept_unsplit_at: Any = Fraction(1, 3)
+    oracle_epsilon: Any = None
     voters: int = 3
     search: Literal["bisection", "random"] = "bisection"
     rounds: int = 3
@@ -113,7 +119,8 @@ def practical_constants(epsilon: float, eta: float | None = None) -> Constants:
     Returns
     -------
     Constants
-        For an error and a rejection of about `epsilon`. By default `eta` is epsilon/2.
+        For an error and a rejection of about `epsilon`. By default `eta` is epsilon/2. If it is
+        given, no sample is diluted, since that would multiply the error that comes from noise.
 
     Raises
     ------
@@ -126,6 +133,7 @@ def practical_constants(epsilon: float, eta: float | None = None) -> Constants:
         eta=epsilon / 2 if eta is None else eta,
         unvouched_mass=epsilon / 2,
         settled_mass=epsilon / 4,
+        oracle_epsilon=epsilon if eta is None else None,
         enough_rejection=epsilon,
         first_look=math.ceil(12 / epsilon),
     )
@@ -243,14 +251,15 @@ BISECTION_TRIES = 8
 
 def cost_of(constants: Constants, delta: float, test_size: int) -> Cost:
     candidate, inner = 2 * constants.pairs, constants.depth * (constants.depth - 1) // 2
+    dilutes = bool(constants.oracle_epsilon)
     if constants.search == "random":
         search = 2 * constants.rounds * constants.gap_runs + constants.candidates * candidate
     else:
         # At worst, group testing takes 5 calls a row.
         candidate *= 5 if constants.group_testing else 1
         candidate += 2 * BISECTION_TRIES + test_size.bit_length() + 2
-        search = (constants.rounds * constants.candidates + 2) * candidate
-    tests = 2 if constants.accept_unsplit_at else 1
+        search = ((constants.rounds + dilutes) * constants.candidates + 2) * candidate
+    tests = 2 + dilutes if constants.accept_unsplit_at else 1
     calls = inner * (tests * constants.fits * constants.runs_a_fit + search)
     rows = _draws_for(constants.rare_mass / 3, _delta_a_step(delta, constants.depth))
     return Cost(constants.depth, inner, candidate, search, calls, rows)

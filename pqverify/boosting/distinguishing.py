@@ -59,9 +59,15 @@ class NodeSampler:
 
     def fit(self) -> Tester:
         """The oracle with a fresh training sample and fresh coins."""
+        return self.fit_with_copies()[0]
+
+    def fit_with_copies(self) -> tuple[Tester, Floats]:
+        """A fresh `fit`, and a test sample that only repeats one of the rows that it trained on."""
         self.spent["fits"] += 1
         chosen, seed = self.indices(self.pool, self.train_size), int(self.rng.integers(2**63))
-        return tester_of(self.learner, self.pool.rows[chosen], self.labels[chosen], seed)
+        X = self.pool.rows[chosen]
+        copies = X[:1].repeat(self.test_size, axis=0)
+        return tester_of(self.learner, X, self.labels[chosen], seed), copies
 
     def run(self, tester: Tester, sample: Floats) -> Classifier | None:
         self.spent["calls"] += 1
@@ -75,17 +81,22 @@ class NodeSampler:
         train, test = (side.reach[self.position].sum() for side in (self.train, self.test))
         return np.asarray(train).item(), np.asarray(test).item()
 
-    def acceptance(self, side: Flow, bar: Any) -> tuple[Any, list[Classifier]]:
+    def acceptance(self, side: Flow, bar: Any, share: Any = 1) -> tuple[Any, list[Classifier]]:
         """How often the oracle accepts samples of `side`, and a hypothesis from each fit that did.
 
-        It stops, with an upper bound, once the share is sure to fall short of `bar`.
+        It stops, with an upper bound, once the rate is sure to fall short of `bar`. With a
+        `share` below 1 the samples are diluted: each row is of `side` with that probability, and
+        otherwise is a copy of one row that the oracle trained on.
         """
         runs = possible = self.constants.fits * self.constants.runs_a_fit
         voters: list[Classifier] = []
         for _ in range(self.constants.fits):
-            tester, voter = self.fit(), None
+            (tester, copies), voter = self.fit_with_copies(), None
             for _ in range(self.constants.runs_a_fit):
-                hypothesis = self.run(tester, self.draw(side, self.test_size))
+                sample = self.draw(side, self.test_size)
+                if share < 1:
+                    sample = np.where(self.rng.random((len(sample), 1)) < share, sample, copies)
+                hypothesis = self.run(tester, sample)
                 voter = hypothesis if voter is None else voter
                 possible -= hypothesis is None
                 if hopeless := possible < bar * runs:
@@ -116,6 +127,10 @@ class NodeSampler:
         """How often it gives 1 on the training and on the test side, from all rows."""
         train, test = (side.rate(distinguisher, self.position) for side in (self.train, self.test))
         return np.asarray(train).item(), np.asarray(test).item()
+
+    def advantage(self, distinguisher: Bit) -> Any:
+        train_rate, test_rate = self.rates(distinguisher)
+        return train_rate - test_rate
 
     def indices(self, side: Flow, size: int) -> Integers:
         """Rows in proportion to their weights, by systematic sampling.
@@ -198,6 +213,25 @@ def _pivots(sampler: NodeSampler, grouped: bool) -> Iterator[Distinguisher]:
             yield (_wide_pivot if grouped else pivot)(sampler, tester, accepted, rejected)
 
 
+def _from_copies(sampler: NodeSampler) -> Distinguisher | None:
+    """A pivot for an oracle that rejects even training samples, but accepts a row that it knows.
+
+    Such an oracle objects to some region by chance in every sample. So the pivot must set apart
+    at least `oracle_epsilon` of all the test rows, or the program would go on splitting on noise.
+    """
+    least, test_mass = sampler.constants.oracle_epsilon, sampler.masses()[1]
+    if test_mass < least:
+        return None
+    tester, copies = sampler.fit_with_copies()
+    for _ in range(sampler.constants.candidates if sampler.accepts(tester, copies) else 0):
+        if not sampler.accepts(tester, rejected := sampler.draw(sampler.test, sampler.test_size)):
+            found = _wide_pivot(sampler, tester, copies, rejected)
+            is_promising = sampler.slot_gap(found) * test_mass >= least
+            if is_promising and sampler.advantage(found) * test_mass >= least:
+                return found
+    return None
+
+
 def by_bisection(sampler: NodeSampler, inherited: Sequence[Bit] = ()) -> Bit | None:
     """The best of a few pivotal contexts, each found in log2(m) calls.
 
@@ -220,8 +254,7 @@ def by_bisection(sampler: NodeSampler, inherited: Sequence[Bit] = ()) -> Bit | N
                 break
         if scored:
             leader = max(scored, key=lambda pair: pair[0])[1]
-            train_rate, test_rate = sampler.rates(leader)
-            if train_rate - test_rate >= constants.least_advantage:
+            if sampler.advantage(leader) >= constants.least_advantage:
                 return leader
         scored = []
-    return None
+    return _from_copies(sampler) if constants.oracle_epsilon else None

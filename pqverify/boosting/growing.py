@@ -1,5 +1,6 @@
 """Growing the branching program, level by level: arXiv:2605.07005, Algorithm 2, repaired."""
 
+import copy
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -34,6 +35,7 @@ class ProgramBuilder:
         self._search = search or _SEARCHES[root.constants.search]
         self._balancer = balancer
         self._unvouched: Any = 0
+        self._stuck: dict[Node, NodeSampler] = {}
 
     def build(self) -> Program:
         root, nodes, level = self._root, list[Node](), list[Node]()
@@ -42,6 +44,7 @@ class ProgramBuilder:
             nodes += level
             for flow in root.flows:
                 flow.advance(level)
+        nodes = self._with_diluted_leaves(nodes)
         assert self._fallback is not None
         calls = root.spent["calls"] + sum(flow.calls for flow in root.flows)
         dim = root.train.rows.shape[1]
@@ -122,13 +125,41 @@ class ProgramBuilder:
         if (distinguisher := self._search(sampler, inherited)) is not None:
             return self._split(node, distinguisher, *sampler.rates(distinguisher))
         bar = self._constants.accept_unsplit_at
-        return (bar and self._accepted(node, sampler, bar)) or node
+        if bar and (accepted := self._accepted(node, sampler, bar)):
+            return accepted
+        if 2 * node.train_mass >= node.test_mass:
+            # It is worth another try at the end. By then the flows will have left this level.
+            flows = {side: copy.copy(getattr(sampler, side)) for side in ("pool", "test")}
+            self._stuck[node] = dataclasses.replace(sampler, **flows)
+        return node
 
-    def _accepted(self, node: Node, sampler: NodeSampler, bar: Any) -> Node | None:
-        acceptance, voters = sampler.acceptance(sampler.test, bar)
+    def _with_diluted_leaves(self, nodes: list[Node]) -> list[Node]:
+        """Put the stuck leaves to the oracle again, on diluted samples, if they hold much mass.
+
+        An oracle that accepts a mixture errs by at most its epsilon on the mixture, and so by at
+        most epsilon / `share` on the leaf. The `share` is the least that keeps the sum of all the
+        leaves' bounds within epsilon + `unvouched_mass`, as it would be with no dilution.
+        """
+        constants, stuck = self._constants, self._stuck
+        epsilon, bar = constants.oracle_epsilon, constants.accept_unsplit_at
+        if not (epsilon and bar) or sum(n.train_mass for n in stuck) <= constants.settled_mass:
+            return nodes
+        accepted = sum(node.test_mass for node in nodes if node.kind is Kind.ACCEPTED)
+        spare = epsilon * (1 - accepted) + max(0, (constants.unvouched_mass or 0) - self._unvouched)
+        needed = epsilon * sum(node.test_mass for node in stuck)
+        if spare <= needed:
+            return nodes
+        share = max(epsilon, needed / spare)
+        return [(n in stuck and self._accepted(n, stuck[n], bar, share)) or n for n in nodes]
+
+    def _accepted(self, node: Node, sampler: NodeSampler, bar: Any, share: Any = 1) -> Node | None:
+        acceptance, voters = sampler.acceptance(sampler.test, bar, share)
         if acceptance < bar:
             return None
-        return dataclasses.replace(node, kind=Kind.ACCEPTED, hypothesis=self._majority(voters))
+        hypothesis = self._majority(voters)
+        return dataclasses.replace(
+            node, kind=Kind.ACCEPTED, hypothesis=hypothesis, test_share=share
+        )
 
     def _split(self, node: Node, distinguisher: Bit, train_rate: Any, test_rate: Any) -> Node:
         lopsided = max(1 - train_rate, 0) < self._constants.lopsided

@@ -74,6 +74,9 @@ class Node:
         At a split: to the same position on a 0, and to the next on a 1.
     hypothesis
         None unless it is a leaf that selects.
+    test_share
+        Below 1 at a leaf that the oracle accepted only on diluted samples: the share of those
+        that came from the leaf's test rows. Its error bound is the oracle's, divided by this.
     """
 
     level: int
@@ -86,6 +89,7 @@ class Node:
     hypothesis: Classifier | None = field(default=None, repr=False)
     distinguisher: Bit | None = field(default=None, repr=False)
     balance: Balance | None = None
+    test_share: Any = 1
 
     @property
     def selects(self) -> bool:
@@ -292,6 +296,8 @@ class Program(HoldsClosures):
         for node in self.nodes:
             masses = f"{float(node.train_mass):6.4f} {float(node.test_mass):6.4f}"
             outcome = "selects" if node.selects else "abstains"
+            if node.test_share < 1:
+                outcome += f", on samples diluted to {float(node.test_share):.2f}"
             if node.kind is Kind.SPLIT:
                 outcome = f"advantage {float(node.advantage):.3f}"
             lines.append(f"{node.level:5} {node.position:8} {masses}  {node.kind}, {outcome}")

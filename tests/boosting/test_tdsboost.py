@@ -12,11 +12,12 @@ from pqverify.learners import (
     agnostic_threshold_tds,
     box_tds,
     halfspace_tds,
+    interval_tds,
     parity_tds,
     rejectron,
     threshold_tds,
 )
-from pqverify.scenarios.classes import THRESHOLDS
+from pqverify.scenarios.classes import INTERVALS, THRESHOLDS
 
 LINE = np.linspace(-1, 1, 2001)[:, None]
 IN_GAP = np.abs(LINE[:, 0]) < 0.3
@@ -211,6 +212,19 @@ def test_an_oracle_that_rejects_at_random_is_still_used():
 
     constants = PRACTICAL.but(least_advantage=0.5, fits=10)
     assert losses(fitted(flaky, UNSHIFTED, constants=constants), UNSHIFTED) == (0, 0)
+
+
+@pytest.mark.parametrize(("changes", "answers"), [({}, True), ({"eta": 0.05}, False)])
+def test_an_oracle_that_rejects_its_own_training_distribution_is_diluted(changes, answers):
+    """With one class and 40 rows, some gap between them holds over 6% of nearly any sample."""
+    gap = make_scenario(
+        LINE, INTERVALS(low=-0.3, high=0.3), 1 * (np.abs(LINE[:, 0]) > 0.31), GAP.test_weights
+    )
+    oracle = functools.partial(interval_tds, tolerance=0.06)
+    program = fitted(oracle, gap, train_size=40, test_size=200, **changes)
+    error, rejection = losses(program, gap)
+    assert error <= 0.1
+    assert (rejection <= 0.1) == ("diluted" in str(program)) == answers
 
 
 def test_running_out_of_depth_costs_rejection_and_never_accuracy():

@@ -122,7 +122,8 @@ _COUNTS = ("rounds", "candidates", "pairs", "gap_runs", "fits", "runs_a_fit")
     "tests with `accept_unsplit_at`. Algorithm 1 makes two calls for each pair of runs or rows, "
     "and a worst-case oracle forces them all. Bisection tries `rounds` times `candidates` "
     r"contexts and two of its parents'. Each takes at most $19 + \lfloor \log_2 m \rfloor$ calls "
-    "to find, and a call a row to judge, or 5 with group testing.",
+    "to find, and a call a row to judge, or 5 with group testing. `oracle_epsilon` adds a round "
+    "of contexts, and a third test.",
     given={
         "counts": st.tuples(*[st.integers(1, 6)] * len(_COUNTS)),
         "depth": st.integers(2, 30),
@@ -130,6 +131,7 @@ _COUNTS = ("rounds", "candidates", "pairs", "gap_runs", "fits", "runs_a_fit")
         "search": st.sampled_from(["random", "bisection"]),
         "grouped": st.booleans(),
         "retested": st.booleans(),
+        "dilutes": st.booleans(),
     },
     rests_on=["bisection", "group-testing"],
     guards=["boosting.constants.cost_of", "boosting.distinguishing.by_bisection"],
@@ -143,19 +145,21 @@ def boosting_cost(
     search: Any,
     grouped: bool,
     retested: bool,
+    dilutes: bool,
     fewer: int = 0,
 ) -> list[Comparison]:
     given = Constants(rare_mass=1, depth=depth, search=search, group_testing=grouped).but(
         least_advantage=1,
         accept_unsplit_at=Fraction(1, 3) if retested else None,
+        oracle_epsilon=0.99 if dilutes else None,
         **dict(zip(_COUNTS, counts, strict=True)),
     )
     cost, made = cost_of(given, 0.1, m), _calls_of_a_search(given, m, np.random.default_rng(counts))
     context, most = 2 * given.pairs, made
     if search == "bisection":
         context = context * (5 if grouped else 1) + 19 + math.floor(math.log2(m))
-        most = (given.rounds * given.candidates + 2) * context
-    node = (1 + retested) * given.fits * given.runs_a_fit + most
+        most = ((given.rounds + dilutes) * given.candidates + 2) * context
+    node = (1 + retested * (1 + dilutes)) * given.fits * given.runs_a_fit + most
     stated = depth, sum(range(depth)), context, most, sum(range(depth)) * node
     return [
         at_most(made, cost.calls_a_search - fewer, "the calls that a search made"),

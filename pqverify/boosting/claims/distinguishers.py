@@ -136,7 +136,7 @@ class _MisestimatedSlots(ExactSampler):
         return self.constants.kept_gap
 
     def slot_gap(self, distinguisher: Bit) -> Any:
-        return operator.sub(*self.rates(distinguisher)) + self.slot_error
+        return self.advantage(distinguisher) + self.slot_error
 
 
 def _search_constants_suffice() -> list[Comparison]:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import operator
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -28,6 +29,7 @@ from pqverify.boosting.distinguishing import (
 from pqverify.boosting.growing import ProgramBuilder
 from pqverify.boosting.oracles import Distinguisher, FitOnce, Majority
 from pqverify.boosting.programs import Kind
+from pqverify.boosting.reductions import tdsboost
 from pqverify.engine.arrays import Classifier, Floats, Integers, Rng
 from pqverify.engine.claims import Mutant, Proof, claim
 from pqverify.engine.outcomes import (
@@ -142,6 +144,65 @@ def node_decisions(
     return found
 
 
+@dataclass(frozen=True)
+class _Voter:
+    """A hypothesis that records the share of its test sample that was new to the oracle."""
+
+    new_share: float
+
+    def __call__(self, rows: Floats) -> Integers:
+        return np.ones(len(rows), dtype=np.int64)
+
+
+@claim(
+    "dilution",
+    source="pqverify, for an oracle that rejects even training samples",
+    statement="Let the oracle reject any shifted row, and any sample in which too many rows are "
+    "new to it. TDSboost still abstains on the shifted rows. It selects the others if the oracle "
+    "accepts them diluted, with a share $s$ of test rows. A leaf of test mass $p$ then has the "
+    r"error bound $\epsilon p/s$, and $s$ is the least at which these sum to $3\epsilon/2$.",
+    given={
+        "shifted": st.integers(0, 6),
+        "tolerated": st.integers(2, 9),
+        "seed": st.integers(0, 99),
+    },
+    rests_on=["node-decisions"],
+    guards=["boosting.tdsboost", "boosting.growing.ProgramBuilder"],
+    mutants=[Mutant("the bounds sum to 1.4 epsilon", total=Fraction(14, 10))],
+    examples=10,
+)
+def dilution(
+    shifted: int, tolerated: int, seed: int, total: Any = Fraction(3, 2)
+) -> list[Comparison]:
+    """`shifted` tenths of the test rows are negative. `tolerated` tenths of a sample may be new."""
+    least = Fraction(10 - shifted, 15)
+    premise(abs(least - Fraction(tolerated, 10)) >= Fraction(1, 10))
+
+    def prepare(X: Floats, y: Integers, rng: Rng) -> Any:
+        def tester(X_test: Floats) -> Classifier | None:
+            new = float((X_test != X.T).all(axis=1).mean())
+            return None if X_test.min() < 0 or new > tolerated / 10 else _Voter(new)
+
+        return tester
+
+    X, X_test = atom_rows(200), atom_rows(10) - shifted + 0.5
+    learner = tdsboost(FitOnce(prepare), epsilon=0.05, delta=0.1, train_size=2, test_size=300)
+    program = learner.fit(X, np.ones(len(X)), X_test, seed)
+    due = (X_test[:, 0] > 0) & (10 * least < tolerated)
+    found = [
+        equal(int((program.select(X_test) != due).sum()), 0, "the rows wrongly selected or not")
+    ]
+    for leaf in (each for each in program.leaves if each.selects):
+        majority: Any = leaf.hypothesis
+        miss = abs(Fraction(np.mean([voter.new_share for voter in majority.voters])) - least)
+        bound = round(Fraction(leaf.test_mass / leaf.test_share), 6)
+        found += [
+            equal(bound, total, "the leaf's error bound, over epsilon,"),
+            less_than(miss, Fraction(15, 100), "the distance of the samples' share from s"),
+        ]
+    return found
+
+
 def _halving() -> list[Comparison]:
     """`half` is 2^(k - 1), and `odd` is what rounding the midpoint down takes off, doubled."""
     half, width, odd = sympy.symbols("half width odd", nonnegative=True)
@@ -170,8 +231,7 @@ def bisection(slots: int, verdicts: int, rounding: Any = math.ceil) -> list[Comp
     oracle = FitOnce(lambda X, y, rng: lambda Z: Majority() if accepts[int(Z.sum())] else None)
     sampler = ExactSampler.over([1, 0], [0, 1], paper_search(1), learner=oracle, test_size=slots)
     found = pivot(sampler, sampler.fit(), np.zeros((slots, 1)), np.ones((slots, 1)))
-    train, test = sampler.rates(found)
     return [
-        equal(train - test, 1, "the advantage between the two deciding rows"),
+        equal(sampler.advantage(found), 1, "the advantage between the two deciding rows"),
         at_most(sampler.spent["calls"], rounding(math.log2(slots)), "the number of calls"),
     ]

@@ -177,7 +177,7 @@ class WorstCaseSampler(ExactSampler):
         train, test = (max(0, mass + e) for mass, e in zip(super().masses(), errors, strict=True))
         return train, test
 
-    def acceptance(self, side: Flow, bar: Any) -> tuple[Any, list[Classifier]]:
+    def acceptance(self, side: Flow, bar: Any, share: Any = 1) -> tuple[Any, list[Classifier]]:
         """Two of six voters are always wrong. The rest err in turn, by all that they may."""
         adversary, (train, test, shift) = self.adversary, self._laws
         willing = self.train.level >= (adversary.accepts_from or math.inf)

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import operator
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
@@ -111,7 +110,7 @@ def rejecting(train_rate: int, test_rate: int, gap: Fraction = Fraction(1, 100))
     train, test = ([1000 - rate, rate] for rate in (train_rate, test_rate))
     sampler = ExactSampler.over(train, test, paper_search(1))
     accepts = Distinguisher(lambda X_test: None if X_test.any() else Majority(), atom_rows(1), 0)
-    return at_least(operator.sub(*sampler.rates(accepts)), gap, "the acceptance gap")
+    return at_least(sampler.advantage(accepts), gap, "the acceptance gap")
 
 
 def _one_more_draw() -> Comparison:
