@@ -9,6 +9,7 @@ from .commands.auditing import replay as replay
 from .commands.checking import ListedClaim as ListedClaim
 from .commands.checking import check as check
 from .commands.checking import list_claims as list_claims
+from .commands.measuring import measure as measure
 from .commands.prediction import predict as predict
 from .commands.reports import Report as Report
 from .commands.reports import report as report
@@ -45,6 +46,7 @@ from .engine.results import Verdict as Verdict
 from .engine.results import Witness as Witness
 from .learners.pq_classifier import PQClassifier as PQClassifier
 from .learners.selective.scorer import SelectiveScorer as SelectiveScorer
+from .measuring.results import MeasureResult as MeasureResult
 from .reporting.prediction_text import PredictionResult as PredictionResult
 from .reporting.prediction_text import PredictionSummary as PredictionSummary
 from .scenarios.concepts import ConceptClass as ConceptClass
@@ -52,5 +54,3 @@ from .scenarios.scenario import Scenario as Scenario
 from .scenarios.scenario import make_scenario as make_scenario
 
 __version__: str
-from .commands.measuring import measure as measure
-from .measuring.results import MeasureResult as MeasureResult

@@ -20,10 +20,12 @@ from pqverify.engine.options import BUDGET_EXTENSION, DEFAULT_BUDGET, declared
 from pqverify.engine.results import AuditResult
 from pqverify.reporting.saved import Result
 
+__all__ = ["assert_fixed", "assert_guarantee", "claim_tests"]
+
 _MIN_QUICK_BUDGET = 100
 # A combined claim and its parts each have a test, and one search serves both.
 _papers_evidence: dict[Any, Any] = {}
-_AUDIT_ONLY = ("sweep", "scheduler", "json", "state", "regression_test")
+_AUDIT_ONLY = ("sweep", "scheduler", "json", "state", "regression_test", "time_limit")
 
 
 class AuditKeywords(AuditOptions, total=False):
@@ -41,6 +43,11 @@ class AuditKeywords(AuditOptions, total=False):
 
 def _option(name: str) -> Any:
     return plugin.running[-1].item.config.getoption(f"pqverify_{name}") if plugin.running else None
+
+
+def _use_seed(options: AuditKeywords) -> None:
+    if (seed := _option("seed")) is not None:
+        options["seed"] = seed
 
 
 def _effort() -> float:
@@ -81,7 +88,8 @@ class _SavedCase:
 def assert_guarantee(learner: Any, **options: Unpack[AuditKeywords]) -> AuditResult:
     """Audit `learner` as `pqverify.audit` does, and fail the test unless nothing is found.
 
-    The counterexample of the last failure is tried first; the two then share alpha.
+    If this test failed last time, its counterexample is replayed first. The replay and the audit
+    then get half of `alpha` each.
 
     Parameters
     ----------
@@ -94,6 +102,13 @@ def assert_guarantee(learner: Any, **options: Unpack[AuditKeywords]) -> AuditRes
     -------
     AuditResult
         The result of the audit, if it passed.
+
+    Raises
+    ------
+    pytest.fail.Exception
+        If the audit finds a violation or a fault, or is inconclusive. It shows the whole result.
+    InputError
+        As `pqverify.audit` does.
 
     Examples
     --------
@@ -108,8 +123,7 @@ def assert_guarantee(learner: Any, **options: Unpack[AuditKeywords]) -> AuditRes
     scaled = max(math.ceil(budget * _effort()), min(budget, _MIN_QUICK_BUDGET))
     options.setdefault("max_budget", scaled * (1 if options.get("budget") else BUDGET_EXTENSION))
     options["budget"] = scaled
-    if _option("seed") is not None:
-        options["seed"] = _option("seed")
+    _use_seed(options)
     saved, known = _SavedCase(), declared(AuditOptions)
     # A saved case can be checked against stated assumptions, but not against a strategy.
     if saved.get() and not any(known[name].for_search for name in options.keys() & known.keys()):
@@ -142,17 +156,25 @@ def assert_fixed(
     -------
     AuditResult
         The result of the replay, if it passed.
+
+    Raises
+    ------
+    pytest.fail.Exception
+        If the case still fails, or the replay is inconclusive.
+    InputError
+        As `pqverify.replay` does.
     """
     __tracebackhide__ = True
-    if _option("seed") is not None:
-        options["seed"] = _option("seed")
+    _use_seed(options)
     replayed = replay(result, learner, **dict[str, Any](options))
     _require_pass(replayed)
     return replayed
 
 
 def claim_tests(*targets: Target) -> Callable[[str], None]:
-    """A test with a case for each claim and erratum, which also requires the mutants refuted.
+    """Make a pytest test with one case for each claim and erratum.
+
+    A case also fails if a mutant of its claim survives, except under the profile "quick".
 
     Parameters
     ----------
@@ -163,6 +185,11 @@ def claim_tests(*targets: Target) -> Callable[[str], None]:
     -------
     Callable
         The test, to be assigned to a name that starts with `test_`.
+
+    Raises
+    ------
+    InputError
+        If a target is unknown, or a file cannot be loaded or declares no claim.
 
     Examples
     --------

@@ -1,57 +1,34 @@
-"""`pqverify audit`, `replay` and `measure`. Their flags follow from the declared options."""
+"""`pqverify audit`, `replay` and `measure`."""
 
-import ast
-import inspect
 import shlex
-import typing
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 import pqverify
+from pqverify.cli.flags import OtherFlag, as_flag, keywords, literal, with_flags
 from pqverify.contracts.options import AuditOptions
 from pqverify.engine.errors import InputError
 from pqverify.engine.options import declared
 
 
-def with_flags(command: Callable[..., int]) -> Callable[..., int]:
-    """Give the command a flag for each option. Any other flag is for a contract of the user's."""
-    signature, types = inspect.signature(command), typing.get_type_hints(AuditOptions)
-    *own, rest = signature.parameters.values()
+def _how_to_resume(state: Path | None) -> str:
+    if state:
+        return "Run the same command again to resume."
+    return "To be able to resume after an interruption, give --state FILE."
+
+
+def _replay_command(saved: Path, learner: str, flags: Mapping[str, Any]) -> Iterator[str]:
+    """It names the user's own code and table again, since a saved result never loads them."""
+    yield from ("pqverify", "replay", str(saved), learner)
     for name, option in declared(AuditOptions).items():
-        default = f" The default is {option.default:g}." if option.default is not None else ""
-        kind: Any = str if types[name] is Any else types[name]
-        flag = command.__annotations__[name] = Annotated[
-            kind | None, Parameter(help=option.help + default)
-        ]
-        own.append(rest.replace(name=name, kind=rest.KEYWORD_ONLY, default=None, annotation=flag))
-    vars(command)["__signature__"] = signature.replace(parameters=[*own, rest])
-    return command
+        if name in flags and option.names_own(flags[name]) and not option.for_search:
+            yield from (as_flag(name), flags[name])
 
 
-def _literal(text: str) -> Any:
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        return text
-
-
-def keywords(param: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:
-    """The Python function's keywords for each `--param NAME=VALUE`, and for the other flags."""
-    for assignment in (each for each in param or () if "=" not in each):
-        raise InputError(f"--param needs NAME=VALUE, not {assignment!r}")
-    pairs = (each.partition("=")[::2] for each in param or ())
-    known = declared(AuditOptions)
-    options = {
-        name.replace("-", "_"): each if name in known else _literal(each)
-        for name, each in flags.items()
-    }
-    return {"params": {name: _literal(text) for name, text in pairs}, "progress": True, **options}
-
-
-@with_flags
+@with_flags()
 def audit(
     learner: str,
     /,
@@ -63,9 +40,19 @@ def audit(
     json: Path | None = None,
     state: Path | None = None,
     regression_test: Path | None = None,
-    **flags: Annotated[str, Parameter(show=False)],
+    **flags: OtherFlag,
 ) -> int:
     """Search for a case on which a learner breaks its promise.
+
+    For example:
+
+    ```
+    pqverify audit mine.py:learner --contract pq --concepts thresholds \\
+        --epsilon 0.1 --delta 0.05 --train-size 100
+    ```
+
+    The exit code is 0 if nothing was found, 1 for a violation, 2 for bad input, 3 if the learner
+    crashed or broke the protocol, and 4 if the audit was inconclusive.
 
     Parameters
     ----------
@@ -94,23 +81,22 @@ def audit(
         json=json,
         state=state,
         regression_test=regression_test,
-        **keywords(param, flags),
+        **keywords(audit, param, flags),
     )
     print(result)
+    found_a_case = result.exit_code in (1, 3)
+    if regression_test:
+        print(f"Wrote {regression_test}." if found_a_case else "No regression test was written.")
     if result.ending == "interrupted":
-        print("Run it again to resume." if state else "With --state FILE, an audit can be resumed.")
-    elif result.counterexample and json:
-        words = ["pqverify", "replay", str(json), learner]
-        for name, option in declared(AuditOptions).items():
-            if name in flags and option.names_own(flags[name]) and not option.for_search:
-                words += [f"--{name}", flags[name]]
-        print(f"Try a fix with: {shlex.join(words)}")
-    elif result.counterexample and not regression_test:
-        print("Keep it with --json FILE, to replay it, or --regression-test FILE.py, for pytest.")
+        print(_how_to_resume(state))
+    elif found_a_case and json:
+        print(f"Try a fix with: {shlex.join(_replay_command(json, learner, flags))}")
+    elif found_a_case and not regression_test:
+        print("To keep this case, add --json FILE for `replay`, or --regression-test FILE.py.")
     return result.exit_code
 
 
-@with_flags
+@with_flags(time_limit=None, shrink_budget=None, scenarios=None)
 def replay(
     result: Path,
     learner: str,
@@ -119,7 +105,7 @@ def replay(
     param: list[str] | None = None,
     jobs: int = 1,
     json: Path | None = None,
-    **flags: Annotated[str, Parameter(show=False)],
+    **flags: OtherFlag,
 ) -> int:
     """Run a learner on a saved counterexample, and say whether it still fails.
 
@@ -131,7 +117,7 @@ def replay(
     result
         The file that `--json` saved.
     learner
-        FILE.py:NAME or MODULE:NAME. For the result of a check, that of the claim.
+        FILE.py:NAME or MODULE:NAME of the learner or, for the result of a check, of the claim.
     param
         NAME=VALUE, a keyword argument for the learner. Repeat it for more.
     jobs
@@ -139,12 +125,17 @@ def replay(
     json
         Where to save the result.
     """
-    replayed = pqverify.replay(result, learner, jobs=jobs, json=json, **keywords(param, flags))
+    options = keywords(replay, param, flags)
+    replayed = pqverify.replay(result, learner, jobs=jobs, json=json, **options)
     print(replayed)
     return replayed.exit_code
 
 
-@with_flags
+@with_flags(
+    budget="The most calls for each learner at each point of the grid; 20,000 by default.",
+    max_budget=None,
+    time_limit=None,
+)
 def measure(
     *learners: str,
     find: str,
@@ -155,11 +146,11 @@ def measure(
     scheduler: str | None = None,
     json: Path | None = None,
     state: Path | None = None,
-    **flags: Annotated[str, Parameter(show=False)],
+    **flags: OtherFlag,
 ) -> int:
     """Find the size or the limit that learners really need, or the best constant of a claim.
 
-    Here --budget is the most calls for each learner: 20,000 by default.
+    State the promise as for `audit`, and leave out the flag that is to be found.
 
     Parameters
     ----------
@@ -170,7 +161,7 @@ def measure(
     theory
         FILE.py:NAME of a function of epsilon, delta, dim and so on, to show beside the result.
     grid
-        NAME=VALUE,VALUE,... for one other option, to measure at each of those.
+        NAME=VALUE,VALUE,... to measure at several values of one other option.
     param
         NAME=VALUE, a keyword argument for the learners. Repeat it for more.
     jobs
@@ -189,12 +180,14 @@ def measure(
         *learners,
         find=find,
         theory=theory,
-        grid={name: list(map(_literal, values.split(",")))} if grid else None,
+        grid={name: list(map(literal, values.split(",")))} if grid else None,
         jobs=jobs,
         scheduler=scheduler,
         json=json,
         state=state,
-        **keywords(param, flags),
+        **keywords(measure, param, flags),
     )
     print(result)
+    if result.interrupted:
+        print(_how_to_resume(state))
     return result.exit_code

@@ -6,17 +6,18 @@ import pqverify
 
 
 def list_claims(*targets: str) -> None:
-    """List the claims.
+    """List the claims that `check` would check.
 
     Parameters
     ----------
     targets
-        Claim ids, subjects or Python files. By default, every claim of both papers.
+        Your own FILE.py or FILE.py:NAME, or the ids or subjects of the papers' claims. By default,
+        every claim of both papers.
     """
     claims = pqverify.list_claims(*targets)
     width = max((len(claim.id) for claim in claims), default=0)
     for claim in claims:
-        print(f"{claim.id:{width}}  {claim.subject:11}  {claim.source}")
+        print(f"{claim.id:{width}}  {claim.subject:11}  {claim.source}".rstrip())
 
 
 def check(
@@ -29,14 +30,18 @@ def check(
     scheduler: str | None = None,
     json: Path | None = None,
 ) -> int:
-    """Attack claims, and the errata beside them.
+    """Try to prove or refute claims: your own lemmas, or those of the two papers.
+
+    The exit code is 0 if every claim stands, 1 if one is refuted or a mutant survives, 2 for bad
+    input, and 4 if a claim is inconclusive.
 
     Parameters
     ----------
     targets
-        Claim ids, subjects or Python files. By default, every claim of both papers.
+        Your own FILE.py or FILE.py:NAME, or the ids or subjects of the papers' claims. By default,
+        every claim of both papers.
     mutants
-        Also require that each claim's search refutes its mutants.
+        Also require that each claim's search refutes its mutants, which are false variants of it.
     seed
         One seed gives one result, with any number of workers.
     effort

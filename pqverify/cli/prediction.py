@@ -1,6 +1,5 @@
 """`pqverify predict`."""
 
-import dataclasses
 from pathlib import Path
 from typing import Literal
 
@@ -42,17 +41,18 @@ def predict(
     json
         Where to save the result for `pqverify report`. It holds no rows.
     estimator
-        FILE.py:NAME or MODULE:NAME of a scikit-learn classifier. By default, trees.
+        FILE.py:NAME or MODULE:NAME of a scikit-learn classifier. By default, a random forest.
     rejection_rate
-        The most of the training distribution to abstain on.
+        The largest share of the training distribution to abstain on.
     max_error
-        Instead, answer as many rows as keep the error among them at most this.
+        In place of a rejection rate, the largest share of the answers that may be wrong.
     ratio_bound
-        That error holds if no kind of row is over this many times as common as in training.
+        For --max-error, assume that no kind of row is over this many times as common in the test
+        table as in training.
     method
         The score to abstain by: risk, density-ratio, tdsboost or rejectron.
     groups
-        A training column, such as the patient, whose values are independent where rows are not.
+        A training column, such as a patient's id, that groups the rows which are not independent.
     seed
         One seed gives one result.
     ignore
@@ -66,7 +66,8 @@ def predict(
     """
     options = {name: value for name, value in locals().items() if value is not None}
     result = pqverify.predict(**options)
-    print(dataclasses.replace(result.summary, notes=result.notes))
+    print(result)
     written = " and ".join(str(each) for each in (out, json) if each)
-    print(f"Wrote {written or 'nothing: give --out or --json'}. Seed {seed}.")
+    saved = f"Wrote {written}." if written else "To save the predictions, give --out FILE."
+    print(f"{saved} Seed {seed}.")
     return 0

@@ -19,20 +19,21 @@ def report(
     seed: int = 0,
     jobs: int | None = None,
 ) -> int:
-    """Write a guarantee report.
+    """Write a report from saved results, or on the claims of the two papers.
 
     Parameters
     ----------
     results
-        Saved results. With none, it checks every claim and audits a faulty example learner.
+        Files that `--json` saved. With none, it checks every claim of both papers and audits a
+        faulty example learner, which takes minutes.
     out
         The folder to write into.
     formats
         Any of html, markdown, json and latex.
     seed
-        The seed of a fresh run.
+        With no results, the seed of the check and the audit.
     jobs
-        The number of worker processes of a fresh run; by default, one a core.
+        With no results, the number of worker processes; by default, one a core.
     """
     written = pqverify.report(
         *results, out=out, formats=formats, seed=seed, jobs=jobs, progress=True
@@ -40,4 +41,4 @@ def report(
     for result in () if results else written.results:
         print(result, end="\n\n")
     print("Wrote", ", ".join(map(str, written.files)) or "nothing")
-    return int(written.exit_code)
+    return written.exit_code

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
@@ -19,7 +20,7 @@ from pqverify.commands.states import State, open_state
 from pqverify.contracts.catalogue import guarantee_for
 from pqverify.contracts.options import AuditOptions
 from pqverify.engine.arrays import usual_float_errors
-from pqverify.engine.errors import InputError
+from pqverify.engine.errors import InputError, require_count
 from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.loading import Subject, resolved
 from pqverify.engine.options import DEFAULT_BUDGET, RunOptions, declared, required
@@ -30,6 +31,14 @@ from pqverify.measuring.results import MeasureResult
 from pqverify.reporting import regression
 from pqverify.reporting.progress import progress_bar
 from pqverify.workers.pools import open_pool
+
+# What the progress bar says during a run, by the start of the run's name.
+_PHASES = {
+    "search": "searching",
+    "first": "searching",
+    "shrink": "shrinking",
+    "exhibit": "shrinking",
+}
 
 
 @contextlib.contextmanager
@@ -52,7 +61,12 @@ def open_workers(
         else:
             pool.load(setup)
         with progress_bar(title, options["budget"], shown=progress) as advance:
-            yield Runs(guarantee, pool, advance, state and state.next_journal())
+            yield Runs(
+                guarantee,
+                pool,
+                lambda phase: advance(f"calls, {_PHASES.get(phase, 'confirming')}"),
+                state and state.next_journal(),
+            )
 
     with contextlib.ExitStack() as stack:
         yield open_runs
@@ -132,9 +146,8 @@ def audit(
     require_writable(regression_test, regression.is_regression_test, inputs)
     require_writable(state, lambda path: True, inputs)  # Opening it checks what it holds.
     references = regression.references(learner, stated) if regression_test else {}
-    rounds = [guarantee_for(subject, **{**options, **each}) for each in _sweep(stated, sweep)] or [
-        stated
-    ]
+    swept = [guarantee_for(subject, **{**options, **each}) for each in _sweep(stated, sweep)]
+    rounds = swept or [stated]
     require_enough_budget(rounds[0])
     results: list[AuditResult] = []
     with (
@@ -157,12 +170,14 @@ def audit(
 def _sweep(stated: Guarantee, sweep: Sequence[int]) -> Iterator[dict[str, Any]]:
     """The options that change for each size."""
     given = stated.given
+    for size in sweep:
+        require_count("sweep", size)
     sizes = list(dict.fromkeys([required(given, "train_size"), *sweep])) if sweep else []
     for size in sizes:
         yield {
             "data": stated.read_table,
             "train_size": size,
-            "test_size": given.get("test_size") and -(-given["test_size"] * size // sizes[0]),
+            "test_size": given.get("test_size") and math.ceil(given["test_size"] * size / sizes[0]),
             "alpha": given["alpha"] / len(sizes),
             "time_limit": given.get("time_limit") and given["time_limit"] / len(sizes),
         }
@@ -231,8 +246,11 @@ def replay(
     Raises
     ------
     InputError
-        If the result holds no counterexample, or one that the promise does not cover.
+        If the result holds no counterexample, one that the promise does not cover, or several
+        that the learner's name and the options do not choose between.
     """
+    if options.get("time_limit") is not None:
+        raise InputError("`time_limit` has no meaning for a replay, whose only cap is `budget`")
     guarantee, saved = _saved_case(result, learner, params or {}, options)
     read = [result] if isinstance(result, str | Path) else []
     require_writable(json, is_result, [*input_files(guarantee), *read])
@@ -250,17 +268,23 @@ def replay(
 def _saved_case(
     result: Any, learner: Any, params: Mapping[str, Any], options: Mapping[str, Any]
 ) -> tuple[Guarantee, Mapping[str, Any]]:
-    name = str(result) if isinstance(result, str | Path) else "the result"
-    results = read_results(result) if isinstance(result, str | Path) else [result]
-    for each in sorted(results, key=lambda each: isinstance(each, CheckResult)):
-        if isinstance(each, CheckResult):
-            claim = resolved(learner)
-            if case := each.counterexample_of(getattr(claim, "id", None)):
-                runs = {key: value for key, value in options.items() if key in declared(RunOptions)}
-                return claim.as_guarantee(None, runs), {"counterexample": case}
-        elif saved := _case_in(each, Subject.of(learner).name):
-            return _saved_guarantee(dict(saved["settings"]), learner, params, options), saved
-    raise InputError(f"{name} holds no counterexample to replay with that")
+    """A report's file holds many results. Of those, it takes the case that is about `learner`."""
+    is_file, name = isinstance(result, str | Path), Subject.of(learner).name
+    source, results = (str(result), read_results(result)) if is_file else ("the result", [result])
+    cases = [(each, case) for each in results if (case := _case_in(each, name))]
+    own = [case for each, case in cases if _is_audit_of(each, name)]
+    checks = [each for each in results if isinstance(each, CheckResult)]
+    if checks and not own:
+        claim = resolved(learner)
+        for check in checks:
+            if witness := check.counterexample_of(getattr(claim, "id", None)):
+                return _claim_guarantee(claim, params, options), {"counterexample": witness}
+    if not cases:
+        refuted = [claim.id for check in checks for claim in check.claims if claim.witness]
+        advice = f" for {name}. Give FILE.py:NAME of a refuted claim: {', '.join(refuted)}"
+        raise InputError(f"{source} holds no counterexample{advice if refuted else ''}")
+    saved = _only_case(own or [case for _, case in cases], options, source)
+    return _saved_guarantee(dict(saved["settings"]), learner, params, options), saved
 
 
 def _case_in(result: Any, learner: str) -> Any:
@@ -269,11 +293,46 @@ def _case_in(result: Any, learner: str) -> Any:
     return result if isinstance(result, Mapping) else getattr(result, "saved_case", None)
 
 
+def _is_audit_of(result: Any, learner: str) -> bool:
+    """A result from pytest names a function without its file."""
+    names = getattr(result, "learner", ""), learner
+    if all(":" in name for name in names):
+        return names[0] == names[1]
+    return names[0].rpartition(":")[2] == names[1].rpartition(":")[2]
+
+
+def _only_case(cases: list[Any], options: Mapping[str, Any], source: str) -> Any:
+    """Replaying just any of several cases could report a fix for the wrong fault."""
+    given = {name: each for name, each in options.items() if isinstance(each, str | int | float)}
+    agreeing = [
+        case
+        for case in cases
+        if all(case["settings"].get(name, each) == each for name, each in given.items())
+    ]
+    first, *others = agreeing or cases
+    if any(case != first for case in others):
+        raise InputError(
+            f"{source} holds {1 + len(others)} counterexamples. Choose one by giving the learner "
+            "that it was found for, and any option in which its audit differs from the others"
+        )
+    return first
+
+
+def _claim_guarantee(
+    claim: Any, params: Mapping[str, Any], options: Mapping[str, Any]
+) -> Guarantee:
+    given = {name: value for name, value in options.items() if value is not None}
+    if unused := sorted(given.keys() - declared(RunOptions).keys()) + ["params"] * bool(params):
+        raise InputError(f"`{unused[0]}` has no meaning for the witness of a claim")
+    guarantee: Guarantee = claim.as_guarantee(None, given)
+    return guarantee
+
+
 def _saved_guarantee(
     saved: dict[str, Any], learner: Any, params: Mapping[str, Any], options: Mapping[str, Any]
 ) -> Guarantee:
     if not isinstance(saved_params := saved.pop("params", {}), dict):
-        raise InputError("the result is damaged: its params are no mapping")
+        raise InputError("the result is damaged: its params are not a mapping")
     for name, option in declared(AuditOptions).items():
         if name in saved and option.names_own(saved[name]):
             if options.get(name) is None and not option.for_search:

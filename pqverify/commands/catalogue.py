@@ -1,7 +1,9 @@
 """Finding claims: the papers', and those in a user's files. Declaring one is all it takes."""
 
+import difflib
 import importlib
 import pkgutil
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +11,7 @@ from typing import Any, TypeAlias
 
 from pqverify.engine.claims import Claim, Erratum
 from pqverify.engine.errors import InputError, unknown_name
-from pqverify.engine.loading import Source
+from pqverify.engine.loading import Reference, Source
 from pqverify.engine.results import Remark
 
 Target: TypeAlias = str | Path | Claim | Erratum
@@ -36,10 +38,10 @@ class Catalogue:
                 found.append(self._enter(self.remarks, value.id, value, subject))
         return found
 
-    def _enter(self, shelf: dict[str, Any], id: str, value: object, subject: str) -> str:
-        if id in self.subjects and shelf.get(id) is not value:
+    def _enter(self, table: dict[str, Any], id: str, value: object, subject: str) -> str:
+        if id in self.subjects and table.get(id) is not value:
             raise InputError(f"two claims have the id {id!r}")
-        shelf[id] = value
+        table[id] = value
         self.subjects.setdefault(id, subject)
         return id
 
@@ -70,40 +72,64 @@ class Catalogue:
         return list(ordered)
 
 
+def _unknown_target(name: str, known: list[str]) -> InputError:
+    """The papers have too many claims to list in a message."""
+    if difflib.get_close_matches(name, known):
+        return unknown_name("claim or subject", name, known)
+    return InputError(
+        f"unknown claim or subject {name!r}. Give your own claims as FILE.py or FILE.py:NAME; "
+        "`pqverify list` shows those of the papers"
+    )
+
+
 @dataclass(frozen=True)
 class Selection:
-    """What the user asked for, in a form that a worker can turn into the same catalogue."""
+    """What the user asked for, in a form that a worker can turn into the same catalogue.
+
+    Each file comes with the name of the one claim that is wanted from it, or with "" for all.
+    """
 
     names: tuple[str, ...]
-    sources: tuple[Source, ...]
+    files: tuple[tuple[Source, str], ...]
     objects: tuple[Claim | Erratum, ...]
 
     @classmethod
     def of(cls, targets: Sequence[Target]) -> "Selection":
         objects = [each for each in targets if isinstance(each, Claim | Erratum)]
         texts = [str(each) for each in targets if not isinstance(each, Claim | Erratum)]
-        sources = [Source.read(text) for text in texts if text.endswith(".py")]
-        names = [text for text in texts if not text.endswith(".py")] if targets else SUBJECTS
-        return cls(tuple(names), tuple(sources), tuple(objects))
+        found = {text: re.fullmatch(r"(.*\.py)(?::(\w+))?", text) for text in texts}
+        files = [(Source.read(each[1]), each[2] or "") for each in found.values() if each]
+        names = [text for text in texts if not found[text]] if targets else SUBJECTS
+        return cls(tuple(names), tuple(files), tuple(objects))
+
+    @property
+    def sources(self) -> list[Source]:
+        return [source for source, _ in self.files]
 
     @property
     def is_users(self) -> bool:
-        return bool(self.sources or self.objects)
+        return bool(self.files or self.objects)
 
     def open(self) -> tuple[Catalogue, list[str]]:
         """The catalogue, and the chosen ids. A claim brings the errata and remarks beside it."""
         catalogue = Catalogue()
         chosen = catalogue.add("yours", self.objects)
-        for source in self.sources:
-            if not (found := catalogue.add(source.path.name, vars(source.module()).values())):
-                raise InputError(f"{source.path.name} declares no claim")
+        for source, name in self.files:
+            file = source.path.name
+            found = catalogue.add(file, vars(source.module()).values())
+            if name:
+                found = catalogue.add(file, [Reference(source, name, "")()])
+            if not found:
+                raise InputError(
+                    f"{file}:{name} is not a claim" if name else f"{file} declares no claim"
+                )
             chosen += found
         parts = {part for claim in catalogue.claims.values() for part in claim.parts}
         if self.names or parts - catalogue.claims.keys():
             catalogue.add_papers()
         for name in self.names:
             if name not in catalogue.subjects and name not in SUBJECTS:
-                raise unknown_name("claim or subject", name, [*catalogue.subjects, *SUBJECTS])
+                raise _unknown_target(name, [*catalogue.subjects, *SUBJECTS])
             chosen += [id for id, subject in catalogue.subjects.items() if name in (id, subject)]
         contracts = [
             id

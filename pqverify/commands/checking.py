@@ -39,6 +39,18 @@ _Job: TypeAlias = tuple[str, int | None]
 
 @dataclass(frozen=True)
 class ListedClaim:
+    """A claim as `list_claims` gives it, before it is checked.
+
+    Attributes
+    ----------
+    id, source, statement, rests_on
+        As they were given to `claim`.
+    subject
+        The part of the papers that it belongs to, or the name of your file.
+    mutants
+        The names of its mutants.
+    """
+
     id: str
     subject: str
     source: str
@@ -58,6 +70,12 @@ def list_claims(*targets: Target) -> list[ListedClaim]:
     Returns
     -------
     list of ListedClaim
+        Each claim, after any that it combines.
+
+    Raises
+    ------
+    InputError
+        If a target is unknown, or a file cannot be loaded or declares no claim.
     """
     catalogue, ids = Selection.of(targets).open()
     claims = [catalogue.claims[id] for id in ids if id in catalogue.claims]
@@ -80,7 +98,7 @@ class _JudgeSetup:
         return lambda job: gather_evidence(targets[job[0]], job[1], self.effort)
 
 
-def _can_travel(selection: Selection) -> bool:
+def _can_be_shipped(selection: Selection) -> bool:
     with contextlib.suppress(InputError):
         return bool(shipped(selection))
     return False
@@ -90,11 +108,12 @@ def _gathered(pool: Pool, jobs: list[_Job]) -> Iterator[tuple[Any, Evidence]]:
     waiting, unanswered = jobs[::-1], len(jobs)
     while unanswered:
         while waiting and pool.has_room():
-            pool.submit(waiting[-1], waiting.pop())
-        for job, found in pool.collect():
+            job = waiting.pop()
+            pool.submit(job, job)
+        for key, found in pool.collect():
             unanswered -= 1
             lost = isinstance(found, Fault)
-            yield job, Evidence("none", 0, doubt=found.message) if lost else found
+            yield key, Evidence("none", 0, doubt=found.message) if lost else found
 
 
 @usual_float_errors
@@ -109,12 +128,13 @@ def check(
     json: str | Path | None = None,
     progress: bool = False,
 ) -> CheckResult:
-    """Attack claims, and the errata beside them.
+    """Try to prove or refute claims, and look for a witness of each erratum beside them.
 
     Parameters
     ----------
     *targets
-        Claim ids, subjects, Python files or claims. By default, every claim of both papers.
+        Claims, "FILE.py" or "FILE.py:NAME" of your own, or the ids or subjects of the papers'
+        claims. By default, every claim of both papers.
     mutants
         Also require that each claim's search refutes its mutants.
     seed
@@ -162,6 +182,23 @@ def check(
     return result
 
 
+def _judged(
+    catalogue: Catalogue, ids: list[str], found: dict[_Job, Evidence], mutants: bool
+) -> dict[str, Any]:
+    """The result for each id. A combined claim comes after its parts, and needs them all."""
+    results: dict[str, Any] = {}
+    for id in ids:
+        claim, subject = catalogue.claims.get(id), catalogue.subjects[id]
+        if id in catalogue.errata:
+            results[id] = judge_erratum(catalogue.errata[id], found[id, None])
+        elif claim and not claim.parts:
+            of_mutants = [found[id, each] for each in range(len(claim.mutants)) if mutants]
+            results[id] = judge_claim(claim, subject, found.get((id, None)), of_mutants)
+        elif claim and results.keys() >= set(claim.parts):
+            results[id] = judge_combined(claim, subject, [results[part] for part in claim.parts])
+    return results
+
+
 def check_selected(
     selection: Selection,
     catalogue: Catalogue,
@@ -180,8 +217,8 @@ def check_selected(
     require_count("seed", seed, least=0, most=2**63 - 1)
     require_positive("effort", effort)
     require_count("jobs", jobs, most=MAX_JOBS)
-    claims = [catalogue.claims[id] for id in ids if id in catalogue.claims]
     require_positive("timeout", timeout)
+    claims = [catalogue.claims[id] for id in ids if id in catalogue.claims]
     searches: list[_Job] = [(claim.id, None) for claim in claims if claim.checker]
     searches += [(id, None) for id in ids if id in catalogue.errata]
     of_mutants = [(claim.id, each) for claim in claims for each in range(len(claim.mutants))]
@@ -195,7 +232,7 @@ def check_selected(
         advance = stack.enter_context(progress_bar("Checking", len(searches), shown=progress))
         jobs = max(1, min(jobs, len(searches) // 2))
         # A user's claim may hang or crash, so it runs in a worker if it can be sent to one.
-        if scheduler or (_can_travel(selection) and (jobs > 1 or selection.is_users)):
+        if scheduler or (_can_be_shipped(selection) and (jobs > 1 or selection.is_users)):
             opened = open_pool(setup, jobs=jobs, scheduler=scheduler, timeout=timeout)
             pool = stack.enter_context(opened)
         else:
@@ -206,17 +243,7 @@ def check_selected(
             found[job] = evidence
             advance(job[0])
     unfinished = {id for id, mutant in searches if (id, mutant) not in found}
-    results: dict[str, Any] = {}
-    for id in (id for id in ids if id not in unfinished):
-        if id in catalogue.errata:
-            results[id] = judge_erratum(catalogue.errata[id], found[id, None])
-        elif (claim := catalogue.claims.get(id)) and not claim.parts:
-            others = [found[id, each] for each in range(len(claim.mutants) * mutants)]
-            results[id] = judge_claim(claim, catalogue.subjects[id], found.get((id, None)), others)
-    for claim in claims:
-        if claim.parts and results.keys() >= set(claim.parts):
-            parts = [results[part] for part in claim.parts]
-            results[claim.id] = judge_combined(claim, catalogue.subjects[claim.id], parts)
+    results = _judged(catalogue, [id for id in ids if id not in unfinished], found, mutants)
     return CheckResult(
         seed=seed,
         settings={

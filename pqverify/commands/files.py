@@ -13,20 +13,21 @@ MAX_RESULT_BYTES = 256 * 2**20
 
 
 @contextlib.contextmanager
-def _beside(path: Path) -> Iterator[Path]:
-    draft = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}")
+def _temporary_file(path: Path) -> Iterator[Path]:
+    """A name beside `path`. An error of the system inside the block is one in writing `path`."""
+    temporary = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}")
     try:
-        yield draft
+        yield temporary
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         with contextlib.suppress(OSError):
-            draft.unlink()
+            temporary.unlink()
 
 
 def is_result(path: Path) -> bool:
     with contextlib.suppress(InputError):
-        return path.is_file() and isinstance(read_results(path), list)
+        return path.is_file() and bool(read_results(path))
     return False
 
 
@@ -45,13 +46,13 @@ def require_writable(
     if path.exists() and any(Path(each).exists() and path.samefile(each) for each in inputs):
         raise InputError(f"cannot write {path}: it is one of the inputs")
     if not path.exists() or path.is_file():
-        with _beside(path) as draft:
+        with _temporary_file(path) as temporary:
             if path.is_file() and path.stat().st_size and not is_ours(path):
                 raise InputError(
                     f"cannot write {path}: it exists, and is not what pqverify would have written "
                     "there. Choose another name, or delete it"
                 )
-            draft.write_bytes(bytes(4096))
+            temporary.write_bytes(bytes(4096))  # An empty file would fit on a full disk.
 
 
 @contextlib.contextmanager
@@ -59,23 +60,24 @@ def replacing(path: str | Path) -> Iterator[Path]:
     """A file to write, which becomes `path` only if the block ends well."""
     path = Path(path)
     if path.exists() and not path.is_file():  # A device or a pipe must not be replaced.
-        with _beside(path):
+        with _temporary_file(path):
             yield path
         return
-    with _beside(path.resolve()) as draft:
-        yield draft
-        with draft.open("rb") as written:
+    with _temporary_file(path.resolve()) as temporary:
+        yield temporary
+        with temporary.open("rb") as written:
             os.fsync(written.fileno())
-        draft.replace(path.resolve())
+        temporary.replace(path.resolve())
 
 
 def write_whole(path: str | Path, content: bytes) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(content)
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
 
 
 @contextlib.contextmanager
 def saving(result: Result) -> Iterator[None]:
+    """An error in writing inside the block carries the result, so that the work is not lost."""
     try:
         yield
     except InputError as error:

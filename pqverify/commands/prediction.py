@@ -14,7 +14,7 @@ import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
 from pqverify.commands import prediction_summary as measured
-from pqverify.commands.files import is_result, replacing, require_writable, write_whole
+from pqverify.commands.files import is_result, replacing, require_writable, save_result
 from pqverify.contracts.learners import configured, is_estimator
 from pqverify.engine.arrays import Floats, usual_float_errors
 from pqverify.engine.errors import InputError, require_count
@@ -33,7 +33,6 @@ from pqverify.reporting.prediction_text import (
     PredictionSummary,
     TableRecord,
 )
-from pqverify.reporting.saved import encoded
 from pqverify.tables.columns import ColumnReader
 from pqverify.tables.files import is_predictions, read_sheet, require_known_format, write_table
 from pqverify.tables.fitted import (
@@ -106,7 +105,7 @@ def predict(
     rejection_rate, max_error, ratio_bound, method
         As for `PQClassifier`.
     groups
-        A training column, such as the patient, whose values are independent where rows are not.
+        A training column, such as a patient's id, that groups the rows which are not independent.
     seed
         One seed gives one result.
     ignore, text
@@ -143,19 +142,21 @@ def predict(
     try:
         with warnings.catch_warnings(action="ignore", category=FewRowsWarning):
             model.fit(tables.given[0], tables.y, tables.given[1], groups=tables.groups)
-        predictions, scores = (
-            model.predict(tables.given[1]),
-            model.abstention_score(tables.given[1]),
-        )
+        predictions = model.predict(tables.given[1])
+        scores = model.abstention_score(tables.given[1])
     except Exception as error:
         if estimator is None or isinstance(error, InputError):
             raise
         raise InputError(f"your estimator raised {type(error).__name__}: {error}") from error
     selected = scores <= model.threshold_
     del bounds["rejection_rate" if max_error else "ratio_bound"]
-    settings: dict[str, Any] = {"label": str(label), "method": method, **bounds, "alpha": ALPHA}
-    settings |= {"ignore": list(map(str, ignore)), "text": list(map(str, text))}
-    settings |= {
+    settings = {
+        "label": str(label),
+        "method": method,
+        **bounds,
+        "alpha": ALPHA,
+        "ignore": list(map(str, ignore)),
+        "text": list(map(str, text)),
         "groups": None if groups is None else str(groups),
         "decimal": decimal,
         "encoding": encoding,
@@ -168,8 +169,7 @@ def predict(
     if out is not None:
         with replacing(out) as file:
             write_table({"prediction": predictions, "selected": selected}, file, out.suffix)
-    if json is not None:
-        write_whole(json, encoded(summary))
+    save_result(summary, json)
     return PredictionResult(
         predictions=predictions,
         selected=selected,
@@ -263,29 +263,25 @@ def _summary(
     wrong = labelled & ((truth != predicted) | (truth < 0))
     ignored = {_name(model, tables, key): why for key, why in model.ignored_columns_.items()}
     X, X_test = (each.drop(columns=list(ignored)) for each in (tables.X, tables.X_test))
-    shifts, curve, slices = measured.column_shifts(X, X_test), (), None
+    shifts, slices = measured.column_shifts(X, X_test), None
+    curve: tuple[tuple[float, float, float], ...] = ()
     if len(rows := measured.spread_rows(np.flatnonzero(labelled))):
-        sureness = confidences(model.estimator_, take(tables.given[1], rows), model.classes_)
-        curve = tuple(measured.risk_curve(scores[rows], sureness, wrong[rows]))  # type: ignore[assignment]
-        slices = measured.worst_slices(
-            X_test.iloc[rows[selected[rows]]], wrong[rows[selected[rows]]]
-        )
-    whose = (
-        "the model and of the score"
-        if model.estimator is None
-        else "the score, but not of your model"
-    )
+        confidence = confidences(model.estimator_, take(tables.given[1], rows), model.classes_)
+        curve = tuple(measured.risk_curve(scores[rows], confidence, wrong[rows]))
+        answered = rows[selected[rows]]
+        slices = measured.worst_slices(X_test.iloc[answered], wrong[answered])
+    scope = "and of the model" if model.estimator is None else "but not of your model"
     # A note on the reading may quote a cell, and name the user's folders.
     notes = [_without_cells(each, tables) for each in tables.notes]
     notes += [
-        f"column {name!r} {why}, so it was left out of {whose}" for name, why in ignored.items()
+        f"column {name!r} {why}, so it was left out of the score, {scope}"
+        for name, why in ignored.items()
     ]
     notes += measured.unseen_values(X, X_test)
-    notes += (
-        [model.shortage_]
-        if model.shortage_
-        else measured.why_few_answers(selected.mean(), shifts, model.max_error)
-    )
+    if model.shortage_:
+        notes.append(model.shortage_)
+    else:
+        notes += measured.why_few_answers(selected.mean(), shifts, model.max_error)
     frozen = isinstance(model.estimator, FrozenEstimator)
     name, parameters, libraries = measured.described(
         model.estimator_.estimator if frozen else model.estimator_

@@ -37,11 +37,8 @@ def counts_of(name: str, selected: Mask, labelled: Mask, wrong: Mask) -> Counts:
 def by_class(classes: Sequence[Any], codes: Floats, *events: Mask) -> Iterator[Counts]:
     """The commonest classes, then the rest. A code is NaN for no class, and -1 for another."""
     counts = np.bincount(codes[codes >= 0].astype(int), minlength=len(classes))
-    common = [
-        e
-        for e in np.argsort(-counts, kind="stable")[:_MAX_CLASSES]
-        if counts[e] >= MIN_CATEGORY_ROWS
-    ]
+    ranked = np.argsort(-counts, kind="stable")[:_MAX_CLASSES]
+    common = ranked[counts[ranked] >= MIN_CATEGORY_ROWS]
     groups = [(str(classes[each]), codes == each) for each in common]
     for name, rows in [*groups, ("other classes", ~np.isin(codes, common) & ~np.isnan(codes))]:
         if rows.any():
@@ -146,10 +143,8 @@ def described(estimator: Any) -> tuple[str, dict[str, str], dict[str, str]]:
     with contextlib.suppress(AttributeError):
         params = estimator.get_params()
     parts = [estimator, *(each for each in params.values() if hasattr(each, "fit"))]
-    libraries = {type(each).__module__.partition(".")[0] for each in parts} - {
-        "sklearn",
-        "pqverify",
-    }
+    libraries = {type(each).__module__.partition(".")[0] for each in parts}
+    libraries -= {"sklearn", "pqverify"}  # Every result has their versions.
     versions = {
         name: getattr(sys.modules.get(name), "__version__", None) for name in sorted(libraries)
     }

@@ -38,7 +38,17 @@ _MARKS = {
 
 @dataclass(frozen=True)
 class Report:
-    """The files written. Findings in saved results, or the example's, are no error of its own."""
+    """What `report` wrote.
+
+    Attributes
+    ----------
+    results
+        The results that the report is about.
+    files
+        The main file of each format. It is empty if an interruption kept an earlier report.
+    exit_code
+        0 if it was given results, whatever they say. Otherwise that of its own check.
+    """
 
     results: tuple[Result, ...]
     files: tuple[Path, ...]
@@ -66,7 +76,7 @@ def report(
     formats
         Any of "html", "markdown", "json" and "latex".
     seed, jobs, progress
-        As for `check`, if there are no results.
+        As for `check`. The first two are only for a report with no results.
 
     Returns
     -------
@@ -78,6 +88,9 @@ def report(
     InputError
         If a result is damaged, or the report would replace a file that pqverify did not write.
     """
+    if results and (seed or jobs is not None):
+        raise InputError("`seed` and `jobs` have no meaning for a report on saved results")
+    formats = [formats] if isinstance(formats, str) else formats
     paths = [each for each in results if isinstance(each, str | Path)]
     given = [each.summary if isinstance(each, PredictionResult) else each for each in results]
     found = [

@@ -1,1 +1,1 @@
-"""Results as HTML, Markdown, JSON and terminal text."""
+"""Results as HTML, Markdown, LaTeX, JSON and terminal text."""

@@ -1,6 +1,7 @@
 """The report's section on one audit."""
 
 import shlex
+import typing
 from collections.abc import Iterator, Sequence
 
 from pqverify.contracts.options import AuditOptions
@@ -11,15 +12,16 @@ from pqverify.reporting import document as doc
 from pqverify.reporting.pictures.counterexamples import counterexample_picture
 
 _DEFAULTS = {name: option.default for name, option in declared(AuditOptions).items()}
+_SWITCHES = {name for name, kind in typing.get_type_hints(AuditOptions).items() if kind is bool}
 _DEFAULT_BUDGETS = DEFAULT_BUDGET, BUDGET_EXTENSION * DEFAULT_BUDGET
 _LIMITS = ("contract", "epsilon", "delta", "error_limit", "rejection_limit")
 
 
 def status_of(result: AuditResult) -> str:
     unfinished = result.inconclusive or result.ending == "interrupted"
-    return (
-        "inconclusive" if unfinished and result.verdict == "no-violation-found" else result.verdict
-    )
+    if unfinished and result.verdict == "no-violation-found":
+        return "inconclusive"
+    return result.verdict
 
 
 def audit_title(result: AuditResult, audits: Sequence[AuditResult]) -> str:
@@ -49,12 +51,17 @@ def _command(result: AuditResult) -> doc.Line | None:
         return None
     words = ["pqverify", "audit", result.learner]
     for name, value in settings.items():
+        flag = f"--{name.replace('_', '-')}"
         for each in value if isinstance(value, list) else [value]:
-            words += [f"--{name.replace('_', '-')}", str(each)] * (each != _DEFAULTS.get(name))
+            if name in _SWITCHES:
+                words += [flag] if each else []
+            elif each != _DEFAULTS.get(name):
+                words += [flag, str(each)]
     for name, value in params.items():
         words += ["--param", f"{name}={value!r}"]
-    sweep = [str(point.train_size) for point in result.sweep]
-    return doc.Mono(shlex.join(words + ["--sweep"] * bool(sweep) + sweep))
+    if result.sweep:
+        words += ["--sweep", *(str(point.train_size) for point in result.sweep)]
+    return doc.Mono(shlex.join(words))
 
 
 def _measured(title: str, measurement: Measurement) -> Iterator[doc.Block]:
@@ -73,7 +80,7 @@ def _blocks(result: AuditResult, name: str) -> Iterator[doc.Block]:
     elif result.tried:
         yield doc.Paragraph(audit_text.nearness(result))
         rows = [[adversary, f"{runs:,}"] for adversary, runs in result.tried.items()]
-        yield doc.Table(["Adversary", "Runs"], rows)
+        yield doc.Table(["Kind of case", "Runs"], rows)
     if result.worst:
         yield from _measured(audit_text.worst_title(result), result.worst)
     for suspect in result.suspects:

@@ -3,7 +3,9 @@
 import decimal
 
 from pqverify.engine.results import AuditResult, AuditVerdict, Measurement, Misbehaviour
+from pqverify.reporting.plain_text import counted, indented
 
+_MAX_DIGITS = 12
 _ENDINGS = {
     "time": "The time limit ended it.",
     "faults": "It stopped early, since the learner kept misbehaving.",
@@ -29,30 +31,38 @@ def headline(result: AuditResult) -> str:
     return f"NO VIOLATION FOUND in {result.learner}. That is not a proof."
 
 
+def _rounded_bound(measurement: Measurement) -> str:
+    """It is rounded outwards, to four digits or as many as tell it from the limit."""
+    is_lower = measurement.lower_bound is not None
+    exact = repr(measurement.lower_bound if is_lower else measurement.upper_bound)
+    rounding = decimal.ROUND_FLOOR if is_lower else decimal.ROUND_CEILING
+    for digits in range(4, _MAX_DIGITS):
+        bound = float(decimal.Context(digits, rounding).create_decimal(exact))
+        if bound != measurement.limit:
+            break
+    return f"{'at least' if is_lower else 'at most'} {bound:.{digits}g}"
+
+
 def measured(measurement: Measurement) -> str:
-    """Bounds are rounded outwards, to four digits."""
-    lower, upper = measurement.lower_bound, measurement.upper_bound
-    context = decimal.Context(4, decimal.ROUND_CEILING if lower is None else decimal.ROUND_FLOOR)
-    bound = float(context.create_decimal(repr(lower if upper is None else upper)))
+    count, limit = measurement.count.capitalize(), measurement.limit
+    if limit == 0 and measurement.failures:
+        return f"{count}, and the promise allows no failure."
     subject = "its failure rate" if measurement.mean is None else "its expected loss"
-    promised = f" At most {measurement.limit:g} was promised." if measurement.limit else ""
-    return (
-        f"{measurement.count.capitalize()}, so {subject} is "
-        f"{'at most' if lower is None else 'at least'} {bound:g} "
-        f"(at level {measurement.level:.2g}).{promised * (measurement.weighted is not None)}"
-    )
+    bound = f"{subject} is {_rounded_bound(measurement)} (at level {measurement.level:.2g})"
+    return f"{count}, so {bound}." + (f" At most {limit:g} was promised." if limit else "")
 
 
 def severity(result: AuditResult) -> str:
     """How far over its limit the counterexample is, and how bad any case of the search was."""
-    if not result.finding or (loss := result.finding.loss) is None:
+    # Where no failure is allowed, a run is a comparison, and has no loss of its own.
+    if not result.finding or (loss := result.finding.loss) is None or result.finding.limit == 0:
         return ""
     worst = max(loss, result.losses.get(result.clause or "", 0))
     return f"Its median loss when it failed was {loss:.3g}. The worst loss seen was {worst:.3g}."
 
 
 def misbehaved(each: Misbehaviour) -> str:
-    return f"In {each.runs} run{'s' * (each.runs != 1)} ({each.kind}): {each.message}"
+    return f"In {counted(each.runs, 'run')} ({each.kind}): {each.message}"
 
 
 def effort(result: AuditResult) -> str:
@@ -62,15 +72,15 @@ def effort(result: AuditResult) -> str:
 
 
 def nearness(result: AuditResult) -> str:
-    count = f"Tried {result.scenarios} cases."
+    count = f"Tried {counted(result.scenarios, 'case')}."
     if result.nearest is None:
         return count
     return f"{count} The largest loss in one run was {result.nearest:.3g} times its limit."
 
 
-def tried(result: AuditResult) -> str:
-    runs = "; ".join(f"{name} ({count})" for name, count in result.tried.items())
-    return f"{nearness(result)} Runs by adversary: {runs}."
+def _tried(result: AuditResult) -> str:
+    runs = [f"{name}: {count:,}" for name, count in result.tried.items()]
+    return indented(f"{nearness(result)} Runs on each kind of case:", runs)
 
 
 def worst_title(result: AuditResult) -> str:
@@ -103,25 +113,23 @@ def not_checked(result: AuditResult) -> list[str]:
     return [*result.unchecked, *[mismatch] * bool(others)]
 
 
-def _block(title: str, lines: tuple[str, ...] | list[str], closing: str = "") -> str:
-    return "\n".join([title, *(f"  {line}" for line in lines), closing]).strip()
-
-
 def audit_as_text(result: AuditResult) -> str:
     parts = [headline(result), f"Promise: {result.promise}"]
     if finding := result.finding:
         title = f"Counterexample, on which {result.failure}:"
-        parts.append(_block(title, finding.scenario, f"{measured(finding)}\n{severity(result)}"))
+        parts.append(indented(title, finding.scenario, f"{measured(finding)}\n{severity(result)}"))
     elif result.tried:
-        parts.append(tried(result))
+        parts.append(_tried(result))
     if worst := result.worst:
-        parts.append(_block(worst_title(result), worst.scenario, measured(worst)))
-    parts += [_block("An unconfirmed candidate:", s.scenario, measured(s)) for s in result.suspects]
+        parts.append(indented(worst_title(result), worst.scenario, measured(worst)))
+    parts += [
+        indented("An unconfirmed candidate:", s.scenario, measured(s)) for s in result.suspects
+    ]
     for each in result.misbehaviour:
         title = f"{misbehaved(each)}\nThe smallest input found:"
-        parts.append(_block(title, each.scenario, each.traceback))
+        parts.append(indented(title, each.scenario, each.traceback))
     if result.sweep:
-        parts.append(_block("Sweep:", swept(result)))
+        parts.append(indented("Sweep:", swept(result)))
     if lines := not_checked(result):
-        parts.append(_block("Not checked:", lines))
+        parts.append(indented("Not checked:", lines))
     return "\n\n".join([*parts, effort(result)])

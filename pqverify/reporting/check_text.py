@@ -4,6 +4,7 @@ from collections import Counter
 
 from pqverify.engine.results import CheckResult, ClaimResult, ErratumResult, Verdict, Witness
 from pqverify.engine.witnesses import case_in_words
+from pqverify.reporting.plain_text import aligned, indented
 
 
 def mutant_count(claim: ClaimResult) -> str:
@@ -15,7 +16,7 @@ def slack_text(claim: ClaimResult) -> str:
     return "-" if claim.slack is None else f"{claim.slack:.3g}"
 
 
-def summary(result: CheckResult) -> str:
+def _summary(result: CheckResult) -> str:
     counts = Counter(claim.verdict for claim in result.claims)
     verdicts = ", ".join(
         f"{counts[each]} {each.value}" for each in reversed(Verdict) if counts[each]
@@ -37,15 +38,14 @@ def _table(result: CheckResult) -> str:
         (c.id, c.verdict.value, str(c.cases), slack_text(c), mutant_count(c), c.source)
         for c in result.claims
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return aligned(rows)
 
 
 def _witnessed(title: str, witness: Witness) -> str:
-    return f"{title}\n  witness: {case_in_words(witness.case)}\n  {witness.finding}"
+    return indented(title, [f"witness: {case_in_words(witness.case)}", witness.finding])
 
 
-def claim_troubles(claim: ClaimResult) -> list[str]:
+def _troubles(claim: ClaimResult) -> list[str]:
     troubles = [
         f"The mutant {mutant.name!r} of {claim.id} SURVIVED. {mutant.reason or ''}".strip()
         for mutant in claim.surviving_mutants
@@ -59,7 +59,7 @@ def claim_troubles(claim: ClaimResult) -> list[str]:
     return troubles
 
 
-def erratum_text(erratum: ErratumResult) -> str:
+def _erratum(erratum: ErratumResult) -> str:
     title = f"Erratum {erratum.id} ({erratum.source})"
     if erratum.witness is None:
         return f"{title} SURVIVED. {erratum.reason or ''}".strip()
@@ -77,7 +77,7 @@ def _proofs(result: CheckResult) -> list[str]:
 
 
 def check_as_text(result: CheckResult) -> str:
-    troubles = [trouble for claim in result.claims for trouble in claim_troubles(claim)]
+    troubles = [trouble for claim in result.claims for trouble in _troubles(claim)]
     table = [_table(result)] if result.claims else []
-    errata = map(erratum_text, result.errata)
-    return "\n\n".join([*table, *_proofs(result), *errata, *troubles, summary(result)])
+    errata = map(_erratum, result.errata)
+    return "\n\n".join([*table, *_proofs(result), *errata, *troubles, _summary(result)])

@@ -24,9 +24,10 @@ _LEGEND = (
     "or a stated finite domain was enumerated. A proof of a part leaves the verdict as it was. "
     "Held: a search steered towards the tightest case found no counterexample, which is no proof. "
     "Cited: no program can check it. A mutant is a false variant that the same search must "
-    "refute, to show that it could have failed. For random trials the slack is measured, and may "
-    "dip below 0 by chance."
+    "refute, to show that it could have failed. Slack is how far an inequality is from breaking. "
+    "For random trials it is measured, and may dip below 0 by chance."
 )
+_REASONS = {Verdict.CITED: "Why not checked", Verdict.INCONCLUSIVE: "Why inconclusive"}
 _MAX_STEPS = 8
 _SLIPS: dict[SlipKind, tuple[str, str]] = {
     "false-statement": ("False as printed", "Each has a witness, and a repair that is checked."),
@@ -115,7 +116,7 @@ def _claim_card(claim: ClaimResult, result: CheckResult, checks: Checks) -> doc.
     facts: list[tuple[str, doc.Line | None]] = [
         ("Source", claim.source),
         ("Witness", _witness(claim.witness)),
-        ("Why not checked", claim.reason and doc.prose(claim.reason)),
+        (_REASONS.get(claim.verdict, "Note"), claim.reason and doc.prose(claim.reason)),
         ("Method", claim.method if searched else None),
         *_proof_facts(claim.proof),
         ("Cases", f"{claim.cases:,}" if searched else None),
@@ -188,8 +189,8 @@ def _slip_cards(slips: list[Remark], checks: Checks) -> Iterator[doc.Section]:
 def errata_section(checks: Checks) -> doc.Section:
     blocks: list[doc.Block] = [
         doc.Paragraph(
-            "Running a proof finds slips that reading does not. Each entry says what it costs: "
-            "a slip in the text is not a flaw in the idea."
+            "These statements or steps are not right as they are printed. Each entry gives a "
+            "repair, and says whether the results that use it still stand."
         )
     ]
     for kind, (title, meaning) in _SLIPS.items():

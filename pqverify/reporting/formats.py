@@ -62,11 +62,12 @@ def as_html(report: doc.Section, *, fragment: bool = False) -> str:
 
 
 FIGURE_FOLDER = "figures"
-_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#]|^[-+=]|(?<=^\d)[.)]|:(?=//)")
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#]|^[-+=]|:(?=//)")
 
 
 def _text(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", re.sub(r"\s+", " ", text))
+    escaped = _MARKUP.sub(r"\\\g<0>", re.sub(r"\s+", " ", text))
+    return re.sub(r"^( ?\d+)([.)](?: |$))", r"\1\\\2", escaped)  # It would start a numbered list.
 
 
 def _fence(text: str, least: int) -> str:
@@ -93,6 +94,15 @@ def _line(line: doc.Line) -> str:
     return "".join(map(_span, doc.spans_of(line))).strip()
 
 
+def _cell(line: doc.Line) -> str:
+    """A bar ends a cell even inside code, and what follows it would be read as markup."""
+    spans = [
+        doc.Mono(each.text.replace("|", r"\|")) if isinstance(each, doc.Mono) else each
+        for each in doc.spans_of(line)
+    ]
+    return _line(spans)
+
+
 def as_markdown(block: doc.Block, level: int = 1) -> str:
     match block:
         case doc.Section(title, blocks, anchor):
@@ -106,7 +116,7 @@ def as_markdown(block: doc.Block, level: int = 1) -> str:
         case doc.Facts(rows):
             return "".join(f"- **{_text(label)}:** {_line(line)}\n" for label, line in rows if line)
         case doc.Table(header, cells):
-            table = [map(_text, header), ["---"] * len(header), *(map(_line, row) for row in cells)]
+            table = [map(_text, header), ["---"] * len(header), *(map(_cell, row) for row in cells)]
             return "".join(f"| {' | '.join(row)} |\n" for row in table)
         case doc.Listing(text):
             return f"{_fence(text, 3)}text\n{text.rstrip()}\n{_fence(text, 3)}\n"

@@ -1,5 +1,6 @@
 """A report as LaTeX for a paper: a plain article, whose tables and figures can each be included."""
 
+import itertools
 import re
 import unicodedata
 
@@ -15,6 +16,7 @@ _PREAMBLE = r"""\documentclass{article}
 \sloppy
 \begin{document}
 """
+_WITHIN_THE_PAGE = r"width=\linewidth,height=0.8\textheight,keepaspectratio"
 _HEADINGS = ("section*", "subsection*", "subsubsection*", "paragraph")
 _ESCAPES = {each: f"\\{each}" for each in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
@@ -46,9 +48,8 @@ def _letter(character: str) -> str:
     if character.isascii():
         return _ESCAPES.get(character, character)
     name = unicodedata.name(character, "")
-    if (
-        greek := name.removeprefix("GREEK SMALL LETTER ").lower().replace("lamda", "lambda")
-    ) in _MATHS_COMMANDS:
+    greek = name.removeprefix("GREEK SMALL LETTER ").lower().replace("lamda", "lambda")
+    if greek in _MATHS_COMMANDS:
         return f"$\\{greek}$"
     # Every LaTeX engine knows the accented letters of Western Europe.
     known = "\u00c0" <= character <= "\u00ff" and " WITH " in name
@@ -60,13 +61,11 @@ def _text(text: str) -> str:
 
 
 def _formula(formula: str) -> str:
-    bare, depth = re.sub(r"\\[{}|,; ]", "", formula), 0
-    depths = [depth := depth + (each == "{") - (each == "}") for each in bare]
+    bare = re.sub(r"\\[{}|,; ]", "", formula)
+    depths = list(itertools.accumulate(((each == "{") - (each == "}") for each in bare), initial=0))
     commands = re.findall(r"\\([A-Za-z]*)", bare)
     is_safe = set(commands) <= _MATHS_COMMANDS and not re.search(r"[#%&]|\^\^|[^ -~]", bare)
-    is_balanced = min(depths, default=0) >= 0 == depth and commands.count("left") == commands.count(
-        "right"
-    )
+    is_balanced = min(depths) == depths[-1] == commands.count("left") - commands.count("right") == 0
     return f"${formula}$" if is_safe and is_balanced else _text(f"${formula}$")
 
 
@@ -123,20 +122,15 @@ def _block(block: doc.Block, level: int) -> str:
             ]
             return "{\\ttfamily\\small\\raggedright\n" + "\\\\\n".join(lines) + "\\par}\n"
         case doc.Figure(name, _, caption):
-            width = (
-                "width=\\linewidth,height=0.8\\textheight,keepaspectratio"
-                if block.wide
-                else "scale=1"
-            )
-            picture = f"\\includegraphics[{width}]{{{FIGURE_FOLDER}/{name}.pdf}}"
+            size = _WITHIN_THE_PAGE if block.wide else "scale=1"
+            picture = f"\\includegraphics[{size}]{{{FIGURE_FOLDER}/{name}.pdf}}"
             return f"\\begin{{center}}\n{picture}\n\n{_text(caption)}\n\\end{{center}}\n"
 
 
 def as_latex(report: doc.Section) -> dict[str, str]:
     """`report.tex`, and each named table again as a file of its own for `\\input`."""
     files = {"report.tex": f"{MARK}{_PREAMBLE}{_block(report, 0)}\\end{{document}}\n"}
-    for table in (
-        each for each in doc.blocks_in(report) if isinstance(each, doc.Table) and each.name
-    ):
-        files[f"tables/{table.name}.tex"] = MARK + _table(table, "tabular")
+    for block in doc.blocks_in(report):
+        if isinstance(block, doc.Table) and block.name:
+            files[f"tables/{block.name}.tex"] = MARK + _table(block, "tabular")
     return files

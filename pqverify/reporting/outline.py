@@ -18,6 +18,7 @@ from pqverify.reporting.claim_sections import (
 )
 from pqverify.reporting.measure_sections import measure_section, measure_summary
 from pqverify.reporting.pictures.algorithms import illustrations
+from pqverify.reporting.plain_text import counted
 from pqverify.reporting.prediction_sections import first_screen, prediction_section
 from pqverify.reporting.prediction_text import PredictionSummary
 from pqverify.reporting.saved import Result, shown_safely
@@ -39,10 +40,6 @@ SECTIONS = {
 }
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
 def _audits(audits: list[AuditResult], *statuses: str) -> Iterator[doc.Line]:
     for number, audit in enumerate(audits, 1):
         if (status := status_of(audit)) in statuses:
@@ -59,7 +56,7 @@ def _holding(checks: Checks, audits: list[AuditResult]) -> Iterator[doc.Line]:
         counts = Counter(claim.verdict for claim in claims)
         mutants = [mutant.refuted for claim in claims for mutant in claim.mutants]
         yield [
-            doc.Link(_counted(len(claims), "claim"), "claims"),
+            doc.Link(counted(len(claims), "claim"), "claims"),
             f": {counts[Verdict.PROVED]} proved, and {counts[Verdict.HELD]} held under attack.",
             f" The searches refuted {sum(mutants)} of {len(mutants)} false variants."
             * bool(mutants),
@@ -117,7 +114,10 @@ def _provenance(results: Sequence[Result]) -> doc.Section:
         )
         for result in results
     )
-    alpha = "Alpha bounds the chance that a check, or one audit, refutes anything wrongly."
+    alpha = (
+        "Alpha bounds the chance that a check, an audit or a measurement refutes anything wrongly. "
+        "For a prediction, it bounds the chance that an interval misses."
+    )
     table = doc.Table(["Run", "Seed", "Alpha", "Versions"], list(runs))
     return doc.Section("Versions and seeds", [table, doc.Paragraph(alpha)], "versions")
 
@@ -132,13 +132,17 @@ def outline(results: Sequence[Result]) -> doc.Section:
     measures = [result for result in results if isinstance(result, MeasureResult)]
     measured += [measure_summary(each, number) for number, each in enumerate(measures, 1)]
     unchecked += _unchecked(checks, audits, results)
-    nothing: list[doc.Line] = ["Nothing."] * bool(audits or checks.claims or checks.slips)
+    holding, refuted = list(_holding(checks, audits)), list(_refuted(checks, audits))
+    if audits or checks.claims or checks.slips:
+        holding = holding or ["No claim or audit in this report passed."]
+        refuted = refuted or ["Nothing was refuted."]
+        unchecked = unchecked or ["Everything that was asked for was checked."]
     summary: dict[tuple[str, doc.Tone], list[doc.Line]] = {
         ("What is guaranteed", "good"): guaranteed,
-        ("What holds", "good"): list(_holding(checks, audits)) or nothing,
-        ("What was refuted", "bad"): list(_refuted(checks, audits)) or nothing,
+        ("What holds", "good"): holding,
+        ("What was refuted", "bad"): refuted,
         ("What was measured", "unknown"): measured,
-        ("What was not checked", "unknown"): unchecked or nothing,
+        ("What was not checked", "unknown"): unchecked,
     }
     blocks: list[doc.Block] = [
         doc.Section(title, [doc.Items(lines)], tone=tone)

@@ -13,10 +13,9 @@ _INTERVALS = f"In brackets are exact {1 - ALPHA:.0%} intervals."
 
 
 def interval(count: int, total: int) -> tuple[float, float]:
-    """Clopper and Pearson's."""
-    low = binomial_lower_bound(count, total, ALPHA / 2)
-    high = binomial_upper_bound(count, total, ALPHA / 2)
-    return float(low), float(high)
+    """Clopper and Pearson's exact interval for a share."""
+    level = ALPHA / 2
+    return binomial_lower_bound(count, total, level), binomial_upper_bound(count, total, level)
 
 
 def _share(count: int, total: int) -> str:
@@ -37,11 +36,10 @@ def _measured(summary: PredictionSummary) -> Iterator[str]:
     answered = f"{_share(overall.selected, overall.rows)} of {overall.rows:,} test rows"
     yield f"It answered {answered}. {_INTERVALS}"
     if found := overall.mistakes:
-        wrong = (
-            f"{_share(found.selected_and_wrong, found.selected)} of its answers were wrong, and "
-        )
+        wrong = f"{_share(found.selected_and_wrong, found.selected)} of its answers were wrong"
         unselective = f"{_share(found.wrong, found.rows)} would be wrong with no abstention."
-        yield f"On {found.rows:,} labelled rows, {wrong * bool(found.selected)}{unselective}"
+        errors = f"{wrong}, and {unselective}" if found.selected else unselective
+        yield f"On {found.rows:,} labelled rows, {errors}"
     yield from text.worst_slice(summary)
     if shifted := text.leading(summary.shifts):
         yield f"The largest shifts are in {', '.join(f'{n} ({s:.0%})' for n, s in shifted)}."
@@ -71,11 +69,11 @@ def first_screen(summaries: Sequence[PredictionSummary]) -> list[list[doc.Line]]
         link = doc.Link(_title(summary), f"prediction-{number}")
         said = text.guarantees(summary), _measured(summary), _unchecked(summary)
         for lines, sentences in zip(parts, said, strict=True):
-            if summaries[1:]:
+            if len(summaries) > 1:
                 lines.append([link, f" ({number}). ", " ".join(sentences)])
             else:
                 lines += sentences
-        if not summaries[1:]:
+        if len(summaries) == 1:
             parts[0][0] = [link, ". ", *doc.spans_of(parts[0][0])]
     return parts
 
@@ -109,7 +107,7 @@ def _blocks(summary: PredictionSummary, name: str) -> Iterator[doc.Block]:
     table = _counts_table(title, [summary.overall, *summary.classes])
     blocks: list[doc.Block] = [
         table,
-        doc.Paragraph(f"{_INTERVALS} Each holds by itself."),
+        doc.Paragraph(f"{_INTERVALS} Each holds by itself, and not jointly with the others."),
         *curve_picture(name, summary),
     ]
     yield doc.Section("Coverage and error", blocks)

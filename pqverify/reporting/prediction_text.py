@@ -1,7 +1,7 @@
 """What `predict` found, exactly as it is saved, and the same in plain words."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -59,11 +59,33 @@ class TableRecord:
 class PredictionSummary(Displayed):
     """What one `pqverify predict` guarantees and measured. It holds counts, and no rows.
 
-    `max_error` is None unless it was asked for and shown. `classes` are by label, or by prediction
-    if no test row has one. Each point of `curve` is a coverage of the labelled rows, the error
-    among those selected at it, and that among as many of the model's most confident. `shifts` has
-    the largest difference between the two tables' shares below a cut, or in a set of categories.
-    `slices` count only rows that their search did not see, and are None if none could be sought.
+    Attributes
+    ----------
+    model, parameters, already_fitted
+        The classifier's name and parameters, and whether it was used without being fitted again.
+    train, test
+        The `name`, `rows` and `sha256` of each table.
+    rejection_bound, confidence, held_out_rows
+        The bound on abstention under the training distribution, the probability with which it
+        holds, and the rows or groups that it rests on.
+    max_error, ratio_bound
+        The bound on the error among the answers, or None unless it was asked for and shown; and
+        the density ratio that it allows.
+    overall, classes
+        Counts of the test rows: of all, and by label. If no test row has a label, by prediction.
+    curve
+        Triples of a coverage of the labelled rows, the error among the rows with the lowest
+        abstention scores, and the error among as many on which the model is most confident.
+    shifts
+        For each column, the largest difference between the two tables in the share of rows below
+        a cut, or in a set of categories.
+    drivers
+        For each column, its share in explaining the abstentions.
+    slices
+        Slices on which the answers are worse, counted on rows that their search did not see. None
+        if there were too few rows to search.
+    notes
+        What was skipped, left out or assumed.
     """
 
     format: int = RESULT_FORMAT
@@ -96,11 +118,29 @@ class PredictionSummary(Displayed):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PredictionResult:
-    """A prediction for each test row, in the input's order, and whether it is `selected`.
+    """What `predict` returns.
 
-    `model` is the fitted `PQClassifier`. `drivers` gives columns their share in the
-    abstentions, and `notes` says what was skipped or assumed in reading the tables.
-    `summary` is the part that is saved and reported.
+    Attributes
+    ----------
+    predictions, selected
+        For each test row, in the input's order, the predicted label and whether it stands.
+    coverage
+        The share of the test rows that are selected.
+    rejection_bound
+        With 95% confidence, at most this share of the training distribution is not selected.
+    drivers
+        For each column, its share in explaining the abstentions.
+    mistakes
+        The counts `rows`, `selected`, `selected_and_wrong` and `wrong` among the test rows that
+        have a label, or None if none has.
+    notes
+        What was skipped, left out or assumed. Unlike those of `summary`, they may quote a cell.
+    seed, out
+        As they were given.
+    model
+        The fitted `PQClassifier`.
+    summary
+        The `PredictionSummary`, which is the part that is saved and reported.
     """
 
     predictions: Any
@@ -116,7 +156,7 @@ class PredictionResult:
     summary: PredictionSummary = field(repr=False)
 
     def __str__(self) -> str:
-        return str(self.summary)
+        return str(replace(self.summary, notes=self.notes))
 
     def _repr_html_(self) -> Any:
         return self.summary._repr_html_()
@@ -127,10 +167,8 @@ def _share(count: int, total: int) -> str:
 
 
 def guarantees(summary: PredictionSummary) -> list[str]:
-    rounded_up, sure = (
-        math.ceil(summary.rejection_bound * 1e3) / 1e3,
-        f"{summary.confidence * 100:g}%",
-    )
+    rounded_up = math.ceil(summary.rejection_bound * 1e3) / 1e3
+    sure = f"{summary.confidence * 100:g}%"
     unit = "groups" if summary.settings.get("groups") else "rows"
     rejection = (
         f"Rejection bound: it abstains on at most {rounded_up:.1%} of the training distribution, "
@@ -176,7 +214,7 @@ def worst_slice(summary: PredictionSummary) -> list[str]:
 
 def prediction_as_text(summary: PredictionSummary) -> str:
     drivers = ", ".join(f"{name} ({share:.0%})" for name, share in leading(summary.drivers))
-    unbounded = "Mistakes on the selected rows are not bounded: that would take labelled test rows."
+    unbounded = "Mistakes are not bounded: labels may have changed on rows that look the same."
     lines = [
         f"Coverage: {_share(summary.overall.selected, summary.overall.rows)} test rows selected.",
         *guarantees(summary),

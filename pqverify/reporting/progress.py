@@ -43,6 +43,6 @@ def _lines(title: str, total: int) -> Callable[[str], None]:
         steps += 1
         if time.monotonic() - last > _SECONDS_A_LINE:
             last = time.monotonic()
-            print(f"{title}: {steps}/{total} {done}", file=sys.stderr, flush=True)
+            print(f"{title}: {steps:,}/{total:,} {done}", file=sys.stderr, flush=True)
 
     return advance

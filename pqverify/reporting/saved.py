@@ -30,11 +30,9 @@ def printable(value: Any) -> Any:
         return {printable(key): printable(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return value if value and type(value[0]) in (int, float) else list(map(printable, value))
-    return (
-        _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], value)
-        if isinstance(value, str)
-        else value
-    )
+    if isinstance(value, str):
+        return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], value)
+    return value
 
 
 def shown_safely(result: AnyResult) -> AnyResult:
@@ -78,9 +76,7 @@ def _results(data: Any, name: str) -> list[Result]:
 def _is_whole(audit: AuditResult) -> bool:
     case = audit.counterexample or {}
     columns = [case[key] for key in _ONE_A_POINT if key in case]
-    lengths = {len(column) if isinstance(column, list) else -1 for column in columns}
+    is_aligned = all(isinstance(each, list) and len(each) == len(columns[0]) for each in columns)
     evidence = (audit.finding, audit.counterexample, audit.clause)
     violated = audit.verdict == "violated"
-    return len(lengths - {-1}) == len(lengths) <= 1 and all(
-        bool(part) == violated for part in evidence
-    )
+    return is_aligned and all(bool(part) == violated for part in evidence)

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import os
 import signal
 import socket
@@ -7,66 +8,68 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 from distributed import LocalCluster
+from hypothesis import strategies as st
 
 import pqverify
+from tests.learner_kit import PROMISE
 
-PROMISE = {
-    "contract": "pq",
-    "concepts": "thresholds",
-    "epsilon": 0.1,
-    "delta": 0.05,
-    "train_size": 47,
-}
+pytestmark = pytest.mark.filterwarnings("ignore")  # Dask warns of each worker that is killed.
 
 
 def comparable(result):
     return dataclasses.replace(result, speculative=0)
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_a_cluster_gives_the_local_result_even_if_a_worker_is_killed(kit, callers, tmp_path):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
-        address, source = cluster.scheduler_address, kit.read_text()
-        with ThreadPoolExecutor() as background:
-            running = background.submit(
-                pqverify.audit, "mine.py:slow", **PROMISE, budget=150, scheduler=address
-            )
-            victim = psutil.Process(callers(30)[-1])
-            kit.unlink()  # From here on, only the shipped copy exists.
-            os.kill(victim.ppid(), signal.SIGKILL)
-            spread = running.result()
-        kit.write_text(source)
-        assert comparable(spread) == comparable(
-            pqverify.audit("mine.py:slow", **PROMISE, budget=150)
-        )
-        assert spread.exit_code == 0
-
-        calls = len(callers())
-        with ThreadPoolExecutor() as background:
-            running = background.submit(
-                pqverify.audit, "mine.py:slow", **PROMISE, budget=150, scheduler=address
-            )
-            callers(calls + 30)
-            for nanny in cluster.workers.values():
-                os.kill(nanny.pid, signal.SIGKILL)
-            assert comparable(running.result(timeout=100)) == comparable(spread)
-
-        calls, sizes = len(callers()), {"budget": 30, "sweep": [60, 70]}
-        swept = pqverify.audit("mine.py:slow", **PROMISE, **sizes, scheduler=address)
-        assert len(set(callers()[calls:])) <= 2  # The sizes share the processes.
-        assert comparable(swept) == comparable(pqverify.audit("mine.py:slow", **PROMISE, **sizes))
-
-        dying = pqverify.audit(
-            lambda *inputs: os._exit(1), **PROMISE, budget=7, shrink_budget=0, scheduler=address
-        )
-        assert [each.kind for each in dying.misbehaviour] == ["crash"]
-        assert pqverify.check("reverse-markov", scheduler=address) == pqverify.check(
-            "reverse-markov"
-        )
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": folder}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as started:
+        yield started
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.fixture
+def spread(cluster):
+    return functools.partial(pqverify.audit, **PROMISE, scheduler=cluster.scheduler_address)
+
+
+@pytest.mark.parametrize("killed", [1, 2])
+def test_a_cluster_gives_the_local_result_even_if_workers_are_killed(
+    cluster, spread, kit, callers, audit_here, killed
+):
+    local = audit_here("mine.py:slow", budget=100)
+    with ThreadPoolExecutor() as background:
+        calls, running = len(callers()), background.submit(spread, "mine.py:slow", budget=100)
+        busy = psutil.Process(callers(calls + 30)[-1]).ppid()
+        kit.unlink()  # From here on, only the shipped copy exists.
+        for pid in [busy] if killed == 1 else [nanny.pid for nanny in cluster.workers.values()]:
+            os.kill(pid, signal.SIGKILL)
+        assert comparable(running.result(timeout=100)) == local
+    assert local.exit_code == 0
+
+
+def test_the_sizes_of_a_sweep_share_the_processes(spread, kit, callers):
+    sizes = {"budget": 30, "sweep": [60, 70]}
+    swept = spread("mine.py:slow", **sizes)
+    assert len(set(callers())) <= 2
+    assert comparable(swept) == comparable(pqverify.audit("mine.py:slow", **PROMISE, **sizes))
+
+
+def test_a_learner_that_kills_its_process_is_not_taken_for_a_lost_worker(spread):
+    result = spread(lambda *inputs: os._exit(1), alpha=0.5, budget=2, shrink_budget=0)
+    assert [each.kind for each in result.misbehaviour] == ["crash"]
+
+
+def test_a_check_gives_the_local_result(cluster):
+    given = {"n": st.sampled_from(range(10))}
+    small = pqverify.claim("small", statement="n < 5", given=given)(
+        lambda n: pqverify.at_most(n, 4)
+    )
+    result = pqverify.check(small, scheduler=cluster.scheduler_address)
+    assert result == pqverify.check(small)
+    assert result.claims[0].witness.case == {"n": 5}
+
+
 def test_a_worker_with_another_scikit_learn_is_named(kit, tmp_path):
     (record := tmp_path / "other/scikit_learn-0.1.dist-info").mkdir(parents=True)
     (record / "METADATA").write_text("Name: scikit-learn\nVersion: 0.1\n")

@@ -10,6 +10,7 @@ import pytest
 
 from pqverify import InputError
 from pqverify.commands.files import replacing
+from pqverify.reporting.saved import encoded
 from pqverify.workers.processes import available_memory
 
 
@@ -23,28 +24,25 @@ def has_ended(process):
     return True
 
 
-def saved(name):
-    return json.loads(Path(name).read_text()) | {"speculative": 0}
-
-
-@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_audit_resumes_and_ends_as_the_unbroken_one(
-    cli, kit, promise, spawn, callers, blow
+    cli, kit, promise, spawn, callers, audit_here, stop
 ):
     audit = ["audit", "mine.py:slow", *promise, "--budget", 150]
     process = spawn("pqverify", *audit, "--state", "state")
     worker = psutil.Process(callers(60)[0])
-    process.send_signal(blow)
+    process.send_signal(stop)
     output = process.communicate()[0]
-    if blow == signal.SIGINT:
+    if stop == signal.SIGINT:
         assert (process.returncode, "Tried" in output, "resume" in output) == (130, True, True)
     assert has_ended(worker)
     with Path("state").open("a") as state:
         state.write('["a line cut sh')
     cli(*audit, "--state", "state", "--json", "resumed.json")
     assert len(callers()) < 165
-    cli(*audit, "--json", "unbroken.json")
-    assert saved("resumed.json") == saved("unbroken.json")
+    unbroken = audit_here("mine.py:slow", train_size=47, budget=150)
+    resumed = json.loads(Path("resumed.json").read_text()) | {"speculative": 0}
+    assert resumed == json.loads(encoded(unbroken))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere this needs the GIL")
@@ -73,8 +71,8 @@ def test_resuming_a_changed_audit_is_refused(cli, kit, promise):
 
 def test_a_full_disk_leaves_the_old_file_and_no_other(tmp_path):
     def fill_the_disk():
-        with replacing(tmp_path / "result") as draft:
-            draft.write_text("half")
+        with replacing(tmp_path / "result") as temporary:
+            temporary.write_text("half")
             raise OSError(28, "No space left on device")
 
     (tmp_path / "result").write_text("old")

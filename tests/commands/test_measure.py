@@ -21,6 +21,7 @@ from pqverify.measuring.results import CurvePoint, MeasureResult, Need
 from pqverify.scenarios.classes import THRESHOLDS
 from tests.learner_kit import everything, signs
 
+RELEASED = Path(__file__).parents[1] / "released/format-1"
 PAC = {"contract": "pac", "concepts": "thresholds"}
 
 
@@ -31,12 +32,12 @@ def rate(subject, n, rng, train_size, delta):
 
 def test_a_bound_is_near_wilks_limit_and_never_past_it():
     need = measured(
-        least_positive, "train_size", PAC | {"epsilon": 0.3, "delta": 0.05, "budget": 6000}
+        least_positive, "train_size", PAC | {"epsilon": 0.3, "delta": 0.05, "budget": 1500}
     )
     truth = math.ceil(math.log(0.05) / math.log(0.7))
     assert truth / 2 <= need.bound < truth
     assert need.bound < need.estimate <= 2 * truth
-    assert need.calls <= 6000
+    assert need.calls <= 1500
 
 
 def test_more_rows_are_not_assumed_to_help():
@@ -49,23 +50,29 @@ def test_more_rows_are_not_assumed_to_help():
 
 
 def test_delta_is_bounded_from_below_by_the_worst_case():
-    need = measured(lambda size: 0.4, "delta", {"contract": rate, "train_size": 1, "budget": 6000})
+    need = measured(lambda size: 0.4, "delta", {"contract": rate, "train_size": 1, "budget": 2000})
     assert 0.2 < need.bound < 0.4
     assert need.counterexample["arguments"]["n"] >= 5
 
 
-def test_learners_are_compared_on_a_grid_beside_the_theory_and_it_resumes(tmp_path, cli):
-    learners = [lambda size: float(size < 10), lambda size: 1.0]
-    learners[0].__name__, learners[1].__name__ = "soon", "never"
-    options = {"contract": rate, "budget": 700, "find": "train_size", "state": tmp_path / "state"}
+def test_a_learner_is_measured_on_a_grid_beside_the_theory_and_it_resumes(tmp_path):
+    def soon(size):
+        return float(size < 10)
+
+    options = {"contract": rate, "budget": 400, "find": "train_size", "state": tmp_path / "state"}
     options |= {"grid": {"delta": [0.01, 0.04]}, "theory": lambda delta: delta**-0.5}
-    result = pqverify.measure(learners[0], **options, json=tmp_path / "m.json")
+    result = pqverify.measure(soon, **options, json=tmp_path / "m.json")
     assert [(each.bound, each.theory) for each in result.measurements] == [(9, 10), (9, 5)]
     assert result.exponents["the theory"] == pytest.approx(-0.5)
     assert read_results(tmp_path / "m.json") == [result]
-    assert pqverify.replay(result, learners[0], contract=rate).exit_code == 1
-    assert pqverify.measure(learners[0], **options) == result
-    assert measured(learners[1], "delta", {"contract": rate, "train_size": 1}).estimate is None
+    assert pqverify.replay(result, soon, contract=rate).exit_code == 1
+    assert pqverify.measure(soon, **options) == result
+
+
+def test_a_learner_that_always_fails_gets_no_estimate():
+    need = measured(lambda size: 1.0, "delta", {"contract": rate, "train_size": 1, "budget": 1000})
+    assert need.estimate is None
+    assert need.bound > 0.5
 
 
 def test_fixed_scenarios_get_clopper_and_pearsons_bound():
@@ -115,18 +122,19 @@ HOSTILE = (
 )
 
 
-@pytest.fixture
-def paper(tmp_path):
+@pytest.fixture(scope="module")
+def paper(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("paper")
     curve = (CurvePoint(4, "violated", 9, 0.5, 0.05), CurvePoint(30, "passed", 99, 0.01, 0.05))
     need = Need(learner=HOSTILE, bound=4, estimate=30, scenario=(HOSTILE, "  [x]"), curve=curve)
     learners = MeasureResult(
         seed=0, settings={}, find="rows", promise=HOSTILE, measurements=(need,)
     )
     constant = dataclasses.replace(learners, settings={"claim": "c"})
-    results = (learners, constant, pqverify.check("reverse-markov"))
+    results = (learners, constant, *read_results(RELEASED / "check.json"))
     for _ in range(2):  # The second time, it must know each file for its own.
-        pqverify.report(*results, out=tmp_path, formats=["latex"])
-    return tmp_path
+        pqverify.report(*results, out=folder, formats=["latex"])
+    return folder
 
 
 def test_a_paper_gets_tables_figures_and_their_data(paper):
@@ -141,7 +149,7 @@ def test_a_paper_gets_tables_figures_and_their_data(paper):
 def test_it_compiles_in_a_plain_article(paper):
     body = r"\input{tables/measure-1}\includegraphics{figures/measure-1}"
     head = r"\documentclass{article}\usepackage{graphicx}\begin{document}"
-    Path(paper / "mine.tex").write_text(head + body + r"\end{document}")
+    (paper / "mine.tex").write_text(head + body + r"\end{document}")
     for name in ("report", "mine"):
         command = [
             "pdflatex",

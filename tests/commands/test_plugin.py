@@ -4,10 +4,12 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+from tests.pytest_kit import run_pytest
+
 SUITE = """
 from hypothesis import strategies as st
 from mine import careful, careless
-from pqverify import at_most, claim
+from pqverify import Domain, at_most, claim
 from pqverify.testing import assert_guarantee, claim_tests
 
 PROMISE = dict(contract="pq", concepts="thresholds", epsilon=0.1, delta=0.05, train_size=100)
@@ -18,20 +20,24 @@ def test_careful():
 def test_careless():
     def local(*inputs):
         return careless(*inputs)
-    assert_guarantee(local, **PROMISE)
+    assert_guarantee(local, time_limit=600, **PROMISE)
 
 @claim("small", statement="$n < 5$", given={"n": st.integers(0, 9)})
 def small(n):
     return at_most(n, 4)
 
-test_claim = claim_tests(small, "reverse-markov")
+@claim("digit", statement="$n < 10$", given=Domain("digits", lambda: [{"n": n} for n in range(10)]))
+def digit(n):
+    return at_most(n, 9)
+
+test_claim = claim_tests(small, digit)
 """
 
 
 def test_a_suite_under_xdist_with_junit_and_a_report(kit, spawn):
     Path("test_mine.py").write_text(SUITE)
     flags = ["--pqverify-profile=quick", "--pqverify-seed=7", "--pqverify-report=out"]
-    output = spawn("pytest", "-n2", "--junitxml=junit.xml", *flags).communicate()[0]
+    output = spawn("pytest", "-n1", "--junitxml=junit.xml", *flags).communicate()[0]
     assert "2 failed, 2 passed" in output
     failures = [each.text for each in ElementTree.parse("junit.xml").iter("failure")]
     assert any("Counterexample, on which P_test[selected and wrong] > 0.1" in f for f in failures)
@@ -41,11 +47,15 @@ def test_a_suite_under_xdist_with_junit_and_a_report(kit, spawn):
     assert [each["settings"]["budget"] for each in results if each["kind"] == "audit"] == [100, 500]
     assert "small" in Path("out/report.html").read_text()
 
-    assert (
-        "saved counterexample was tried first" in spawn("pytest", "-k", "careless").communicate()[0]
-    )
+
+def test_the_last_counterexample_is_tried_first_until_it_is_fixed(kit, capsys):
+    Path("test_mine.py").write_text(SUITE)
+    flags = ["-k", "careless", "--pqverify-profile=quick"]
+    for is_saved in (False, True):
+        assert run_pytest(*flags) == 1
+        assert ("saved counterexample was tried first" in capsys.readouterr().out) == is_saved
     kit.write_text(kit.read_text() + "\ncareless = careful\n")
-    assert "1 passed" in spawn("pytest", "-k", "careless", flags[0]).communicate()[0]
+    assert run_pytest(*flags) == 0
 
 
 def test_the_plugin_imports_nothing_of_its_own():

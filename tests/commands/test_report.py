@@ -18,12 +18,19 @@ import pqverify
 from pqverify.commands.files import read_results
 from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine.runner import audit_in_process
+from pqverify.reporting.audit_text import measured
+from pqverify.reporting.document import Paragraph
+from pqverify.reporting.formats import as_markdown
 from pqverify.reporting.pictures.counterexamples import counterexample_picture
 from tests.learner_kit import careful, careless
 
 PROMISE = {"contract": "pq", "epsilon": 0.1, "delta": 0.05, "train_size": 100, "budget": 100}
 TRAP = "<script>alert(1)</script><img src=x onerror=y> [a](b) `|**c**\x1b[2J\ud800"
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+
+
+def audit(learner, **options):
+    return audit_in_process(guarantee_for(learner, **PROMISE | options))
 
 
 class Page(HTMLParser):
@@ -51,6 +58,7 @@ def results():
         source=TRAP,
         given={"n": st.integers(0, 9)},
         rests_on=["balance"],
+        guards=[f"a|{TRAP}"],
     )
 
     def crasher(*inputs):
@@ -59,13 +67,11 @@ def results():
     return [
         pqverify.check("balance", "reverse-markov", "hybrid-advantage", mutants=True, jobs=1),
         pqverify.check(declare(lambda n: pqverify.at_most(n, 4, TRAP))),
-        dataclasses.replace(
-            pqverify.audit(careless, concepts="thresholds", **PROMISE), learner=TRAP
-        ),
-        pqverify.audit(careless, concepts="halfspaces", dim=2, **PROMISE),
-        pqverify.audit(careless, concepts="parities", dim=6, **PROMISE),
-        pqverify.audit(careful, concepts="thresholds", **PROMISE),
-        pqverify.audit(crasher, concepts="thresholds", **PROMISE),
+        dataclasses.replace(audit(careless, concepts="thresholds"), learner=TRAP),
+        audit(careless, concepts="halfspaces", dim=2),
+        audit(careless, concepts="parities", dim=6),
+        audit(careful, concepts="thresholds"),
+        audit(crasher, concepts="thresholds"),
     ]
 
 
@@ -99,7 +105,26 @@ def test_users_text_stays_text(page):
     assert TRAP[:-5] in page.text
     assert "\x1b" not in page.text
     assert not page.values("onerror")
+    assert f"a|{TRAP[:-5]}" in page.text  # In a cell of a table.
     assert all(source.startswith("figures/") for source in page.values("src"))
+
+
+@pytest.mark.parametrize("text", ["12. twelve", "3) three", "7.", "0.5 of it", "- a", "# b"])
+def test_text_that_starts_like_markdown_stays_as_it_is(text):
+    assert MarkdownIt().render(as_markdown(Paragraph(text))) == f"<p>{text}</p>\n"
+
+
+@pytest.mark.parametrize(
+    ("bounds", "shown"),
+    [
+        ({"lower_bound": 0.10003217}, "at least 0.10003 "),
+        ({"lower_bound": 0.51949}, "at least 0.5194 "),
+        ({"upper_bound": 0.09999912}, "at most 0.0999992 "),
+    ],
+)
+def test_a_bound_is_rounded_outwards_but_never_onto_the_limit(bounds, shown):
+    counts = {"scenario": (), "runs": 99, "failures": 9, "level": 0.01, "limit": 0.1}
+    assert shown in measured(pqverify.Measurement(**counts, **bounds))
 
 
 def test_every_link_stays_on_the_page_and_leads_somewhere(page):
@@ -116,15 +141,13 @@ def test_each_counterexample_has_a_picture_and_statements_are_typeset(folder):
 
 def test_rejections_slices_and_families_have_pictures_too(tmp_path):
     rows = pd.DataFrame({"x": range(200), "y": [1, -1] * 100})
-    limits = {"epsilon": 0.1, "delta": 0.05, "train_size": 50}
     results = [
-        pqverify.audit(lambda *inputs: None, contract="tds", concepts="intervals", **limits),
-        pqverify.audit(careless, data=rows, label="y", **limits),
-        pqverify.audit(
+        audit(lambda *inputs: None, contract="tds", concepts="intervals"),
+        audit(careless, data=rows, label="y"),
+        audit(
             lambda family, xs, rng: np.full(64, 1 / 64),
             contract="density-estimator",
             family="thresholds",
-            **limits,
         ),
     ]
     pqverify.report(*results, out=tmp_path)
@@ -146,9 +169,8 @@ def test_results_show_themselves_in_a_terminal_and_a_notebook(results):
 
 
 def test_the_command_shown_reproduces_the_audit(cli, kit, promise):
-    cli(
-        "audit", "mine.py:careless", *promise, "--seed", 3, "--margin", 0.01, "--json", "first.json"
-    )
+    flags = ["--seed", 3, "--margin", 0.01, "--transductive", "--shrink-budget", 50]
+    cli("audit", "mine.py:careless", *promise, *flags, "--json", "first.json")
     cli("report", "first.json", "--out", ".")
     command = re.search(r"`pqverify (audit .*)`", Path("report.md").read_text())[1]
     cli(*shlex.split(command), "--json", "second.json")

@@ -32,7 +32,7 @@ class _Grid:
     answers: str
     labels: str
 
-    def outcomes(self) -> dict[str, Any]:
+    def masks(self) -> dict[str, Any]:
         answers, labels = np.array(list(self.answers)), np.array(list(self.labels))
         masks = {"abstains": answers == "0", "wrong": (answers != "0") & (answers != labels)}
         return masks | {"positive": labels == "+"}
@@ -56,6 +56,11 @@ class _Case:
         ]
 
 
+def _outcomes(answers: Any, labels: Any) -> Any:
+    """Three masks: the rows that are right, those abstained on, and those that are wrong."""
+    return np.array(answers) * np.array(labels) == np.c_[[1, 0, -1]]
+
+
 def _heaviest(masses: Any) -> Any:
     """Of many equal atoms, the first would all lie at one end, so those are picked at random."""
     ties = np.random.default_rng(0).random(len(masses))
@@ -63,7 +68,7 @@ def _heaviest(masses: Any) -> Any:
 
 
 def _on_a_line(axes: Axes, case: _Case, grid: _Grid) -> None:
-    line, masks = np.linspace(grid.low[0], grid.high[0], len(grid.answers)), grid.outcomes()
+    line, masks = np.linspace(grid.low[0], grid.high[0], len(grid.answers)), grid.masks()
     x = np.array(case.points, dtype=float).reshape(-1)
     for outcome in ("abstains", "wrong"):
         axes.fill_between(line, -1.2, 1.2, masks[outcome], linewidth=0, **_LOOKS[outcome])
@@ -97,7 +102,7 @@ def _in_the_plane(axes: Axes, case: _Case, grid: _Grid) -> None:
     side = math.isqrt(len(grid.answers))
     across, up = np.linspace(grid.low, grid.high, side).T
     points = np.array(case.points, dtype=float).reshape(-1, 2)
-    masks = {name: mask.reshape(side, side) * 1.0 for name, mask in grid.outcomes().items()}
+    masks = {name: mask.reshape(side, side) * 1.0 for name, mask in grid.masks().items()}
     for outcome in ("abstains", "wrong"):
         look = _LOOKS[outcome]
         region = axes.contourf(
@@ -148,7 +153,7 @@ def _of_a_scenario(name: str, saved: dict[str, Any]) -> doc.Figure:
         if case.grid:
             (_on_a_line if dim == 1 else _in_the_plane)(axes, case, case.grid)
         else:
-            outcomes = np.array(case.answers) * np.array(case.labels) == np.c_[[1, 0, -1]]
+            outcomes = _outcomes(case.answers, case.labels)
             _by_outcome(axes, {side: list(outcomes @ masses) for side, masses, _ in case.sides()})
         _legend(drawing)
     caption = "The counterexample, and what the learner answered in one failing run."
@@ -163,8 +168,7 @@ class _Rows:
 
     @property
     def outcomes(self) -> Any:
-        """For right, abstained on and wrong, which rows are."""
-        return np.array(self.answers) * np.array(self.labels) == np.c_[[1, 0, -1]]
+        return _outcomes(self.answers, self.labels)
 
 
 def _of_a_sample(name: str, saved: dict[str, Any]) -> doc.Figure:
@@ -258,7 +262,7 @@ _PICTURES = {
 
 
 def counterexample_picture(name: str, result: AuditResult) -> list[doc.Figure]:
-    """None if no failing run was kept, as when shrinking had no budget."""
+    """It is empty if no failing run was kept, as when shrinking had no budget."""
     saved = {**(result.counterexample or {}), **(result.exhibit or {})}
     try:
         return [draw(name, saved) for key, draw in _PICTURES.items() if saved.get(key) is not None]
