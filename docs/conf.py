@@ -1,5 +1,7 @@
 """Sphinx's settings for the manual, whose pages are plain Markdown that also reads on its own."""
 
+import importlib
+import inspect
 import re
 
 import pqverify
@@ -13,8 +15,8 @@ autodoc_typehints = "none"
 napoleon_use_ivar = True
 
 
-def _with_captions(app, page, source):
-    """An example's `title` is the file that it is saved as."""
+def _for_the_site(app, page, source):
+    # An example's `title` is the file that it is saved as.
     caption = r"```{code-block} \1\n:caption: \2\n"
     source[0] = re.sub(r'```(\w+) title="?([\w.]+)"?\n', caption, source[0])
     # The kept reports are not part of the site, so a link to one becomes its path.
@@ -24,6 +26,22 @@ def _with_captions(app, page, source):
         source[0] += "\n```{toctree}\n:hidden:\n\n" + "\n".join(pages) + "\n```\n"
 
 
+def _with_callable_objects(app, page, source):
+    """`automodule` passes over a learner that is an object, and neither a function nor a class."""
+
+    def completed(block):
+        module = importlib.import_module(block[1])
+        members = {name: getattr(module, name) for name in module.__all__}
+        directives = (
+            f"\n.. autofunction:: {block[1]}.{name}\n"
+            for name, each in members.items()
+            if callable(each) and not (inspect.isroutine(each) or inspect.isclass(each))
+        )
+        return block[0] + "".join(directives)
+
+    source[0] = re.sub(r"\.\. automodule:: (\S+)\n(?:   :.*\n)*", completed, source[0])
+
+
 def _skips(app, what, name, member, skip, options):
     """scikit-learn adds these methods to each estimator, with links into its own manual."""
     return True if re.fullmatch(r"set_\w+_request", name) else None
@@ -31,4 +49,5 @@ def _skips(app, what, name, member, skip, options):
 
 def setup(app):
     app.connect("autodoc-skip-member", _skips)
-    app.connect("source-read", _with_captions)
+    app.connect("source-read", _for_the_site)
+    app.connect("source-read", _with_callable_objects)

@@ -12,6 +12,6 @@ def run_pytest(*arguments):
     with mock.patch.object(sys, "path", list(sys.path)):
         code = pytest.main(list(arguments))
     for name, module in list(sys.modules.items()):
-        if Path(vars(module).get("__file__") or "/").parent == Path.cwd():
+        if Path(getattr(module, "__dict__", {}).get("__file__") or "/").parent == Path.cwd():
             del sys.modules[name]
     return code
