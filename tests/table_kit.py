@@ -1,4 +1,4 @@
-"""Quick routes to an audit on a table, and to a fitted `PQClassifier`."""
+"""Quick routes to a replay, and to a fitted `PQClassifier`."""
 
 import contextlib
 import functools
@@ -12,7 +12,7 @@ from pqverify.learners.selective.models import ManyClassForest
 
 
 def replay_in_process(guarantee, saved):
-    """A worker would take seconds to load scikit-learn."""
+    """A worker would take a second or more to start."""
     with contextlib.closing(InlinePool(RunSetup(guarantee))) as pool:
         return run_replay(Runs(guarantee, pool), guarantee.loaded(saved), None)
 

@@ -11,6 +11,7 @@ from benchmarks.zoo import promises
 from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine.runner import audit_in_process
 from pqverify.engine.runs import RunSetup, Task
+from tests.table_kit import replay_in_process
 
 SETS = {"contract": "prediction-set", "classes": 3, "epsilon": 0.1, "train_size": 24}
 INTERVALS = {"contract": "prediction-interval", "epsilon": 0.1, "train_size": 24}
@@ -139,12 +140,13 @@ def test_a_gross_miss_of_a_one_sided_interval_is_not_called_rounding(low):
     assert run.hint["remark"].endswith(f"got the interval [{low:g}, 3].")
 
 
-def test_a_counterexample_is_small_looks_like_data_and_replays(tmp_path):
+def test_a_counterexample_is_small_looks_like_data_and_replays():
     result = audit(promises.set_strict_inequality, SETS, shrink_budget=400)
     case = result.counterexample
     assert len(case["points"]) == len(set(case["labels"])) == 2
     assert "got the set {}" in result.finding.scenario[-1]
-    assert pqverify.replay(result, promises.set_strict_inequality).verdict == "violated"
+    guarantee = guarantee_for(promises.set_strict_inequality, **SETS)
+    assert replay_in_process(guarantee, case).verdict == "violated"
 
 
 def picky(X, y, rng):

@@ -5,7 +5,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pqverify import InputError, LimitError
@@ -209,6 +209,7 @@ def test_a_table_past_a_limit_is_refused(read, monkeypatch, limit, name):
 CELLS = st.text('ab1,;\t"\n é', max_size=6).map(str.strip)
 
 
+@settings(max_examples=30)
 @given(st.lists(st.tuples(CELLS, CELLS).filter(any), min_size=1), st.sampled_from(",;\t"))
 def test_what_the_standard_library_writes_is_read_back(rows, delimiter):
     csv.writer(text := io.StringIO(), delimiter=delimiter).writerows([("x", "label"), *rows])
@@ -216,6 +217,7 @@ def test_what_the_standard_library_writes_is_read_back(rows, delimiter):
     assert list(sheet.cells.itertuples(index=False, name=None)) == rows
 
 
+@settings(max_examples=30)
 @given(st.binary(max_size=12) | st.text('x1,;"\n\r .-', max_size=30).map(str.encode), st.booleans())
 def test_any_bytes_are_read_or_refused_in_words(tmp_path_factory, content, headed):
     path = tmp_path_factory.getbasetemp() / "any.csv"

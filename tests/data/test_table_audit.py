@@ -131,8 +131,20 @@ def test_mistakes_in_a_slice_under_the_least_size_are_no_violation():
 
 def test_a_learner_that_errs_only_where_it_was_not_trained_is_caught_there():
     frame, _ = with_exception(patients(3000))
-    result = audited(DecisionTreeClassifier(), frame, train_size=5000, shrink_budget=60)
+    result = audited(DecisionTreeClassifier(), frame, shrink_budget=0)
     assert result.counterexample["train"] == "the other rows"
+
+
+@pytest.mark.parametrize(("train_size", "size"), [(None, 400), (5000, 5000)])
+def test_rows_repeat_only_if_more_are_asked_for_than_there_are(train_size, size):
+    samples = []
+
+    def learner(X, y, X_test, rng):
+        samples.append(X)
+        return by_dose(X, y, X_test, rng)
+
+    one_run(learner, patients(), train_size=train_size)
+    assert (len(samples[0]), len(np.unique(samples[0], axis=0))) == (size, 400)
 
 
 def test_abstaining_everywhere_breaks_the_rejection_clause_with_no_shift():

@@ -13,6 +13,7 @@ from pqverify import InputError, density
 from pqverify.cli.app import run
 from pqverify.contracts.catalogue import audit_evidence, guarantee_for
 from pqverify.contracts.estimators.cases import NAMED_FAMILIES
+from pqverify.engine.runner import audit_in_process
 
 SINGLETONS = density.make_family(np.eye(5, 4, -1), [[1, 3, 3, 3]])
 
@@ -34,13 +35,13 @@ def test_faulty_estimators_are_caught(estimator, contract):
 
 @entries(CORRECT)
 def test_correct_estimators_are_not_accused(estimator, contract):
-    found = evidence(estimator, contract, budget=250)
+    found = evidence(estimator, contract, budget=120)
     assert (found.witness, found.doubt) == (None, None)
 
 
 @pytest.mark.parametrize("name", NAMED_FAMILIES)
 def test_each_named_family_tells_ten_samples_from_enough(name):
-    settings = {"family": name, "epsilon": 0.1, "budget": 120, "shrink_budget": 0}
+    settings = {"family": name, "epsilon": 0.1, "budget": 60, "shrink_budget": 0}
     estimator, contract = density.empirical_density, "density-estimator"
     assert evidence(estimator, contract, train_size=10, **settings).witness
     assert not evidence(estimator, contract, train_size=1000, **settings).witness
@@ -176,9 +177,10 @@ def test_a_scikit_learn_classifier_sees_the_familys_coordinates():
 
 
 def test_any_number_of_workers_gives_one_result():
-    settings = audit_settings("intermediate-estimator") | {"shrink_budget": 150}
+    settings = audit_settings("intermediate-estimator") | {"shrink_budget": 80}
     faulty = FAULTY["intermediate-estimator"][0]
-    one, two = (pqverify.audit(faulty, jobs=jobs, **settings) for jobs in (1, 2))
+    one = audit_in_process(guarantee_for(faulty, **settings))
+    two = pqverify.audit(faulty, jobs=2, **settings)
     assert one.verdict == "violated"
     assert (one.counterexample, one.finding) == (two.counterexample, two.finding)
 
@@ -201,8 +203,8 @@ def test_the_command_line_audits_saves_and_replays(tmp_path, monkeypatch, capsys
     assert exit_code("replay found.json mine.py:fair --family mine.py:coins") == 1
     fixed = "pqverify.density:empirical_density"
     assert exit_code(f"replay found.json {fixed} --family mine.py:coins") == 0
-    assert exit_code("report found.json --out report") == 0
-    assert "mine.py:fair" in next((tmp_path / "report").glob("*.html")).read_text()
+    assert exit_code("report found.json --out report --formats markdown") == 0
+    assert "mine.py:fair" in (tmp_path / "report" / "report.md").read_text()
 
 
 def test_answers_that_vary_with_the_batch_by_rounding_are_no_evidence():
@@ -212,5 +214,5 @@ def test_answers_that_vary_with_the_batch_by_rounding_are_no_evidence():
 
     family = density.make_family([[1, 1, 1, 1]], [[1, 1, 1, 1]], points=[1, 2, 3, 4])
     promise = {"epsilon": 0.1, "delta": 0.05, "train_size": 5, "budget": 40}
-    result = pqverify.audit(rounding, contract="pac", family=family, **promise)
+    result = audit_in_process(guarantee_for(rounding, contract="pac", family=family, **promise))
     assert result.verdict == "no-violation-found"

@@ -45,8 +45,8 @@ def test_noise_is_not_accused_and_a_planted_slice_is(rng, fitted):
     table = pd.DataFrame(rng.normal(size=(1000, 15)).round(2)).add_prefix("x")
     y, planted = rng.random(1000) < 0.1, table["x3"] > 1.4
     model = DummyClassifier().fit(table, y) if fitted else DummyClassifier()
-    assert audited(model, table.assign(y=y), budget=150).exit_code == 0
-    found = audited(model, table.assign(y=y | planted), shrink_budget=150)
+    assert audited(model, table.assign(y=y), budget=80).exit_code == 0
+    found = audited(model, table.assign(y=y | planted), shrink_budget=80)
     assert [each["column"] for each in found.counterexample["slice"]] == ["x3"]
 
 

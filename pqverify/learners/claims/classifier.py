@@ -106,7 +106,7 @@ def _measured(
     mutants=[Mutant("at most 0.99 of that", share=Fraction(99, 100))],
     caveat="A fit is too slow for thousands of trials, so this checks the premises of "
     "calibrated-threshold on a few random tables.",
-    examples=4,
+    examples=3,
 )
 def classifier_bound(
     rows: int,

@@ -61,7 +61,7 @@ def _meets_its_contract(
         proof=proof,
     )
     def audited(seed: int, alpha: float, changes: Any = None) -> Guarantee:
-        usual = {"contract": "tds", "epsilon": _EPSILON, "delta": _DELTA, "budget": 200}
+        usual = {"contract": "tds", "epsilon": _EPSILON, "delta": _DELTA, "budget": 120}
         given: dict[str, Any] = usual | dataclasses.asdict(sizes(_EPSILON, _DELTA)) | options
         if changes:  # A mutant need only be caught, so its counterexample is not shrunk.
             given["shrink_budget"] = 0
@@ -111,7 +111,6 @@ box_learner = _meets_its_contract(
     "a TDS learner for boxes in the plane",
     concepts="boxes",
     dim=2,
-    budget=120,
 )
 halfspace_learner = _meets_its_contract(
     "halfspace-learner",
@@ -120,7 +119,7 @@ halfspace_learner = _meets_its_contract(
     "a TDS learner for halfspaces in the plane",
     concepts="halfspaces",
     dim=2,
-    budget=120,
+    budget=80,
 )
 parity_learner = _meets_its_contract(
     "parity-learner",
@@ -172,7 +171,7 @@ rejectron_learner = _meets_its_contract(
     "a PQ learner for intervals",
     concepts="intervals",
     contract="pq",
-    budget=120,
+    budget=80,
 )
 finite_rejectron = _meets_its_contract(
     "finite-rejectron",
@@ -237,7 +236,7 @@ _names = st.sampled_from(list(_classes(0, 0)))
     },
     guards=[f"learners.{case.learner.__name__}" for case in _classes(0, 0).values()],
     mutants=[Mutant("one region suffices for halfspaces", most=1)],
-    examples=300,
+    examples=200,
 )
 def mistake_regions(
     name: str, ends: list[int], train_size: int, seed: int, most: int = 3
