@@ -216,18 +216,18 @@ def toolkit_table(rng):
         print(f"| {name} | {result} | {seconds:.3f} |")
 
 
-def accusations(entrant, contract, seeds):
+def accusations(algorithm, contract, seeds):
     count = 0
     for seed in range(seeds):
-        found = audit_evidence(entrant, **audit_settings(contract), seed=seed, shrink_budget=0)
+        found = audit_evidence(algorithm, **audit_settings(contract), seed=seed, shrink_budget=0)
         if "misbehaved" in (found.doubt or ""):
-            raise RuntimeError(f"{entrant.__name__}: {found.doubt}")
+            raise RuntimeError(f"{algorithm.__name__}: {found.doubt}")
         count += found.witness is not None
     return count
 
 
 def audit_table(seeds):
-    print("\n| Contract | Faulty entrants | Audits that caught them | Correct | Accusations |")
+    print("\n| Contract | Faulty algorithms | Audits that caught them | Correct | Accusations |")
     print("|---|---|---|---|---|")
     met = True
     for contract in FAULTY:

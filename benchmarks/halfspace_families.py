@@ -5,19 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pqverify.halfspaces import learn_halfspace
-from pqverify.scenarios.halfspaces import above
+from pqverify.halfspaces.claims import floating_point
 
 EPSILON = 0.02
 
 
-class Problem(NamedTuple):
-    X: np.ndarray
-    w: np.ndarray
-    theta: float
-
-    def exact(self, rows):
-        return np.where(above(rows, self.w, self.theta), 1, -1)
-
+class Problem(floating_point.Problem):
     def float64(self, rows):
         return np.where(rows @ self.w >= self.theta, 1, -1)
 
@@ -27,10 +20,7 @@ class Problem(NamedTuple):
 
     def at_margins(self, margins):
         """Its rows, moved along one axis to these signed relative margins."""
-        X, pivot = self.X.copy(), np.abs(self.w * np.abs(self.X).max(axis=0)).argmax()
-        X[:, pivot] -= (X @ self.w - self.theta) / self.w[pivot]
-        X[:, pivot] += margins * (np.abs(X) @ np.abs(self.w) + abs(self.theta)) / self.w[pivot]
-        return self._replace(X=X)
+        return self._replace(X=self.moved(self.X, margins))
 
 
 def cut(X, rng):

@@ -255,7 +255,7 @@ def cost_of(constants: Constants, delta: float, test_size: int) -> Cost:
     if constants.search == "random":
         search = 2 * constants.rounds * constants.gap_runs + constants.candidates * candidate
     else:
-        # At worst, group testing takes 5 calls a row.
+        # At worst, group testing takes 5 calls per row.
         candidate *= 5 if constants.group_testing else 1
         candidate += 2 * BISECTION_TRIES + test_size.bit_length() + 2
         search = ((constants.rounds + dilutes) * constants.candidates + 2) * candidate

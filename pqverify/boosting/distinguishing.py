@@ -116,7 +116,7 @@ class NodeSampler:
         return Fraction(train - test, runs)
 
     def slot_gap(self, distinguisher: Bit) -> Any:
-        """A quick estimate of the advantage, from `pairs` rows a side."""
+        """A quick estimate of the advantage, from `pairs` rows of each side."""
         train, test = (
             side.bits(distinguisher, self.indices(side, self.constants.pairs)).mean()
             for side in (self.train, self.test)
@@ -141,8 +141,8 @@ class NodeSampler:
         weights = side.reach[self.position]
         rows = self.rng.permutation(np.flatnonzero(weights))
         ends = weights[rows].astype(float).cumsum()
-        marks = (self.rng.permutation(size) + self.rng.random()) * ends[-1] / size
-        return np.asarray(rows[ends[:-1].searchsorted(marks, side="right")])
+        marks = (np.arange(size) + self.rng.random()) * ends[-1] / size
+        return self.rng.permutation(rows[ends[:-1].searchsorted(marks, side="right")])
 
 
 def gap_sample(sampler: NodeSampler) -> Tester | None:

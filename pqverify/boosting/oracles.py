@@ -165,7 +165,7 @@ class Distinguisher:
 
 def _labels_of(hypothesis: Classifier, X: Floats) -> Integers:
     labels = np.asarray(hypothesis(X.copy()))
-    if labels.shape != (len(X),) or not np.isin(labels, (-1, 1)).all():
+    if labels.shape != (len(X),) or not ((labels == 1) | (labels == -1)).all():
         raise InputError("a TDS learner's hypothesis must give -1 or +1 for each row")
     return labels.astype(np.int64)
 

@@ -87,7 +87,7 @@ def noisy_cube_family(dimension: int, noise: float | Fraction) -> Family:
     Returns
     -------
     Family
-        One hypothesis a coordinate, and one distribution a centre.
+        One hypothesis per coordinate, and one distribution per centre.
 
     Raises
     ------
@@ -238,7 +238,7 @@ def learn_union(block: int, sample: LazySample, ys: ArrayLike, epsilon: float) -
 UNSURE = -1
 
 CubeEstimator: TypeAlias = Callable[[Mask, Rng], tuple[Floats, Mask]]
-"""From a row of bits an example, distances between coordinates and those that it declares."""
+"""From a row of bits per example, distances between coordinates and those that it declares."""
 
 
 def is_confident(answer: Integers, centre: ArrayLike) -> bool:
@@ -272,7 +272,7 @@ def confident_from_intermediate(estimator: CubeEstimator) -> Callable[[ArrayLike
     """
 
     def confident(examples: ArrayLike, rng: Rng) -> Integers:
-        bits = as_class(examples, "the examples", "an example")
+        bits = as_class(examples, "the examples", "example")
         estimates, subset = estimator(bits, rng)
         declared = as_members(subset, bits.shape[1])
         answer = np.full(len(declared), UNSURE, dtype=np.int64)
@@ -302,7 +302,7 @@ def noisy_majority(examples: ArrayLike) -> Integers:
     >>> noisy_majority([[1, 0, 0, 1], [1, 1, 0, 0]]).tolist()
     [1, -1, 0, -1]
     """
-    bits = as_class(examples, "the examples", "an example")
+    bits = as_class(examples, "the examples", "example")
     leads = 2 * bits.sum(axis=0) - len(bits)
     answer: Integers = (leads > 0).astype(np.int64)
     answer[np.argsort(-np.abs(leads), kind="stable")[(len(leads) + 1) // 2 :]] = UNSURE

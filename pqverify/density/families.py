@@ -106,7 +106,7 @@ def make_family(
     Parameters
     ----------
     hypotheses
-        A 0/1 matrix with a row a hypothesis and a column a point.
+        A 0/1 matrix with a row per hypothesis and a column per point.
     distributions
         Rows of probabilities, fractions or counts. By default, every distribution.
     hull
@@ -141,7 +141,9 @@ def make_family(
         coordinates = coordinates[:, None] if coordinates.ndim == 1 else coordinates
         distinct = len(np.unique(coordinates, axis=0)) if coordinates.ndim == 2 else 0
         if not distinct == len(np.atleast_1d(coordinates)) == count:
-            raise InputError(f"the points must be {count} distinct rows, one a column of the class")
+            raise InputError(
+                f"the points must be {count} distinct rows, one per column of the class"
+            )
     return Family(matrix, weights, bool(hull) and weights is not None, coordinates, str(name))
 
 

@@ -22,7 +22,7 @@ from pqverify.engine.arrays import (
 from pqverify.engine.errors import InputError
 
 Weights: TypeAlias = ArrayLike | Iterable[Fraction]
-"""A distribution: probabilities, fractions or counts, one a point."""
+"""A distribution: probabilities, fractions or counts, one per point."""
 
 # Sums of weights up to this total are exact in float64.
 _MAX_TOTAL = 2**52
@@ -30,10 +30,10 @@ _MAX_DENOMINATOR = 10**7
 _FEW_ROUNDINGS = 2.0**-50
 
 
-def as_class(hypotheses: ArrayLike, name: str = "the class", row: str = "a hypothesis") -> Mask:
+def as_class(hypotheses: ArrayLike, name: str = "the class", row: str = "hypothesis") -> Mask:
     matrix = as_bits(name, hypotheses)
     if matrix.ndim != 2 or not matrix.size:
-        raise InputError(f"{name} must be a matrix with a row {row}, not shape {matrix.shape}")
+        raise InputError(f"{name} must be a matrix with a row per {row}, not shape {matrix.shape}")
     return matrix
 
 
@@ -53,7 +53,7 @@ def as_members(members: ArrayLike | None, count: int) -> Mask:
     """A subset of the class. Only bools will do, since [0, 1] could be a mask or two indices."""
     mask: Mask = np.ones(count, dtype=bool) if members is None else as_array("the subset", members)
     if mask.dtype != bool:
-        raise InputError(f"the subset must be one bool a hypothesis, not {mask.dtype} values")
+        raise InputError(f"the subset must be one bool per hypothesis, not {mask.dtype} values")
     require_shape("the subset", mask, (count,))
     return mask
 
@@ -69,7 +69,7 @@ def as_weights(distribution: Weights, points: int) -> Integers:
     """Whole numbers in the distribution's proportions, so that every mass is a ratio of integers.
 
     Counts and fractions are kept exactly, and so are floats such as 0.1 or 1/3. Anything that
-    needs a total above 2^52 is rounded, by about 2^-52 a point.
+    needs a total above 2^52 is rounded, by about 2^-52 per point.
     """
     given = as_array("a distribution", distribution)
     masses = as_finite("a distribution", given, (points,))

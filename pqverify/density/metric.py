@@ -37,14 +37,14 @@ def distances(hypotheses: ArrayLike, distribution: Weights | None = None) -> Flo
     Parameters
     ----------
     hypotheses
-        A 0/1 matrix with a row a hypothesis, at most 16,384 of them, and a column a point.
+        A 0/1 matrix with a row per hypothesis, at most 16,384 of them, and a column per point.
     distribution
-        Probabilities, fractions or counts, one a point. Uniform by default.
+        Probabilities, fractions or counts, one per point. Uniform by default.
 
     Returns
     -------
     ndarray
-        A symmetric matrix, with a row and a column a hypothesis.
+        A symmetric matrix, with a row and a column per hypothesis.
 
     Raises
     ------
@@ -114,14 +114,14 @@ def class_tv(hypotheses: ArrayLike, first: Weights, second: Weights) -> float:
 
 
 def true_errors(hypotheses: ArrayLike, labels: ArrayLike, distribution: Weights) -> Floats:
-    """The probability that each hypothesis disagrees with `labels`, one label a point.
+    """The probability that each hypothesis disagrees with `labels`, one label per point.
 
-    A matrix of labels, a row a hypothesis, is compared row by row.
+    A matrix of labels, a row per hypothesis, is compared row by row.
 
     Returns
     -------
     ndarray
-        One error a hypothesis.
+        One error per hypothesis.
 
     Raises
     ------
@@ -140,7 +140,7 @@ def empirical_errors(hypotheses: ArrayLike, xs: ArrayLike, ys: ArrayLike) -> Flo
     Returns
     -------
     ndarray
-        One error a hypothesis.
+        One error per hypothesis.
 
     Raises
     ------

@@ -59,7 +59,7 @@ def intermediate_from_density(estimator: DensityEstimator) -> IntermediateEstima
     Returns
     -------
     Unsupervised
-        It gives the distances, and one bool a hypothesis.
+        It gives the distances, and one bool per hypothesis.
     """
 
     def intermediate_from_density(
@@ -119,7 +119,7 @@ def uniform_from_density(
     Returns
     -------
     Supervised
-        It gives one error a hypothesis.
+        It gives one error per hypothesis.
     """
 
     def oracle_size(family: Family, epsilon: float, delta: float) -> int:
@@ -193,7 +193,7 @@ def cover_from_learner(learner: Learner) -> Unsupervised[Mask]:
     Returns
     -------
     Unsupervised
-        It gives a 0/1 matrix with a row a centre.
+        It gives a 0/1 matrix with a row per centre.
     """
 
     def confidence(family: Family, epsilon: float, delta: float) -> float:
@@ -262,7 +262,7 @@ def density_from_uniform(estimator: UniformEstimator) -> DensityEstimator:
     Returns
     -------
     Unsupervised
-        It gives one probability a point.
+        It gives one probability per point.
     """
     coverer = cover_from_learner(learner_from_uniform(estimator))
 

@@ -1,4 +1,4 @@
-"""Product distributions: samples drawn only at the coordinates that are read, and exact tails."""
+"""Samples of a product distribution, drawn only at the coordinates that are read."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ class LazySample:
             yield max(start, origin), block[:, max(0, start - origin) : min(BLOCK, stop - origin)]
 
     def columns(self, start: int, stop: int) -> Symbols:
-        """A matrix with a row an example, and at most 2 x 10^8 entries."""
+        """A matrix with a row for each example, and at most 2 x 10^8 entries."""
         require_count("the number of entries", self.size * (stop - start), most=MAX_READ)
         return np.hstack([block for _, block in self.blocks(start, stop)])
 

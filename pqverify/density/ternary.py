@@ -161,7 +161,7 @@ def ternary_family(rates: Sequence[float | Fraction]) -> Family:
     Returns
     -------
     Family
-        One hypothesis, and one distribution, a symbol.
+        One hypothesis, and one distribution, per symbol.
 
     Raises
     ------

@@ -79,7 +79,7 @@ class Oracle:
         if self.queries + queries > self._max_queries:
             raise LimitError(
                 f"the next step needs {queries:,} queries, after {self.queries:,} so far, and "
-                f"max_queries is {self._max_queries:,}"
+                f"`max_queries` is {self._max_queries:,}"
             )
 
     def slope_signs(self, directions: Floats) -> Integers:

@@ -9,10 +9,7 @@ import numpy as np
 from pqverify.engine.arrays import Floats, Integers, Rng
 from pqverify.engine.errors import LimitError
 from pqverify.halfspaces.forster_transform import forster
-from pqverify.halfspaces.margin_learners import (
-    MarginLearner,
-    axis_rule,
-)
+from pqverify.halfspaces.margin_learners import MarginLearner, axis_rule
 from pqverify.halfspaces.oracles import (
     FramedOracle,
     Oracle,

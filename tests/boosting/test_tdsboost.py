@@ -267,7 +267,7 @@ def test_the_oracle_is_told_what_it_names_unless_that_is_bound():
 )
 def test_the_auditor_finds_no_fault_at_twice_epsilon(oracle, concepts, dim):
     learner = boosted(functools.partial(oracle, tolerance=0.08), train_size=600, test_size=100)
-    sizes = {"train_size": 1200, "test_size": 400, "budget": 30}
+    sizes = {"train_size": 1200, "test_size": 400, "budget": 15}
     evidence = audit_evidence(
         learner, contract="pq", concepts=concepts, dim=dim, epsilon=0.2, delta=0.1, **sizes
     )

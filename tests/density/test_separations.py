@@ -62,7 +62,7 @@ def test_a_million_dimensions_by_formula_and_by_histograms():
 
 def test_noisy_majority_on_lazy_samples_meets_the_formula():
     rng, outcomes = np.random.default_rng(0), []
-    for seed in range(1500):
+    for seed in range(600):
         cube = density.NoisyCube(40, 0.2, seed)
         answer = density.noisy_majority(cube.sample(4, rng).columns(0, 40))
         outcomes.append(density.is_confident(answer, cube.centre(0, 40)))

@@ -176,7 +176,7 @@ def test_a_family_stays_equal_and_read_only_in_a_worker():
     ("call", "message"),
     [
         (lambda: density.distances([[1, -1]]), "only 0 and 1, not -1"),
-        (lambda: density.distances([1, 0]), "a row a hypothesis"),
+        (lambda: density.distances([1, 0]), "a row per hypothesis"),
         (lambda: density.distances([[1], [0, 1]]), "regular array"),
         (lambda: density.distances([["a"]]), "only 0 and 1"),
         (lambda: density.distances([[1, 0]], [1]), "shape"),
@@ -188,7 +188,7 @@ def test_a_family_stays_equal_and_read_only_in_a_worker():
         (lambda: density.empirical_distance([[1, 0]], []), "at least 1"),
         (lambda: density.empirical_distance([[1, 0]], [0.5]), "whole numbers"),
         (lambda: density.net([[0]], -1), "radius"),
-        (lambda: density.net(np.zeros((2, 2)), 1, [0, 1]), "one bool a hypothesis"),
+        (lambda: density.net(np.zeros((2, 2)), 1, [0, 1]), "one bool per hypothesis"),
         (lambda: density.make_family([[1, 0]], []), "at least one distribution"),
         (lambda: density.make_family([[1, 0]], [0.5, 0.5]), "shape"),
         (lambda: density.make_family([[1, 0]], points=[3, 3]), "distinct rows"),

@@ -1,6 +1,5 @@
 """The intervals behind the selector, against exact weights and an oracle that errs all it may."""
 
-import itertools
 from fractions import Fraction
 
 import numpy as np
@@ -18,13 +17,12 @@ from pqverify.halfspaces.oracles import (
     max_condition,
 )
 from pqverify.halfspaces.ties import Normal, integer_normal
-from pqverify.probability.claims.inequalities import deviation_chance
 from pqverify.scenarios.halfspaces import HALFSPACES
 
 COARSE = Precision(2.0**-16, 16, 2.0**70)
 
 
-def spiteful(w, theta, bias):
+def biased_oracle(w, theta, bias):
     """Moves every score by the whole of the rounding allowed, in the direction `bias(rows)`."""
 
     def query(rows):
@@ -42,7 +40,7 @@ BIASES = [lambda rows: 1, lambda rows: -1, lambda rows: np.sign(rows[:, 0])]
 def test_bisection_brackets_the_normal_in_its_frame(seed, bias):
     rng, learner = np.random.default_rng(seed), BisectionLearner()
     w, theta = rng.standard_normal(2), rng.standard_normal()
-    oracle, noise = spiteful(w, theta, bias), learner.tolerated_noise(3, 0.1)
+    oracle, noise = biased_oracle(w, theta, bias), learner.tolerated_noise(3, 0.1)
     transform = forster(rng.standard_normal((20, 2)) @ rng.standard_normal((2, 3)))
     frame = completed_frame(transform, max_condition(oracle, noise, learner.query_length(3)))
     centre, spread, _ = learner.estimate(FramedOracle(oracle, frame, noise), 0.1, rng)
@@ -61,7 +59,7 @@ def test_the_axis_round_is_right_and_reaches_its_margin(seed, bias):
         rng.standard_normal(),
         rng.standard_normal((2000, 4)) * scales,
     )
-    oracle = spiteful(w, theta, bias)
+    oracle = biased_oracle(w, theta, bias)
     X[:, 0] -= (X @ w - theta) / w[0]
     margins = rng.uniform(-12, 12, 2000) * oracle.slack
     X[:, 0] += margins * (np.abs(X) @ np.abs(w) + abs(theta)) / w[0]
@@ -87,15 +85,3 @@ def test_heights_are_exact():
     weights = [3, -(2**70) - 1, 0]
     heights = Normal(weights).heights(X)
     assert (heights / Fraction(2**1126) == made_exact(X) @ np.array(weights, dtype=object)).all()
-
-
-@pytest.mark.parametrize(("points", "size"), [(1, 1), (2, 1), (2, 9), (3, 3), (5, 2), (5, 5)])
-def test_the_chance_of_a_deviation_agrees_with_enumeration(points, size):
-    samples = list(itertools.product(range(points), repeat=size))
-    deviations = [
-        sum(abs(Fraction(sample.count(x), size) - Fraction(1, points)) for x in range(points)) / 2
-        for sample in samples
-    ]
-    for epsilon in (Fraction(1, 10), Fraction(1, 3), Fraction(1, 2), Fraction(3, 5)):
-        chance = Fraction(sum(each >= epsilon for each in deviations), len(samples))
-        assert 0 <= chance - deviation_chance(points, size, epsilon) < Fraction(1, 10**30)

@@ -20,8 +20,9 @@ from pqverify.engine.claims import Mutant, claim
 from pqverify.engine.errors import LimitError
 from pqverify.engine.outcomes import Comparison, at_most, equal
 from pqverify.probability.claims.formulas import rounded_up
+from pqverify.probability.claims.strategies import fractions_of
 
-_SHARES = st.integers(1, 60).map(lambda percent: Fraction(percent, 100))
+_SHARES = fractions_of(100, 1, 60)
 
 
 def _percent(share: Any) -> Fraction:

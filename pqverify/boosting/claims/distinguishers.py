@@ -12,36 +12,18 @@ import numpy as np
 import sympy
 from hypothesis import strategies as st
 
-from pqverify.boosting.claims.exact import (
-    ExactSampler,
-    atom_rows,
-    atoms_of,
-    exact_flow,
-    fractions_of,
-    law_of,
-)
+from pqverify.boosting.claims.exact import ExactSampler, atom_rows, atoms_of, exact_flow, law_of
 from pqverify.boosting.claims.hybrids import DELTA, KEPT_GAP, contexts_by_slot, paper_search
 from pqverify.boosting.constants import proved_gap
-from pqverify.boosting.distinguishing import (
-    NodeSampler,
-    by_random_contexts,
-    gap_sample,
-)
+from pqverify.boosting.distinguishing import NodeSampler, by_random_contexts, gap_sample
 from pqverify.boosting.oracles import Tester
 from pqverify.boosting.programs import Bit, Flow
 from pqverify.engine.arrays import Floats, Rng
 from pqverify.engine.claims import Mutant, Proof, claim
-from pqverify.engine.outcomes import (
-    Comparison,
-    Trials,
-    at_least,
-    at_most,
-    equal,
-    premise,
-    trial,
-)
+from pqverify.engine.outcomes import Comparison, Trials, at_least, at_most, equal, premise, trial
 from pqverify.engine.results import Remark
 from pqverify.learners import threshold_tds
+from pqverify.probability.claims.strategies import fractions_of
 from pqverify.probability.markov import binomial_tail, mass_above_half_mean
 
 
@@ -239,15 +221,6 @@ def sampled_distinguisher(
     return trial(gap < Fraction(1, 6 * slots), 0.1, "finding a distinguisher")
 
 
-positive_top = Remark(
-    id="reverse-markov-needs-a-positive-bound",
-    of="reverse-markov",
-    kind="unstated-assumption",
-    source="arXiv:2605.07005, Lemma 20",
-    printed=r"The upper bound $B$ on $X$ is not required to be positive.",
-    repair=r"Assume $B > 0$: with $X = B = 0$ the bound is $0/0$.",
-    consequence=r"None: $B$ is positive wherever the lemma is used.",
-)
 empty_set = Remark(
     id="no-kept-set",
     of="gap-sample",

@@ -16,29 +16,20 @@ from pqverify.boosting.claims.exact import (
     atom_rows,
     atoms_of,
     exact_flow,
-    fractions_of,
     law_of,
     weight_lists,
 )
 from pqverify.boosting.claims.hybrids import paper_search
 from pqverify.boosting.constants import Constants
-from pqverify.boosting.distinguishing import (
-    NodeSampler,
-    pivot,
-)
+from pqverify.boosting.distinguishing import NodeSampler, pivot
 from pqverify.boosting.growing import ProgramBuilder
 from pqverify.boosting.oracles import Distinguisher, FitOnce, Majority
 from pqverify.boosting.programs import Kind
 from pqverify.boosting.reductions import tdsboost
 from pqverify.engine.arrays import Classifier, Floats, Integers, Rng
 from pqverify.engine.claims import Mutant, Proof, claim
-from pqverify.engine.outcomes import (
-    Comparison,
-    at_most,
-    equal,
-    less_than,
-    premise,
-)
+from pqverify.engine.outcomes import Comparison, at_most, equal, less_than, premise
+from pqverify.probability.claims.strategies import SEEDS, fractions_of
 from pqverify.scenarios.strategies import log_integers
 
 
@@ -52,7 +43,7 @@ from pqverify.scenarios.strategies import log_integers
         "train": weight_lists(3),
         "test": weight_lists(3),
         "bar": fractions_of(12, 1, 12),
-        "seed": st.integers(0, 99),
+        "seed": SEEDS,
     },
     guards=["boosting.distinguishing.NodeSampler"],
     mutants=[Mutant("rows are drawn independently", kind=ExactSampler)],
@@ -164,7 +155,7 @@ class _Voter:
     given={
         "shifted": st.integers(0, 6),
         "tolerated": st.integers(2, 9),
-        "seed": st.integers(0, 99),
+        "seed": SEEDS,
     },
     rests_on=["node-decisions"],
     guards=["boosting.tdsboost", "boosting.growing.ProgramBuilder"],

@@ -22,14 +22,11 @@ from pqverify.boosting.growing import ProgramBuilder
 from pqverify.boosting.oracles import Majority
 from pqverify.boosting.programs import Balance, Bit, Flow, Kind, Node
 from pqverify.engine.arrays import Classifier, Floats, Integers, Rng, signs
-
-
-def fractions_of(denominator: int, least: int, most: int) -> st.SearchStrategy[Fraction]:
-    return st.integers(least, most).map(lambda steps: Fraction(steps, denominator))
+from pqverify.probability.claims.strategies import nonzero_lists
 
 
 def weight_lists(atoms: int, most: int = 4) -> st.SearchStrategy[list[int]]:
-    return st.lists(st.integers(0, most), min_size=atoms, max_size=atoms).filter(any)
+    return nonzero_lists(0, most, atoms)
 
 
 def law_of(weights: Sequence[Any]) -> Any:
@@ -92,7 +89,7 @@ class Adversary:
     """The two distributions, and how each estimate errs.
 
     The oracle rejects only where some bit has rates `gap` apart, and from level `accepts_from` on
-    it accepts anyway. `mass_errors` and `rate_error` are signs. Noise rates are one an atom.
+    it accepts anyway. `mass_errors` and `rate_error` are signs. Each atom has a noise rate.
     `depth` replaces the T that the gap calls for.
     """
 

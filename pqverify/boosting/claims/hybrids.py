@@ -20,20 +20,13 @@ from pqverify.boosting.claims.exact import (
     weight_lists,
 )
 from pqverify.boosting.constants import Constants, search_constants
-from pqverify.boosting.distinguishing import (
-    random_contexts,
-)
+from pqverify.boosting.distinguishing import random_contexts
 from pqverify.boosting.oracles import Distinguisher, Majority
 from pqverify.engine.arrays import Integers
 from pqverify.engine.claims import Arguments, Mutant, Proof, claim
-from pqverify.engine.outcomes import (
-    Comparison,
-    at_least,
-    at_most,
-    equal,
-    premise,
-)
+from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, premise
 from pqverify.engine.results import Remark
+from pqverify.probability.claims.strategies import lists_of
 from pqverify.probability.markov import mass_above_half_mean
 
 KEPT_GAP = Fraction(3, 1000)
@@ -78,7 +71,7 @@ def _testers(draw: st.DrawFn) -> Arguments:
     slots, atoms = draw(st.integers(1, 3)), draw(st.integers(2, 3))
     zeros = (np.indices([atoms] * slots) == 0).sum(axis=0).ravel()
     counting = st.integers(1, slots).map(lambda least: (3 * (zeros >= least)).tolist())
-    anyhow = st.lists(st.integers(0, 3), min_size=len(zeros), max_size=len(zeros))
+    anyhow = lists_of(st.integers(0, 3), len(zeros))
     laws = {side: draw(weight_lists(atoms, 8)) for side in ("train", "test")}
     return {"slots": slots, "thirds": draw(counting | anyhow), **laws}
 

@@ -28,30 +28,35 @@ from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, premi
 from pqverify.engine.results import Remark
 from pqverify.learners.discrepancy import agnostic_threshold_tds
 from pqverify.learners.rejecting import rejectron
+from pqverify.probability.claims.strategies import lists_of
 from pqverify.scenarios.classes import THRESHOLDS
 from pqverify.scenarios.scenario import Scenario, make_scenario
 
-ATOMS = 4
-EPSILON = Fraction(1, 10)
-TEST_REJECTION = dataclasses.replace(REJECTION, side="test")
+_ATOMS = 4
+_EPSILON = Fraction(1, 10)
+_TEST_REJECTION = dataclasses.replace(REJECTION, side="test")
 
 
-def one_an_atom(*values: Any) -> st.SearchStrategy[list[Any]]:
-    return st.lists(st.sampled_from(values), min_size=ATOMS, max_size=ATOMS)
+def _for_each_atom(*values: Any) -> st.SearchStrategy[list[Any]]:
+    return lists_of(st.sampled_from(values), _ATOMS)
 
 
-_LINES = {"train": weight_lists(ATOMS), "test": weight_lists(ATOMS), "cut": st.integers(0, ATOMS)}
+_LINES = {
+    "train": weight_lists(_ATOMS),
+    "test": weight_lists(_ATOMS),
+    "cut": st.integers(0, _ATOMS),
+}
 
 
 def _line(train: list[int], test: list[int], cut: int) -> Scenario:
     return make_scenario(atom_rows(len(train)), THRESHOLDS(t=cut), train, test)
 
 
-def table(answers: Any) -> Callable[[Floats], Any]:
+def _table(answers: Any) -> Callable[[Floats], Any]:
     return lambda rows: np.array(answers)[atoms_of(rows)]
 
 
-def learnt(contract: Contract, learner: Any, scenario: Scenario) -> Predictor | None:
+def _learnt(contract: Contract, learner: Any, scenario: Scenario) -> Predictor | None:
     """Through `contract`, on samples that hold each atom exactly in proportion to its weight."""
     rows = np.arange(len(scenario.points)).repeat(scenario.train_weights)
     X, y = scenario.points[rows], scenario.labels[rows]
@@ -59,11 +64,11 @@ def learnt(contract: Contract, learner: Any, scenario: Scenario) -> Predictor | 
     return contract.learn(learner, Inputs(X, y, X_test, query, np.random.default_rng(0)))
 
 
-def loss(clause: Clause, predictor: Predictor | None, scenario: Scenario) -> Fraction:
+def _loss(clause: Clause, predictor: Predictor | None, scenario: Scenario) -> Fraction:
     assert predictor
     points, weights = scenario.points, scenario.weights_on(clause.side)
     measured = (predictor.on(points), predictor(points), scenario.labels, weights)
-    return Fraction(clause.loss(EPSILON, *measured, np.random.default_rng(0)).value)
+    return Fraction(clause.loss(_EPSILON, *measured, np.random.default_rng(0)).value)
 
 
 def _mass(weights: list[int], event: Any) -> Fraction:
@@ -76,7 +81,7 @@ def _mass(weights: list[int], event: Any) -> Fraction:
     statement=r"A TDS learner may reject. With probability $1 - \delta$, its test error is at most "
     r"$\epsilon$ if it accepts, and it accepts if there is no shift. The auditor measures just "
     r"that. Training error bounds test error only up to the total variation between the sides.",
-    given={**_LINES, "labels": one_an_atom(-1, 1), "rescaled": st.sampled_from([0, 0, 0, 3])},
+    given={**_LINES, "labels": _for_each_atom(-1, 1), "rescaled": st.sampled_from([0, 0, 0, 3])},
     mutants=[Mutant("up to 0.9 of the total variation", share=Fraction(9, 10))],
     examples=250,
 )
@@ -90,15 +95,15 @@ def tds_contract(
 ) -> list[Comparison]:
     test = [rescaled * weight for weight in train] if rescaled else test
     contract, scenario = CONTRACTS["tds"], _line(train, test, cut)
-    error = loss(
-        contract.clauses[0], learnt(contract, lambda *_: table(labels), scenario), scenario
+    error = _loss(
+        contract.clauses[0], _learnt(contract, lambda *_: _table(labels), scenario), scenario
     )
     wrong = [(label > 0) != (atom >= cut) for atom, label in enumerate(labels)]
     shift = total_variation(law_of(train), law_of(test))
     return [
         equal(error, _mass(test, wrong), "the auditor's loss"),
         equal(int(scenario.unshifted), int(shift == 0), "whether it must accept"),
-        equal(int(learnt(contract, lambda *_: None, scenario) is None), 1, "whether None rejects"),
+        equal(int(_learnt(contract, lambda *_: None, scenario) is None), 1, "whether None rejects"),
         at_most(error, _mass(train, wrong) + shift * share, "the test error"),
     ]
 
@@ -110,9 +115,9 @@ def tds_contract(
     r"wrong, and at most $\epsilon$ of the training mass is not selected. The auditor measures "
     r"just that, and Rejectron meets it. Test rejection cannot be bounded too: where two concepts "
     r"agree on all training data, a learner must abstain or err for one of them.",
-    given={**_LINES, "answers": one_an_atom(-1, 0, 1), "rival": st.integers(0, ATOMS)},
+    given={**_LINES, "answers": _for_each_atom(-1, 0, 1), "rival": st.integers(0, _ATOMS)},
     guards=["learners.rejectron"],
-    mutants=[Mutant("test rejection is at most epsilon too", further=(TEST_REJECTION,))],
+    mutants=[Mutant("test rejection is at most epsilon too", further=(_TEST_REJECTION,))],
     examples=100,
 )
 def pq_contract(
@@ -124,12 +129,12 @@ def pq_contract(
     further: tuple[Clause, ...] = (),
 ) -> list[Comparison]:
     contract, scenario, other = CONTRACTS["pq"], _line(train, test, cut), _line(train, test, rival)
-    pair = table([answer or 1 for answer in answers]), table(np.array(answers) != 0)
-    given = learnt(contract, lambda *_: pair, scenario)
-    error, dropped = (loss(clause, given, scenario) for clause in contract.clauses)
+    pair = _table([answer or 1 for answer in answers]), _table(np.array(answers) != 0)
+    given = _learnt(contract, lambda *_: pair, scenario)
+    error, dropped = (_loss(clause, given, scenario) for clause in contract.clauses)
     wrong = [answer == (-1 if atom >= cut else 1) for atom, answer in enumerate(answers)]
-    either = error + loss(contract.clauses[0], given, other) + loss(TEST_REJECTION, given, other)
-    fitted = learnt(
+    either = error + _loss(contract.clauses[0], given, other) + _loss(_TEST_REJECTION, given, other)
+    fitted = _learnt(
         contract, lambda *s: rejectron(*s, concepts="thresholds", epsilon=0.1), scenario
     )
     return [
@@ -139,7 +144,7 @@ def pq_contract(
             either, _mass(test, scenario.labels != other.labels), "both errors plus rejection"
         ),
         *(
-            at_most(loss(clause, fitted, scenario), EPSILON, f"Rejectron's {clause.side} loss")
+            at_most(_loss(clause, fitted, scenario), _EPSILON, f"Rejectron's {clause.side} loss")
             for clause in contract.clauses + further
         ),
     ]
@@ -157,10 +162,10 @@ def _leaving_it_open(returned: Any, inputs: Inputs) -> Predictor | None:
     source="arXiv:2605.07005, Definition 11",
     statement="As for PQ learning, but the learner may ask for the label of any point, before it "
     "sees any test point. The auditor answers those queries exactly, and refuses later ones.",
-    given={**_LINES, "asked": one_an_atom(False, True)},
+    given={**_LINES, "asked": _for_each_atom(False, True)},
     rests_on=["pq-contract"],
     mutants=[
-        Mutant("test rejection is at most epsilon too", further=(TEST_REJECTION,)),
+        Mutant("test rejection is at most epsilon too", further=(_TEST_REJECTION,)),
         Mutant(
             "late queries are answered",
             contract=dataclasses.replace(CONTRACTS["pq-queries"], finish=_leaving_it_open),
@@ -179,22 +184,22 @@ def query_contract(
     scenario = _line(train, test, cut)
 
     def memoriser(X: Floats, y: Any, query: Oracle, rng: Any) -> Any:
-        known = np.zeros(ATOMS, dtype=int)
+        known = np.zeros(_ATOMS, dtype=int)
         known[atoms_of(X)], known[asked] = y, query(scenario.points[asked])
-        return lambda X_test: (table(np.where(known, known, 1)), table(known != 0))
+        return lambda X_test: (_table(np.where(known, known, 1)), _table(known != 0))
 
     def latecomer(X: Floats, y: Any, query: Oracle, rng: Any) -> Any:
         return lambda X_test: (query(X_test), memoriser(X, y, query, rng)(X_test))[1]
 
     try:
-        answered_late = learnt(contract, latecomer, scenario) is not None
+        answered_late = _learnt(contract, latecomer, scenario) is not None
     except Misbehaved as refusal:
         answered_late = refusal.fault.kind != "late-query"
-    fitted = learnt(contract, memoriser, scenario)
+    fitted = _learnt(contract, memoriser, scenario)
     return [
         equal(int(answered_late), 0, "whether a late query is answered"),
         *(
-            at_most(loss(clause, fitted, scenario), EPSILON, f"a memoriser's {clause.side} loss")
+            at_most(_loss(clause, fitted, scenario), _EPSILON, f"a memoriser's {clause.side} loss")
             for clause in contract.clauses + further
         ),
     ]
@@ -222,13 +227,13 @@ def _promise(contract: str) -> ShiftGuarantee:
     options = {
         "contract": contract,
         "concepts": "thresholds",
-        "epsilon": float(EPSILON),
+        "epsilon": float(_EPSILON),
         "delta": 0.1,
         "train_size": 1,
         "factor": _FACTOR,
         "rejection_limit": float(_ETA),
     }
-    return ShiftGuarantee(Subject.of(table), options)
+    return ShiftGuarantee(Subject.of(_table), options)
 
 
 @claim(
@@ -264,16 +269,16 @@ def agnostic_tds(
     """If `relabelled`, the test side is the training side with one point's labels exchanged."""
     test = [train[1], train[0], *train[2:]] if relabelled else test
     promise, scenario = _promise("agnostic-tds"), _noisy(train, test)
-    learner = functools.partial(agnostic_threshold_tds, epsilon=float(EPSILON))
-    fitted, soundness = learnt(promise.contract, learner, scenario), promise.contract.clauses[0]
+    learner = functools.partial(agnostic_threshold_tds, epsilon=float(_EPSILON))
+    fitted, soundness = _learnt(promise.contract, learner, scenario), promise.contract.clauses[0]
     premise(fitted or scenario.unshifted)
-    error = loss(soundness, fitted, scenario) if fitted else 0
+    error = _loss(soundness, fitted, scenario) if fitted else 0
     joint = (_errors(train) + _errors(test)).min()
     return [
         equal(int(fitted is None), 0, "whether it rejects with no shift"),
-        at_most(error, factor * joint + EPSILON, "the test error"),
+        at_most(error, factor * joint + _EPSILON, "the test error"),
         equal(
-            promise.limit_on(soundness, scenario), _FACTOR * joint + EPSILON, "the auditor's limit"
+            promise.limit_on(soundness, scenario), _FACTOR * joint + _EPSILON, "the auditor's limit"
         ),
     ]
 
@@ -294,14 +299,14 @@ def agnostic_pq(
 ) -> list[Comparison]:
     promise, scenario = _promise("agnostic-pq"), _noisy(train, test)
     sums, (accuracy, rejection) = _errors(train) + _errors(test), promise.contract.clauses
-    pair = THRESHOLDS(t=int(sums.argmin())), table(np.arange(_POINTS) != dropped)
-    fitted = learnt(promise.contract, lambda *_: pair, scenario)
+    pair = THRESHOLDS(t=int(sums.argmin())), _table(np.arange(_POINTS) != dropped)
+    fitted = _learnt(promise.contract, lambda *_: pair, scenario)
     lost = Fraction(sum(train[2 * dropped : 2 * dropped + 2]), sum(train))
     premise(lost <= _ETA)
-    limit = _FACTOR * sums.min() + EPSILON
+    limit = _FACTOR * sums.min() + _EPSILON
     return [
-        at_most(loss(accuracy, fitted, scenario), factor * sums.min() + EPSILON, "the error"),
-        equal(loss(rejection, fitted, scenario), lost, "the auditor's rejection"),
+        at_most(_loss(accuracy, fitted, scenario), factor * sums.min() + _EPSILON, "the error"),
+        equal(_loss(rejection, fitted, scenario), lost, "the auditor's rejection"),
         equal(promise.limit_on(accuracy, scenario), limit, "the auditor's error limit"),
         equal(promise.limit_on(rejection, scenario), _ETA, "the auditor's rejection limit"),
     ]

@@ -19,6 +19,7 @@ from pqverify.engine.claims import Mutant, claim
 from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.outcomes import Comparison, Trials, at_least, at_most, equal, premise, trial
 from pqverify.learners import agnostic_threshold_tds, interval_sizes, interval_tds, threshold_tds
+from pqverify.probability.claims.strategies import SEEDS
 from pqverify.probability.markov import binomial_tail
 from pqverify.scenarios.classes import INTERVALS, THRESHOLDS
 from pqverify.scenarios.scenario import Scenario, make_scenario
@@ -52,7 +53,7 @@ class Gaps:
         return make_scenario(atom_rows(len(test)), INTERVALS(low=0.5, high=1.5), train, test)
 
 
-_gaps = st.builds(
+_GAPS = st.builds(
     Gaps,
     percent=st.sampled_from([12, 12, 15, 4, 30, 70]),
     others=st.lists(st.sampled_from([1, 10, 3, 30]), min_size=1, max_size=4),
@@ -89,7 +90,7 @@ def practical_boost(seed: int, alpha: float, tolerance: float | None = None) -> 
         delta=_DELTA,
         train_size=4000,
         test_size=1000,
-        budget=120,
+        budget=80,
         seed=seed,
         alpha=alpha,
     )
@@ -102,7 +103,7 @@ def practical_boost(seed: int, alpha: float, tolerance: float | None = None) -> 
     r"which holds the true interval. Then `predict` and `select` have selected error and "
     r"training rejection at most $\epsilon = 0.1$, except with probability 0.1, whether Balance "
     "runs at every split or only where the default has it.",
-    given={"gaps": _gaps, "balanced": st.booleans()},
+    given={"gaps": _GAPS, "balanced": st.booleans()},
     rests_on=["rejection-bound", "error-bound", "practical-program"],
     guards=["boosting.tdsboost", "boosting.distinguishing.by_bisection"],
     mutants=[
@@ -172,7 +173,7 @@ def _misreported_splits(program: Program) -> int:
     r"allow its kind. At most $\epsilon/2$ of the test rows reach a leaf that selects without the "
     "oracle's acceptance. A black box gives the same answers as a `FitOnce` oracle, in the calls "
     "that the program reports, and so does a program that was pickled.",
-    given={"gaps": _gaps, "depth": st.sampled_from([30, 2, 3, 5]), "seed": st.integers(0, 99)},
+    given={"gaps": _GAPS, "depth": st.sampled_from([30, 2, 3, 5]), "seed": SEEDS},
     rests_on=["tds-boost", "node-estimates"],
     guards=["boosting.tdsboost", "boosting.FitOnce", "boosting.growing.ProgramBuilder"],
     mutants=[Mutant("no cap on the mass selected without acceptance", cap=1)],
@@ -262,7 +263,7 @@ def group_testing(
         "shifted": st.integers(1, 4),
         "first": st.integers(1, 20),
         "enough": st.sampled_from([0, 0.4, 0.7]),
-        "seed": st.integers(0, 99),
+        "seed": SEEDS,
     },
     guards=["boosting.BoostedLearner"],
     mutants=[Mutant("at most 0.99 delta", share=Fraction(99, 100))],

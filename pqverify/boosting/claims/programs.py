@@ -14,7 +14,6 @@ from pqverify.boosting.claims.exact import (
     Visit,
     adversaries,
     error,
-    fractions_of,
     grown,
     rejection,
     weight_lists,
@@ -32,26 +31,27 @@ from pqverify.engine.outcomes import (
     premise,
 )
 from pqverify.engine.results import Remark
+from pqverify.probability.claims.strategies import fractions_of
 from pqverify.probability.markov import binomial_tail
 
-HALF = Fraction(1, 2)
-rates = st.integers(0, 20).map(lambda steps: Fraction(steps, 20))
+_HALF = Fraction(1, 2)
+_RATES = fractions_of(20, 0, 20)
 
 
 def balance_as_printed(rate: Fraction) -> Balance:
-    common_bit = int(rate >= HALF)
+    common_bit = int(rate >= _HALF)
     return Balance(common_bit, 1 / (1 + 2 * abs(common_bit - rate)))
 
 
-def _proof() -> list[Comparison]:
+def _balance_proof() -> list[Comparison]:
     """Each side is s/2 or more from the estimate, which so lies s/2 or more from 0 and 1."""
     rate = sympy.Symbol("rate", real=True)
     s, common = sympy.symbols("s common", positive=True)
     farther, room = sympy.symbols("farther room", nonnegative=True)
     one = common + s / 2 + room
     return [
-        equal(Balance.for_rate(common, 1)(rate) - HALF, (rate - common) / (2 * common)),
-        equal(Balance.for_rate(1 - common, 0)(rate) - HALF, (rate - 1 + common) / (2 * common)),
+        equal(Balance.for_rate(common, 1)(rate) - _HALF, (rate - common) / (2 * common)),
+        equal(Balance.for_rate(1 - common, 0)(rate) - _HALF, (rate - 1 + common) / (2 * common)),
         at_least((s / 2 + farther) / (2 * common), s / (4 * one - 2 * s)),
         at_least(s / (4 * one - 2 * s), s / (4 * one)),
     ]
@@ -63,13 +63,13 @@ def _proof() -> list[Comparison]:
     statement=r"Let a bit have rates $a_1 - a_0 = \Delta$ on the two sides, and let $q'$ be within "
     r"$\gamma_2$ of their mean, with $s = \Delta - 2\gamma_2 > 0$. After Balance, each side leans "
     r"its own way by at least $\frac{s}{4 - 2s} \ge \frac{s}{4}$.",
-    given={"rates": st.tuples(rates, rates).map(sorted), "miss": st.integers(-7, 7)},
+    given={"rates": st.tuples(_RATES, _RATES).map(sorted), "miss": st.integers(-7, 7)},
     guards=["boosting.Balance"],
     mutants=[
         Mutant("advantage s/(4 - 2.1s)", bound=lambda s: s / (4 - s * 21 / 10)),
         Mutant("the printed keep-probability", balancer=balance_as_printed),
     ],
-    proof=Proof("the general statement", _proof),
+    proof=Proof("the general statement", _balance_proof),
     examples=200,
 )
 def balance(
@@ -84,7 +84,7 @@ def balance(
     error = (high - low) * miss / 16
     estimate, s = (low + high) / 2 + error, high - low - 2 * abs(error)
     balanced = balancer(estimate)
-    advantage = min(balanced(high) - HALF, HALF - balanced(low))
+    advantage = min(balanced(high) - _HALF, _HALF - balanced(low))
     return [
         at_least(advantage, bound(s), "the worse side's advantage"),
         equal(advantage, s / (4 * max(estimate, 1 - estimate)), "the worse side's advantage"),
@@ -104,10 +104,10 @@ def balance(
     gist="Balance should turn a biased coin into a fair one, but as printed it turns a fair coin "
     r"into one that shows 1 a quarter of the time. Writing $|1/2 - q|$ for $|b - q|$ repairs it, "
     "and the main theorem survives.",
-    given={"rate": st.integers(-10, 10).map(lambda steps: HALF + Fraction(steps, 20))},
+    given={"rate": st.integers(-10, 10).map(lambda steps: _HALF + Fraction(steps, 20))},
 )
 def printed_balance_is_fair(rate: Fraction) -> Comparison:
-    return equal(balance_as_printed(rate)(rate), HALF, "Pr[the balanced bit is 1]")
+    return equal(balance_as_printed(rate)(rate), _HALF, "Pr[the balanced bit is 1]")
 
 
 MODELLED = (
@@ -192,7 +192,7 @@ def tds_boost(
     given={"weights": weight_lists(2), "depth": st.integers(2, 6)},
 )
 def last_level_can_be_sampled(weights: list[int], depth: int) -> Comparison:
-    unshifted = Adversary(train=weights, test=weights, epsilon=Fraction(1, 10), gap=HALF)
+    unshifted = Adversary(train=weights, test=weights, epsilon=Fraction(1, 10), gap=_HALF)
     mass = sum(v.masses[0] for v in grown(unshifted, depth=depth) if v.node.level == depth)
     return greater_than(mass, 0, "the training mass of level T")
 
@@ -256,8 +256,8 @@ def martingale_tail(
     def bound(levels: int) -> Any:
         return sympy.exp(sympy.Rational(lean * gamma - 2 * (levels - 1) * gamma**2))
 
-    train_tail = 1 - binomial_tail(depth - 1, HALF + gamma, rises)
-    test_tail = binomial_tail(depth - 1, HALF - gamma, rises)
+    train_tail = 1 - binomial_tail(depth - 1, _HALF + gamma, rises)
+    test_tail = binomial_tail(depth - 1, _HALF - gamma, rises)
     return [
         at_most(train, train_tail, "the training mass labelled 0"),
         at_most(test, test_tail, "the test mass labelled 1"),
@@ -332,7 +332,7 @@ def rejection_bound(adversary: Adversary, most: Any = 4) -> list[Comparison]:
 )
 def error_bound(adversary: Adversary, times: Any = 5) -> list[Comparison]:
     visits, epsilon = grown(adversary), adversary.epsilon
-    shares = {Kind.TEST_RARE: HALF, Kind.LAST_LEVEL: HALF, Kind.ACCEPTED: Fraction(4)}
+    shares = {Kind.TEST_RARE: _HALF, Kind.LAST_LEVEL: _HALF, Kind.ACCEPTED: Fraction(4)}
     return [
         at_most(error(visits, adversary), times * epsilon, "the test mass selected and wrong"),
         *(

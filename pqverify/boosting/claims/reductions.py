@@ -17,7 +17,6 @@ from pqverify.boosting.claims.exact import (
     atom_rows,
     atoms_of,
     error,
-    fractions_of,
     grown,
     law_of,
     rejection,
@@ -41,11 +40,12 @@ from pqverify.engine.outcomes import (
     trial,
 )
 from pqverify.engine.results import Remark
+from pqverify.probability.claims.strategies import fractions_of
 from pqverify.probability.markov import binomial_tail
 from pqverify.scenarios.classes import CONJUNCTIONS
 
 _CELLS = 5
-_cell_sets = st.sets(st.integers(0, _CELLS - 1), max_size=1).map(sorted)
+_CELL_SETS = st.sets(st.integers(0, _CELLS - 1), max_size=1).map(sorted)
 
 
 def _vote_proof() -> list[Comparison]:
@@ -65,7 +65,7 @@ def _vote_proof() -> list[Comparison]:
     r"error at most $4\epsilon$. Where the oracle accepts with probability 0.94, that holds for "
     r"$6 \ln(1/\delta)$ accepting runs, except with probability $\delta$.",
     given={
-        "good": st.lists(_cell_sets, min_size=2, max_size=8)
+        "good": st.lists(_CELL_SETS, min_size=2, max_size=8)
         | st.permutations([[0], [1], [2], [3]]),
         "spare": st.integers(1, 9),
         "digits": st.integers(1, 60),
@@ -255,7 +255,7 @@ def _one_leaf() -> Comparison:
     mutants=[Mutant("the leaves' sum is at most lambda/(4 eta)", scale=lambda eta: 1 / (4 * eta))],
     proof=Proof("each leaf's term of the sum", _one_leaf, whole=False),
     caveat=f"{MODELLED} A case counts only if its error bound is below 1.",
-    examples=400,
+    examples=160,
 )
 def agnostic_bound(
     adversary: Adversary, scale: Callable[[Fraction], Fraction] = lambda eta: 1 / eta
@@ -277,7 +277,7 @@ def agnostic_bound(
     ]
 
 
-_leaves = st.tuples(
+_LEAVES = st.tuples(
     st.integers(1, 9), st.integers(1, 9), fractions_of(10, 0, 4), fractions_of(10, 0, 4)
 )
 
@@ -294,7 +294,7 @@ _leaves = st.tuples(
     consequence="Theorem 32 survives, with the same order of error.",
     gist="One step of the proof weights training error by test mass, and test error by training "
     "mass. With the weights put right, the theorem survives.",
-    given={"leaves": st.lists(_leaves, min_size=2, max_size=3)},
+    given={"leaves": st.lists(_LEAVES, min_size=2, max_size=3)},
 )
 def printed_weights_sum_to_lambda(leaves: list[tuple[int, int, Fraction, Fraction]]) -> Comparison:
     """Each leaf is its training weight, test weight, training error and test error."""

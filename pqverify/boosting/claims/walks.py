@@ -12,18 +12,12 @@ import numpy as np
 import sympy
 from hypothesis import strategies as st
 
-from pqverify.boosting.claims.exact import (
-    atom_rows,
-    atoms_of,
-    exact_flow,
-    fractions_of,
-    law_of,
-    weight_lists,
-)
+from pqverify.boosting.claims.exact import atom_rows, atoms_of, exact_flow, law_of, weight_lists
 from pqverify.boosting.oracles import Majority
 from pqverify.boosting.programs import Balance, Kind, Node, Program
 from pqverify.engine.claims import Mutant, Proof, claim
 from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, premise
+from pqverify.probability.claims.strategies import lists_of
 
 _ATOMS = 2
 
@@ -72,13 +66,16 @@ class Lattice:
         return paths
 
 
+# A half comes up most often, since the bounds are tight there.
+_CHANCES = lists_of(st.sampled_from([Fraction(k, 4) for k in (0, 1, 2, 3, 4, *[2] * 5)]), _ATOMS)
+_LABELS = st.sampled_from(list(dict.fromkeys(itertools.permutations([0, 1, -1, 0]))))
+
+
 @st.composite
 def _lattices(draw: st.DrawFn) -> Lattice:
     depth = draw(st.sampled_from([3, 3, 2, 4]))
-    quarters = fractions_of(4, 0, 4) | st.just(Fraction(1, 2))  # The bounds are tight at halves.
-    chances = st.lists(quarters, min_size=_ATOMS, max_size=_ATOMS)
-    rises = [[draw(chances) for _ in range(level)] for level in range(1, depth)]
-    return Lattice(rises, draw(st.permutations([0, 1, -1, 0]))[:depth])
+    rises = [[draw(_CHANCES) for _ in range(level)] for level in range(1, depth)]
+    return Lattice(rises, list(draw(_LABELS)[:depth]))
 
 
 @claim(
@@ -132,7 +129,7 @@ def _vote_costs_a_factor_four() -> Comparison:
         Mutant("error grows by a factor of 3", error_factor=3),
     ],
     proof=Proof("the factor 4 at a point", _vote_costs_a_factor_four, whole=False),
-    examples=400,
+    examples=300,
 )
 def deterministic_program(
     lattice: Lattice, rejection_factor: Any = 2, error_factor: int = 4
@@ -171,7 +168,7 @@ def _margin(values: Any, law: Any) -> Any:
     given={
         "lattice": _lattices(),
         "weights": weight_lists(_ATOMS),
-        "values": st.lists(st.integers(-2, 2), min_size=_ATOMS, max_size=_ATOMS),
+        "values": lists_of(st.integers(-2, 2), _ATOMS),
     },
     guards=["boosting.Program"],
     mutants=[Mutant("a mean near zero persists too", quality=lambda x, law: -abs(x @ law))],

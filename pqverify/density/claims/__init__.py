@@ -18,6 +18,7 @@ BAYES_BOUND = (
     f"{RECONSTRUCTED} A Bayes-optimal value binds every algorithm, but only at the size and sample "
     "count for which it is computed."
 )
+AS_STATED = f"{RECONSTRUCTED} It compares the code with the formulas of the claims that it names."
 ON_INDICES = (
     f"{RECONSTRUCTED} The class is infinite, and only the indices and blocks that the search "
     "draws are checked."

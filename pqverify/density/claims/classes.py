@@ -17,6 +17,7 @@ from pqverify.density.families import Family
 from pqverify.engine.arrays import Mask, Rng
 from pqverify.engine.claims import Mutant, Proof, claim
 from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, less_than, premise
+from pqverify.probability.claims.strategies import SEEDS
 
 _OUR_DISTINGUISHER = "Our copy's proof stops before its distinguisher, so this one is our own."
 _MAX_ENUMERATED = 1300
@@ -32,7 +33,7 @@ _MAX_ENUMERATED = 1300
     given={
         "points": st.sampled_from([2, 4, 6, 8]),
         "hidden": st.booleans(),
-        "seed": st.integers(0, 999),
+        "seed": SEEDS,
     },
     guards=["density.vc_distinguisher"],
     mutants=[
@@ -75,7 +76,7 @@ def _enumerated_tv(points: int, draws: int) -> Fraction:
     return Fraction(excess, len(halves) * points**draws)
 
 
-def _repeat_steps() -> Comparison:
+def _repeat_proof() -> Comparison:
     """By induction on k, the draws from a half are all distinct with chance 1 - k(k-1)/v."""
     k, v, distinct = sympy.symbols("k v distinct", positive=True)
     premise(k >= 1)
@@ -97,7 +98,7 @@ def _repeat_steps() -> Comparison:
     },
     guards=["density.hidden_half_tv", "density.least_weak_samples"],
     mutants=[Mutant("within 0.45 k(k-1)/v", bound=lambda k, v: Fraction(9 * k * (k - 1), 20 * v))],
-    proof=Proof("the chance of seeing a point twice, for all k", _repeat_steps, whole=False),
+    proof=Proof("the chance of seeing a point twice, for all k", _repeat_proof, whole=False),
     caveat=f"{BAYES_BOUND} {_OUR_DISTINGUISHER} The paper's rate may be better than this one.",
     examples=100,
 )
@@ -106,10 +107,8 @@ def wde_needs_finite_vc(
     draws: int,
     bound: Callable[[int, int], Fraction] = lambda k, v: Fraction(k * (k - 1), v),
 ) -> list[Comparison]:
-    apart, too_few = (
-        density.hidden_half_tv(points, draws),
-        density.least_weak_samples(points, 0.05) - 1,
-    )
+    apart = density.hidden_half_tv(points, draws)
+    too_few = density.least_weak_samples(points, 0.05) - 1
     found = [
         at_most(apart, bound(draws, points), "the total variation"),
         less_than(

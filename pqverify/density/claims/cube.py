@@ -13,23 +13,14 @@ from hypothesis import strategies as st
 from pqverify import density
 from pqverify.density.claims import BAYES_BOUND, PAPER, RECONSTRUCTED
 from pqverify.density.claims.oracles import listed, mass_apart
-from pqverify.density.cube import (
-    dictator_distance,
-)
+from pqverify.density.cube import dictator_distance
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng
 from pqverify.engine.claims import Domain, Mutant, Proof, claim
-from pqverify.engine.outcomes import (
-    Comparison,
-    Trials,
-    at_least,
-    at_most,
-    equal,
-    premise,
-    trial,
-)
+from pqverify.engine.outcomes import Comparison, Trials, at_least, at_most, equal, premise, trial
 from pqverify.engine.results import Remark
+from pqverify.probability.claims.strategies import fractions_of
 
-_NOISES = st.integers(1, 8).map(lambda steps: Fraction(steps, 20))
+_NOISES = fractions_of(20, 1, 8)
 _TRIALS_A_CALL = 20
 
 
@@ -222,7 +213,7 @@ def noisy_majority_optimal(
     ]
 
 
-NOISIEST_SLIP = Remark(
+noisiest_coordinates = Remark(
     id="labels-the-noisiest",
     of="noisy-majority-optimal",
     kind="typo",

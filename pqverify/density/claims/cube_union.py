@@ -22,6 +22,7 @@ from pqverify.engine.outcomes import (
     premise,
     trial,
 )
+from pqverify.engine.results import Remark
 
 _OUR_SCHEDULE = "The sizes and noise rates of the blocks are our own choice."
 _UNION_DELTA = 0.1
@@ -155,4 +156,14 @@ pac_without_ide = combined(
     "density estimator.",
     parts=["cube-union-learns", "cube-union-sample-size", "cube-union-has-no-ide"],
     caveat=SEPARATION,
+)
+
+learner_citation = Remark(
+    id="learner-cites-lower-bound",
+    of="pac-without-ide",
+    kind="typo",
+    source=f"{PAPER}, proof of Theorem 3.2",
+    printed="The quiet blocks are learnable by the argument of Proposition 3.4.",
+    repair="That is the lower bound. The learner is in Lemma 3.3.",
+    consequence="None.",
 )

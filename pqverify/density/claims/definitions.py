@@ -1,4 +1,4 @@
-"""The exact rules and formulas behind the claims whose bounds have too much slack to pin them."""
+"""Witnesses and samplers against their exact rules, which the bounds are too slack to test."""
 
 import math
 from fractions import Fraction
@@ -10,120 +10,14 @@ from hypothesis import strategies as st
 
 from pqverify import density
 from pqverify.density.algorithms import Supervised
-from pqverify.density.claims import ON_INDICES, ON_MATRICES, PAPER, RECONSTRUCTED
+from pqverify.density.claims import ON_INDICES, ON_MATRICES, PAPER
 from pqverify.density.claims.oracles import mass_apart
 from pqverify.density.reductions import candidates
 from pqverify.density.sampling import BLOCK, LazySample
 from pqverify.engine.arrays import Integers, Mask
 from pqverify.engine.claims import Mutant, claim
 from pqverify.engine.outcomes import Comparison, at_most, equal
-from pqverify.probability.claims.formulas import rounded_up
-
-_SEEDS = st.integers(0, 999)
-_DELTAS = st.sampled_from([Fraction(1, odds) for odds in (3, 10, 11, 20, 100, 10**9)])
-_AS_STATED = f"{RECONSTRUCTED} It compares the code with the formulas of the claims that it names."
-
-
-@claim(
-    "construction-sizes",
-    source=f"{PAPER}, Lemma 3.3, Theorem 3.2, and Propositions 3.4, 4.1, 4.4, 4.6 and 5.4",
-    statement="The sample sizes, lower bounds and accuracies that the constructions report are "
-    "those that their claims state, rounded up where they are counts.",
-    given={
-        "noise": st.integers(1, 19).map(lambda steps: Fraction(steps, 40)),
-        "epsilon": st.integers(1, 31).map(lambda steps: Fraction(steps, 64)),
-        "delta": _DELTAS,
-        "half": st.integers(1, 12) | st.integers(1, 10**6),
-        "samples": st.integers(1, 4),
-    },
-    rests_on=[
-        "cube-majority-learns",
-        "cube-ide-lower-bound",
-        "cube-union-sample-size",
-        "wde-needs-finite-vc",
-        "ternary-exact-wde",
-        "ternary-not-pac",
-        "de-without-uc",
-    ],
-    guards=[
-        "density.majority_sample_size",
-        "density.least_intermediate_samples",
-        "density.union_block",
-        "density.union_sample_size",
-        "density.least_weak_samples",
-        "density.ternary_sample_size",
-        "density.hard_prefix",
-        "density.FiniteSets",
-    ],
-    mutants=[Mutant("a weak estimator has advantage 1 - 9 delta", failures=9)],
-    caveat=_AS_STATED,
-    examples=80,
-)
-def construction_sizes(
-    noise: Fraction, epsilon: Fraction, delta: Fraction, half: int, samples: int, failures: int = 10
-) -> list[Comparison]:
-    points, log_odds = 2 * half, math.log(1 / delta)
-    scanned = [j for j in range(3, 7) if Fraction(1, 2**j) > epsilon]
-    union = [32 / 9 * log_odds, *(math.log((2 ** (j * j) + 1) / delta) / epsilon for j in scanned)]
-    excess = math.log(points / 2 / math.log(3))
-    counts = {
-        "majority_sample_size": ((noise, float(delta)), 2 * log_odds / (1 - 2 * noise) ** 2),
-        "least_intermediate_samples": ((points, noise), max(0, excess / math.log(1 / noise))),
-        "union_sample_size": ((float(epsilon), float(delta)), max(union)),
-        "ternary_sample_size": ((float(delta),), 128 * log_odds / 9),
-    }
-    needed = (1 - failures * Fraction(repr(float(delta)))) * points
-    draws = next(k for k in range(points + 2) if k * (k - 1) >= needed)
-    bits = 9
-    while bits ** (samples + 1) > 2 * (1 - 2 * epsilon) ** 2 * (2**bits - 256) * delta:
-        bits += 1
-    sets = density.FiniteSets(points + samples, samples)
-    return [
-        *(
-            rounded_up(getattr(density, name)(*given), formula, f"`{name}`")
-            for name, (given, formula) in counts.items()
-        ),
-        equal(density.least_weak_samples(points, float(delta)), draws, "`least_weak_samples`"),
-        equal(density.hard_prefix(samples, epsilon, delta), 2**bits - 256, "`hard_prefix`"),
-        equal(sets.one_label_accuracy * sets.points, 2 * samples, "M times the accuracy"),
-        equal(sets.one_label_success * sets.points, points, "M times the chance of success"),
-    ]
-
-
-@claim(
-    "growth-budgets",
-    source=f"{PAPER}, Proposition 4.2, Lemma 5.2 and Theorem 5.1",
-    statement=r"Where a reduction pays for the labelings of $n$ points, it counts the smaller of "
-    r"$2^n$ and the size of the class. A packing has at most twice the labelings of the points "
-    r"that the learner needs at $(\epsilon/4, 1/2)$.",
-    given={"points": st.integers(1, 9), "used": st.integers(1, 10), "delta": _DELTAS},
-    rests_on=["reduction-budgets"],
-    guards=[f"density.{each}_from_learner" for each in ("weak", "cover")]
-    + ["density.density_from_uniform"],
-    mutants=[Mutant("a packing has no more than those labelings", packing=1)],
-    caveat=_AS_STATED,
-    examples=40,
-)
-def growth_budgets(points: int, used: int, delta: Fraction, packing: int = 2) -> list[Comparison]:
-    """The oracle takes `used` points, whatever it is asked for."""
-    family, asked = density.make_family(density.all_subsets(points)), set()
-
-    def size(family: Any, epsilon: float, delta: float) -> int:
-        asked.add((epsilon, round(math.log(delta), 9)))
-        return used
-
-    oracle: Any = Supervised(density.risk_minimiser.run, size)
-    setting, labelings = (family, 1 / 2, float(delta)), 2 ** min(points, used)
-    density.cover_from_learner(oracle).sample_size(*setting)
-    limits = (1 / 8, 1 / 2), (1 / 4, delta / min(2**points, packing * labelings))
-    wrong = asked ^ {(epsilon, round(math.log(each), 9)) for epsilon, each in limits}
-    weak = density.weak_from_learner(oracle).sample_size(*setting) - used
-    dense = density.density_from_uniform(oracle).sample_size(*setting) - 2 * used
-    return [
-        equal(len(wrong), 0, "the requests to the learner that differ from those stated"),
-        rounded_up(weak, 8 * math.log(2 * labelings**2 / delta), "the weak estimator's points"),
-        rounded_up(dense, 128 * math.log(6 * labelings**2 / delta), "the estimator's points"),
-    ]
+from pqverify.probability.claims.strategies import SEEDS
 
 
 @claim(
@@ -133,7 +27,7 @@ def growth_budgets(points: int, used: int, delta: Fraction, packing: int = 2) ->
     r"$\epsilon/4$. That of Proposition 5.5 holds those that the sample puts within $\epsilon/4$ "
     r"of their centre, in an $\epsilon/8$-cover no larger than the entropy. The net of Proposition "
     r"3.1 has radius $3\epsilon/8$, or $\epsilon/4$ under a fitted distribution.",
-    given={"steps": st.integers(1, 7), "bounded": st.booleans(), "seed": _SEEDS},
+    given={"steps": st.integers(1, 7), "bounded": st.booleans(), "seed": SEEDS},
     guards=["density.weak_from_learner", "density.weak_from_entropy"],
     mutants=[Mutant("within less than epsilon/4", within=np.less)],
     caveat=ON_MATRICES,

@@ -37,7 +37,7 @@ def true_weights(family: Family) -> Integers:
 
 def mass_apart(first: Mask, second: Mask, weights: Integers) -> Any:
     """As fractions, and straight from the definition, so that it does not rely on the toolkit."""
-    return np.asarray((first != second) @ weights).astype(object) * Fraction(1, int(weights.sum()))
+    return np.frompyfunc(Fraction, 2, 1)((first != second) @ weights, int(weights.sum()))
 
 
 def listed(family: Family) -> Integers:

@@ -1,4 +1,4 @@
-"""The deterministic heart of each reduction, in exact arithmetic, against the worst oracles."""
+"""The deterministic step of each reduction, in exact arithmetic, against the worst oracles."""
 
 from collections.abc import Callable
 from fractions import Fraction
@@ -36,11 +36,12 @@ from pqverify.engine.arrays import Floats, Integers, Mask
 from pqverify.engine.claims import Mutant, Proof, claim
 from pqverify.engine.exactness import made_exact
 from pqverify.engine.outcomes import Comparison, at_most, greater_than, premise
+from pqverify.probability.claims.strategies import SEEDS, fractions_of
 from pqverify.probability.markov import binomial_tail
 
 _NEVER = 1e-300
 _EXAMPLES = 200
-_EIGHTHS = st.integers(1, 7).map(lambda eighths: Fraction(eighths, 8))
+_EIGHTHS = fractions_of(8, 1, 7)
 
 
 def _small_families(*memberships: str) -> st.SearchStrategy[Family]:
@@ -50,7 +51,7 @@ def _small_families(*memberships: str) -> st.SearchStrategy[Family]:
 def _given(*memberships: str, **more: st.SearchStrategy[Any]) -> dict[str, st.SearchStrategy[Any]]:
     """`seed` seeds the oracle's choice of errors."""
     drawn = _small_families(*memberships)
-    return {"family": drawn, "epsilon": _EIGHTHS, "seed": st.integers(0, 999), **more}
+    return {"family": drawn, "epsilon": _EIGHTHS, "seed": SEEDS, **more}
 
 
 def _true_distances(family: Family, weights: Integers) -> Any:
@@ -270,7 +271,7 @@ def empirical_distances_lift(
     error: Fraction = Fraction(1),
     subset: Callable[[Mask], Mask] = np.asarray,
 ) -> Comparison:
-    """The sample overweights by `distortion` quarters of epsilon a point where a centre errs."""
+    """The sample puts `distortion` x epsilon/4 too much mass on a point where a centre errs."""
     rng, weights = np.random.default_rng(seed), true_weights(family)
     centres = density.smallest_cover(family.hypotheses, weights, float(epsilon / 8))
     apart = density.distances(family.hypotheses, weights)

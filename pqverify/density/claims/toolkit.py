@@ -18,9 +18,9 @@ from pqverify.engine.arrays import Rng
 from pqverify.engine.claims import Mutant, claim
 from pqverify.engine.exactness import made_exact
 from pqverify.engine.outcomes import Comparison, at_most, equal
+from pqverify.probability.claims.strategies import SEEDS
 
 _SMALL = families(max_hypotheses=9, max_points=7, total=TOTAL)
-_SEEDS = st.integers(0, 999)
 _BY_DEFINITION = "It is checked in exact arithmetic on small finite classes."
 _ROUNDING = Fraction(1, 10**12)
 
@@ -41,7 +41,7 @@ def _miss(found: Any, exact: Any) -> Any:
     statement="`distances` and `true_errors` give the mass on which two labelings differ, however "
     "the distribution is written, and their empirical forms give the share of the sample. "
     "`class_tv` is the largest change in any distance, and at most the total variation.",
-    given={"family": _SMALL, "copies": st.sampled_from([1, 1, 1, 1300]), "seed": _SEEDS},
+    given={"family": _SMALL, "copies": st.sampled_from([1, 1, 1, 1300]), "seed": SEEDS},
     guards=[
         "density.distances",
         "density.true_errors",
@@ -142,7 +142,7 @@ def growth_and_dimension(family: Family, size: int, fewer: int = 0) -> list[Comp
     statement="`smallest_cover` covers the class, and no fewer of its hypotheses do. A greedy net "
     "covers it too, and one at twice the radius is no larger than any cover. `metric_entropy` "
     "is the largest least cover over a list of distributions.",
-    given={"family": _SMALL, "seed": _SEEDS},
+    given={"family": _SMALL, "seed": SEEDS},
     guards=[
         "density.smallest_cover",
         "density.net",
@@ -180,7 +180,7 @@ def least_cover(family: Family, seed: int, spacing: int = 2) -> list[Comparison]
     source=f"{PAPER}, proofs of Proposition 3.1 and Theorem 5.1",
     statement=r"If some distribution of the family has distances within $t$ of the estimates, so "
     r"has the one that `fit` gives, to about $10^{-7}$. The error that it reports is its own.",
-    given={"family": _SMALL, "allowance": st.sampled_from([0, 0.01, 0.1]), "seed": _SEEDS},
+    given={"family": _SMALL, "allowance": st.sampled_from([0, 0.01, 0.1]), "seed": SEEDS},
     guards=["density.fit"],
     mutants=[Mutant("within 0.9 t", share=0.9)],
     caveat=_BY_DEFINITION,
@@ -213,7 +213,7 @@ def best_fit(family: Family, allowance: float, seed: int, share: float = 1) -> l
     given={
         "start": st.sampled_from([1, 1022, 2**200]),
         "noise": st.sampled_from([Fraction(1, 8), Fraction(1, 3)]),
-        "seed": _SEEDS,
+        "seed": SEEDS,
     },
     guards=["density.NoisyCube", "density.TernaryWorld", "density.ternary_rate"],
     mutants=[Mutant("the cube's noise is a third larger", excess=Fraction(4, 3))],

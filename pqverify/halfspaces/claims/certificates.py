@@ -21,10 +21,10 @@ from pqverify.halfspaces.oracles import PRECISIONS, Frame, FramedOracle, Oracle
 from pqverify.halfspaces.rows import lifted
 from pqverify.halfspaces.rules import Estimate, LinearRule, Rule
 from pqverify.halfspaces.ties import Normal, integer_normal
+from pqverify.probability.claims.strategies import SEEDS
 from pqverify.scenarios.halfspaces import above
 
 _SOURCE = "pqverify, a step of Remark 13 in floating point"
-_SEEDS = st.integers(0, 10**6)
 _SINGLE = PRECISIONS["float32"]
 
 
@@ -56,7 +56,7 @@ def _at_the_edge(rule: Rule, rows: Floats) -> tuple[Floats, Floats]:
         "spread": st.sampled_from([0, 0.05]),
         "radius": st.sampled_from([0, 0, 0.05]),
         "slack": st.sampled_from([0, 0, 0.01]),
-        "seed": _SEEDS,
+        "seed": SEEDS,
     },
     guards=["halfspaces.rules.LinearRule"],
     mutants=[Mutant("with 1% more room", room=Fraction(101, 100))],
@@ -114,7 +114,7 @@ class _NoisySigns:
         "nearly_equal": st.booleans(),
         "noisy": st.booleans(),
         "bias": st.integers(-1, 1),
-        "seed": _SEEDS,
+        "seed": SEEDS,
     },
     guards=[f"halfspaces.margin_learners.{each}Learner" for each in ("Bisection", "Gaussian")],
     mutants=[Mutant("in intervals 0.9 times as wide", share=0.9)],
@@ -166,7 +166,7 @@ def _biased(w: Floats, theta: float, bias: float) -> Oracle:
         "dim": st.integers(1, 4),
         "inexact": st.sampled_from([0, 0, 1e-3]),
         "bias": st.sampled_from([-1, 1]),
-        "seed": _SEEDS,
+        "seed": SEEDS,
     },
     rests_on=["lift"],
     guards=["halfspaces.oracles.FramedOracle", "halfspaces.margin_learners.axis_rule"],
@@ -213,7 +213,7 @@ def query_noise(
             max_size=3,
         ),
         "bits": st.integers(3, 8),
-        "seed": _SEEDS,
+        "seed": SEEDS,
     },
     guards=["halfspaces.ties.integer_normal", "halfspaces.ties.Normal"],
     mutants=[Mutant("in a bit fewer", fewer=1)],
@@ -254,7 +254,7 @@ def exact_normal(weights: list[float], bits: int, seed: int, fewer: int = 0) -> 
         "delta": st.sampled_from([0.5, 0.05, 1e-6]),
         "fallback": st.sampled_from([True, True, False]),
         "one_sided": st.booleans(),
-        "seed": _SEEDS,
+        "seed": SEEDS,
     },
     rests_on=["certain-labels"],
     guards=["halfspaces.learn_halfspace"],

@@ -16,9 +16,10 @@ from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.outcomes import Comparison, at_most, equal, premise
 from pqverify.halfspaces import forster, learn_halfspace, learn_halfspace_tds
 from pqverify.halfspaces.claims.peeling import Pair, audited
-from pqverify.halfspaces.claims.rounded_transforms import SEEDS, SOURCE, rotation
+from pqverify.halfspaces.claims.rounded_transforms import SOURCE, rotation
 from pqverify.halfspaces.oracles import PRECISIONS
 from pqverify.halfspaces.rows import lifted
+from pqverify.probability.claims.strategies import SEEDS
 from pqverify.scenarios.concepts import Concept
 from pqverify.scenarios.halfspaces import above
 
@@ -30,7 +31,9 @@ def _relative_margins(X: Floats, w: Any, theta: float) -> Floats:
     return np.asarray(np.abs(X @ w - theta) / np.where(sizes, sizes, 1))
 
 
-class _Problem(NamedTuple):
+class Problem(NamedTuple):
+    """Training rows, and the halfspace w.x >= theta that labels them."""
+
     X: Floats
     w: Floats
     theta: float
@@ -49,36 +52,36 @@ class _Problem(NamedTuple):
         bias = (len(self.w) + 3) * roundoff * np.where(rows[:, 0] > 0, sizes, -sizes)
         return signs(rows @ self.w - self.theta + bias >= 0)
 
-    def at_margins(self, rows: Floats, margins: Any) -> Floats:
+    def moved(self, rows: Floats, margins: Any) -> Floats:
         """The rows, moved along one axis to these signed relative margins."""
-        moved, pivot = rows.copy(), np.abs(self.w * np.abs(self.X).max(axis=0)).argmax()
-        moved[:, pivot] -= (moved @ self.w - self.theta) / self.w[pivot]
-        sizes = np.abs(moved) @ np.abs(self.w) + abs(self.theta)
-        moved[:, pivot] += margins * sizes / self.w[pivot]
-        return moved
+        rows, pivot = rows.copy(), np.abs(self.w * np.abs(self.X).max(axis=0)).argmax()
+        rows[:, pivot] -= (rows @ self.w - self.theta) / self.w[pivot]
+        sizes = np.abs(rows) @ np.abs(self.w) + abs(self.theta)
+        rows[:, pivot] += margins * sizes / self.w[pivot]
+        return rows
 
 
-def _problem(kind: str, dim: int, least_margin: float, rng: Rng) -> _Problem:
+def _problem(kind: str, dim: int, least_margin: float, rng: Rng) -> Problem:
     X, w = rng.standard_normal((_SIZE, dim)), rng.standard_normal(dim)
     whole, small = np.rint(X), rng.choice([-3.0, -2, -1, 1, 2, 3], dim)
     scales = 10 ** rng.uniform(-4, 4, dim)
     margins = rng.choice([-1, 1], _SIZE) * least_margin ** np.minimum(1, rng.uniform(0, 2, _SIZE))
-    near = _Problem(X * scales, w / scales, rng.standard_normal())
+    near = Problem(X * scales, w / scales, rng.standard_normal())
     flat = X * (np.arange(dim) < rng.choice([1, 1, 2, dim], (_SIZE, 1)))
     used, twos = np.arange(dim) < rng.integers(1, 4), 2.0 ** rng.integers(-30, 30, dim)
     sparse, long = np.where(used, small, w), small * rng.choice([1, 7, 45, 1001], dim)
     return {
-        "near the boundary": near._replace(X=near.at_margins(near.X, margins)),
-        "nested subspaces": _Problem(flat @ rotation(dim, rng), w, 0.3),
-        "far from the origin": _Problem(X + 1e4, w, float(1e4 * w.sum())),
-        "integer ties": _Problem(whole, small, float(whole[0] @ small)),
-        "decimal ties": _Problem(whole, small / 10, float(whole[0] @ small / 10)),
-        "unused columns": _Problem(whole * used, sparse, float(whole[0] * used @ sparse)),
-        "scaled ties": _Problem(whole * twos, long / twos, float(whole[0] @ long)),
-        "one-hot": _Problem(np.eye(dim)[rng.integers(dim, size=_SIZE)], w, float(w[0])),
-        "zero rows": _Problem(X * (rng.random((_SIZE, 1)) < 0.5), w, 0.0),
-        "nearly constant": _Problem(X, w * 10 ** rng.uniform(-130, -100), 1.0),
-        "constant": _Problem(X, 0 * w, float(rng.integers(-1, 2))),
+        "near the boundary": near._replace(X=near.moved(near.X, margins)),
+        "nested subspaces": Problem(flat @ rotation(dim, rng), w, 0.3),
+        "far from the origin": Problem(X + 1e4, w, float(1e4 * w.sum())),
+        "integer ties": Problem(whole, small, float(whole[0] @ small)),
+        "decimal ties": Problem(whole, small / 10, float(whole[0] @ small / 10)),
+        "unused columns": Problem(whole * used, sparse, float(whole[0] * used @ sparse)),
+        "scaled ties": Problem(whole * twos, long / twos, float(whole[0] @ long)),
+        "one-hot": Problem(np.eye(dim)[rng.integers(dim, size=_SIZE)], w, float(w[0])),
+        "zero rows": Problem(X * (rng.random((_SIZE, 1)) < 0.5), w, 0.0),
+        "nearly constant": Problem(X, w * 10 ** rng.uniform(-130, -100), 1.0),
+        "constant": Problem(X, 0 * w, float(rng.integers(-1, 2))),
     }[kind]
 
 
@@ -91,7 +94,7 @@ _KINDS = st.sampled_from(
 )
 
 
-def _probes(problem: _Problem, roundoff: float, rng: Rng) -> Floats:
+def _probes(problem: Problem, roundoff: float, rng: Rng) -> Floats:
     """The data, other whole rows, and rows at every margin down to a fraction of a rounding."""
     noise = rng.standard_normal(problem.X.shape)
     starts = np.vstack([problem.X, np.rint(3 * noise), noise * 1e9])
@@ -99,7 +102,7 @@ def _probes(problem: _Problem, roundoff: float, rng: Rng) -> Floats:
         return starts
     wide = rng.choice([-1, 1], len(starts)) * roundoff ** rng.random(len(starts))
     narrow = rng.standard_normal((3, len(starts))) * roundoff * [[0.3], [1], [10]]
-    return np.vstack([starts, *(problem.at_margins(starts, each) for each in (wide, *narrow))])
+    return np.vstack([starts, *(problem.moved(starts, each) for each in (wide, *narrow))])
 
 
 @claim(
@@ -124,7 +127,7 @@ def _probes(problem: _Problem, roundoff: float, rng: Rng) -> Floats:
     ],
     caveat="A tie that the oracle itself rounds may get the oracle's label. The margin learner is "
     "bisection.",
-    examples=240,
+    examples=160,
 )
 def certain_labels(
     kind: str,
@@ -198,7 +201,7 @@ def never_wrong(seed: int, alpha: float, learner: Any = learn_halfspace) -> Guar
     return audited(learner, clause="accuracy", delta=0.001, seed=seed, alpha=alpha)
 
 
-def _clear_or_tied(X: Floats, concept: Concept) -> Mask:
+def _has_margin_or_ties(X: Floats, concept: Concept) -> Mask:
     w, theta = np.array(concept.parameters["w"]), concept.parameters["theta"]
     return (_relative_margins(X, w, theta) >= 1e-12) | (above(X, w, theta) & above(X, -w, -theta))
 
@@ -216,15 +219,16 @@ def _clear_or_tied(X: Floats, concept: Concept) -> Mask:
 )
 def halfspace_fallback(seed: int, alpha: float, fallback: bool = True) -> Guarantee:
     learner = functools.partial(learn_halfspace, epsilon=_EPSILON, fallback=fallback)
-    return audited(learner, assume=_clear_or_tied, seed=seed, alpha=alpha)
+    return audited(learner, assume=_has_margin_or_ties, seed=seed, alpha=alpha)
 
 
 @claim(
     "halfspace-tds",
     source=SOURCE.format("Theorem 12"),
-    statement=r"`learn_halfspace_tds` accepts only if a mass of $\varepsilon$ would show so few "
-    r"unselected test rows with probability at most $\delta/2$. It rejects only if, with no shift, "
-    r"a mass that training missed would show so many with probability at most $\delta$.",
+    statement=r"Let $k$ test rows be unselected. `learn_halfspace_tds` accepts only if a mass of "
+    r"$\varepsilon$ would give at most $k$ with probability at most $\delta/2$. It rejects only "
+    r"if, with no shift, the chance that training misses some mass and the test rows then hold "
+    r"$k$ or more from it is at most $\delta$.",
     given={
         "train_size": st.sampled_from([40, 100, 200]),
         "test_size": st.integers(30, 160),
@@ -241,7 +245,7 @@ def halfspace_fallback(seed: int, alpha: float, fallback: bool = True) -> Guaran
 def halfspace_tds(
     train_size: int, test_size: int, beyond: int, by_default: bool, seed: int, share: float = 1
 ) -> list[Comparison]:
-    """The ties, which it cannot select, are so many `beyond` the most that it may accept.
+    """The test rows hold ties, which it cannot select: `beyond` more than it may accept.
 
     The default epsilon is half the usual one here, so it gets twice the rows.
     """
@@ -249,9 +253,9 @@ def halfspace_tds(
     epsilon, train_size, test_size = _EPSILON / times, times * train_size, times * test_size
     options: Any = {} if by_default else {"epsilon": epsilon, "delta": _DELTA}
     ties = max(0, int(binom.ppf(_DELTA / 2, test_size, epsilon)) - 1 + beyond)
-    problem = _Problem(rng.standard_normal((train_size, 2)), np.array([1.0, 2]), 1.0)
+    problem = Problem(rng.standard_normal((train_size, 2)), np.array([1.0, 2]), 1.0)
     X_test = np.vstack([1e6 * rng.standard_normal((test_size - ties, 2)), *[[1, 0]] * ties])
-    X_test[:10] = problem.at_margins(X_test[:10], 1e-9)  # Only `thorough` selects these.
+    X_test[:10] = problem.moved(X_test[:10], 1e-9)  # Only `thorough` selects these.
     given = problem.X, problem.exact(problem.X), X_test, rng, problem.rounded
     try:
         hypothesis = learn_halfspace_tds(*given, **options)

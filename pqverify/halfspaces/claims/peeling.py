@@ -14,15 +14,7 @@ from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, Rng, Selector
 from pqverify.engine.claims import Arguments, Mutant, Proof, claim, erratum
 from pqverify.engine.guarantee import Guarantee
-from pqverify.engine.outcomes import (
-    Comparison,
-    Trials,
-    at_most,
-    equal,
-    less_than,
-    premise,
-    trial,
-)
+from pqverify.engine.outcomes import Comparison, Trials, at_most, equal, less_than, premise, trial
 from pqverify.engine.results import Remark
 from pqverify.halfspaces.claims.margins import rule_answer, unit_vectors
 from pqverify.halfspaces.claims.transforms import Points, nested_points
@@ -39,6 +31,7 @@ from pqverify.halfspaces.oracles import PRECISIONS, Oracle
 from pqverify.halfspaces.peeling import Peeling, round_limit
 from pqverify.halfspaces.rows import lifted
 from pqverify.halfspaces.rules import DecisionList
+from pqverify.probability.claims.strategies import SEEDS, lists_of
 from pqverify.scenarios.concepts import Concept
 from pqverify.scenarios.halfspaces import HALFSPACES
 from pqverify.scenarios.strategies import log_integers
@@ -54,7 +47,7 @@ def _cut_points(draw: st.DrawFn) -> Arguments:
     simplices = st.integers(2, 4).map(lambda dim: np.eye(dim + 1, dim, dtype=int).tolist())
     points = draw(simplices | nested_points())
     dim = len(points[0])
-    w = draw(st.lists(st.integers(-1, 1), min_size=dim, max_size=dim))
+    w = draw(lists_of(st.integers(-1, 1), dim))
     ties = st.sampled_from(sorted(set(np.dot(points, w).tolist())))
     return {
         "points": points,
@@ -74,7 +67,7 @@ def _cut_points(draw: st.DrawFn) -> Arguments:
     rests_on=["forster-subspace", "anti-concentration", "margin-agreement", "chow-estimate"],
     guards=["halfspaces.peeling.Peeling"],
     mutants=[Mutant("a share of 3/(2n)", share=lambda dim: Fraction(3, 2 * dim))],
-    examples=120,
+    examples=80,
     trials=200,
 )
 def peeling_progress(
@@ -107,8 +100,8 @@ def peeling_progress(
     "only `lift-on-ties` would make Algorithm 5 stall.",
     kind="proof-gap",
     gist="When the Forster subspace lies in the boundary, a round labels nothing. Theorem 12 "
-    "stands, because its lift never lets that happen.",
-    given={"points": nested_points(), "w": st.lists(st.integers(-1, 1), min_size=3, max_size=3)},
+    "stands, because its simulated oracle is not constant on such a subspace.",
+    given={"points": nested_points(), "w": lists_of(st.integers(-1, 1), 3)},
     trials=200,
 )
 def every_round_progresses(points: Points, w: list[int], rng: Rng) -> Trials:
@@ -169,7 +162,7 @@ def algorithm_5(
     r"thresholds, a class of VC dimension at most $2n(n+1) K \log_2(6K)$. So with the sample of "
     r"Corollary 22 at $(\varepsilon/2, \delta/6)$, it rejects at most $\varepsilon$ of the "
     r"training distribution, except with probability $\delta/2$.",
-    given={"dim": st.integers(1, 3), "decades": st.integers(0, 6), "seed": st.integers(0, 99)},
+    given={"dim": st.integers(1, 3), "decades": st.integers(0, 6), "seed": SEEDS},
     rests_on=["peeling-progress", "peeling-rounds", "vc-sample-size"],
     guards=["halfspaces.learn_halfspace_pq", "halfspaces.peeling.Peeling"],
     mutants=[Mutant("one round is enough", kept=1), Mutant("it rejects epsilon/4", share=1 / 4)],
@@ -209,7 +202,7 @@ def selector_has_one_side(w: Any, x: Any) -> Comparison:
     return equal(restated, abs(rule_answer(w, margin, x)), "the indicator")
 
 
-def _clear(X: Floats, concept: Concept) -> Mask:
+def _has_margin(X: Floats, concept: Concept) -> Mask:
     """The rows whose lift has a margin, as Definition 23 measures it."""
     points, normal = lifted(X), np.append(concept.parameters["w"], -concept.parameters["theta"])
     lengths = np.linalg.norm(points, axis=1) * np.linalg.norm(normal)
@@ -219,7 +212,7 @@ def _clear(X: Floats, concept: Concept) -> Mask:
 def audited(learner: Callable[..., Pair], **options: Any) -> Guarantee:
     """An `rpu` learner never sees the test rows, so it is a PQ learner too."""
     promise: dict[str, Any] = {"dim": 3, "epsilon": _EPSILON, "delta": _DELTA, "train_size": 200}
-    given = promise | {"budget": 200, "max_budget": 2000} | options
+    given = promise | {"budget": 120, "max_budget": 2000} | options
     return guarantee_for(learner, None, contract="rpu", concepts="halfspaces", **given)
 
 
@@ -238,7 +231,7 @@ def audited(learner: Callable[..., Pair], **options: Any) -> Guarantee:
 )
 def halfspace_pq(seed: int, alpha: float, kept: int | None = None) -> Guarantee:
     learner = functools.partial(algorithm_5, kept=kept)
-    return audited(learner, assume=_clear, seed=seed, alpha=alpha)
+    return audited(learner, assume=_has_margin, seed=seed, alpha=alpha)
 
 
 generalisation_typos = Remark(

@@ -11,9 +11,9 @@ from pqverify.engine.errors import LimitError
 from pqverify.engine.outcomes import Comparison, at_least, at_most, equal
 from pqverify.halfspaces import forster
 from pqverify.halfspaces.moments import empty_units, measure, update
+from pqverify.probability.claims.strategies import SEEDS
 
 SOURCE = "arXiv:2605.07005, {}, in floating point"
-SEEDS = st.integers(0, 10**6)
 
 
 def rotation(dim: int, rng: Rng) -> Floats:
@@ -24,9 +24,9 @@ def rotation(dim: int, rng: Rng) -> Floats:
     "forster-rounding",
     source=SOURCE.format("Corollary 27"),
     statement="Whatever the scales of rows and columns, and up to a condition of $10^{12}$, "
-    "`forster` finds a subspace that holds its share. Their images meet any "
-    "tolerance of at least $10^{-14}$ times that condition, and the error reported is theirs. "
-    "They lie within $10^{-9}$ of `basis`.",
+    "`forster` finds a subspace that holds its share of the rows. Those rows lie within $10^{-9}$ "
+    "of `basis`. Their images meet any tolerance of at least $10^{-14}$ times that condition, and "
+    "have the error that is reported.",
     given={
         "shape": st.sampled_from([(60, 3), (200, 6), (9, 8), (4, 7), (60, 5), (4000, 24)]),
         "flat_tenths": st.integers(0, 9),

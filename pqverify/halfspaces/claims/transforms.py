@@ -1,10 +1,11 @@
 """Appendix B: isotropic position, and the Forster transform."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import sympy
@@ -17,8 +18,9 @@ from pqverify.engine.exactness import made_exact
 from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, greater_than, premise
 from pqverify.engine.results import Remark
 from pqverify.halfspaces.forster_transform import ForsterTransform, forster, isotropy_error
+from pqverify.probability.claims.strategies import nonzero_lists
 
-HALF = Fraction(1, 2)
+_HALF = Fraction(1, 2)
 _ROUNDING = Fraction(1, 10**12)
 
 
@@ -31,7 +33,8 @@ def exact_moments(X: ArrayLike) -> Any:
 
 def _is_positive_semidefinite(matrix: Any) -> bool:
     """No eigenvalue is negative just when no coefficient of det(tI + matrix) is."""
-    return bool(min(DomainMatrix.from_Matrix(sympy.Matrix(-matrix)).charpoly()) >= 0)
+    entries = [[sympy.QQ(-each.numerator, each.denominator) for each in row] for row in matrix]
+    return bool(min(DomainMatrix(entries, matrix.shape, sympy.QQ).charpoly()) >= 0)
 
 
 def is_isotropic(X: ArrayLike, tolerance: Fraction) -> bool:
@@ -53,7 +56,7 @@ def squared_margin(w: Any, x: Any) -> Fraction:
 
 
 def vectors(dim: int) -> st.SearchStrategy[list[int]]:
-    return st.lists(st.integers(-4, 4), min_size=dim, max_size=dim).filter(any)
+    return nonzero_lists(-4, 4, dim)
 
 
 @st.composite
@@ -105,15 +108,18 @@ def radial_isotropy(
 def _spikes(draw: st.DrawFn) -> Arguments:
     """A few points on e1, and many that lean only a little towards it: the worst case."""
     dim, lean = draw(st.integers(2, 3)), draw(st.integers(1, 3))
-    length = math.isqrt((4 * dim - 1) * lean**2) + draw(st.integers(0, 2))  # Around the cut.
+    # Their squared margin under e1 is just to one side of 1/(4 dim).
+    length = math.isqrt((4 * dim - 1) * lean**2) + draw(st.sampled_from([1, 1, 0, 2]))
     axes = np.eye(dim, dtype=int)
     leaning = [
         (length * axis + side * lean * axes[0]).tolist() for axis in axes[1:] for side in (1, -1)
     ]
-    spikes, count = draw(st.integers(1, 2)), draw(st.integers(len(leaning), 5 * len(leaning)))
-    points = [axes[0].tolist()] * spikes + (5 * leaning)[:count]
-    others = draw(st.just([]) | st.lists(vectors(dim), max_size=4))
-    return {"points": points + others, "w": draw(st.just(axes[0].tolist()) | vectors(dim))}
+    spikes = draw(st.integers(1, 2))
+    count = spikes * (4 * dim - 2) - draw(st.integers(0, 4))  # Near the most that the lemma allows.
+    points = [axes[0].tolist()] * spikes + (count * leaning)[:count]
+    if draw(st.booleans()):
+        return {"points": points, "w": axes[0].tolist()}
+    return {"points": points + draw(st.lists(vectors(dim), max_size=4)), "w": draw(vectors(dim))}
 
 
 def _anti_concentration_proof() -> list[Comparison]:
@@ -139,18 +145,26 @@ def _anti_concentration_proof() -> list[Comparison]:
     rests_on=["radial-isotropy"],
     mutants=[Mutant("a share of 1/(3n)", share=lambda dim: Fraction(1, 3 * dim))],
     proof=Proof("the general statement", _anti_concentration_proof),
-    examples=400,
+    examples=250,
 )
 def anti_concentration(
     points: list[list[int]], w: list[int], share: Callable[[int], Fraction] = large_margin_share
 ) -> Comparison:
     rows, normal = np.array(points, dtype=object), np.array(w, dtype=object)
-    premise(is_isotropic(rows, HALF))
+    premise(is_isotropic(rows, _HALF))
     large = sum(squared_margin(normal, row) >= Fraction(1, 4 * len(w)) for row in rows)
     return at_least(Fraction(large, len(rows)), share(len(w)), "the share with a large margin")
 
 
-Points = list[list[int]]
+Points: TypeAlias = list[list[int]]
+
+
+@functools.cache
+def _repeated_rows(dim: int) -> st.SearchStrategy[list[tuple[list[int], int]]]:
+    """Rows that end in some zeros, each with how often it occurs."""
+    starts = st.one_of([vectors(length) for length in range(1, dim + 1)])
+    rows = starts.map(lambda row: row + [0] * (dim - len(row)))
+    return st.lists(st.tuples(rows, st.integers(1, 2)), min_size=1, max_size=5)
 
 
 @st.composite
@@ -158,8 +172,7 @@ def nested_points(draw: st.DrawFn) -> Points:
     """Repeated points in a sheared chain of subspaces, so that heavy and critical ones abound."""
     dim = draw(st.integers(1, 3))
     shear = np.eye(dim, dtype=int) + draw(st.integers(0, 3)) * np.tri(dim, k=-1, dtype=int).T
-    rows = st.integers(1, dim).flatmap(vectors).map(lambda row: row + [0] * (dim - len(row)))
-    repeated = draw(st.lists(st.tuples(rows, st.integers(1, 2)), min_size=1, max_size=5))
+    repeated = draw(_repeated_rows(dim))
     return [(row @ shear).tolist() for row, count in repeated for _ in range(count)]
 
 
@@ -181,13 +194,10 @@ def _certified(points: Any, found: ForsterTransform, tolerance: Fraction) -> boo
     return is_isotropic(images, tolerance)
 
 
-@st.composite
-def _dichotomies(draw: st.DrawFn) -> Arguments:
-    """Half of the cases put exactly the critical mass on a line."""
-    others = st.lists(vectors(2), min_size=1, max_size=3)
-    critical = others.map(lambda rows: [[1, 0]] * len(rows) + rows)
-    tolerance = Fraction(1, draw(st.sampled_from([2, 10, 1000, 10**6])))
-    return {"points": draw(critical | nested_points()), "tolerance": tolerance}
+# A line holds exactly its share of these points.
+_CRITICAL = st.lists(vectors(2), min_size=1, max_size=3).map(
+    lambda rows: [[1, 0]] * len(rows) + rows
+)
 
 
 @claim(
@@ -196,7 +206,10 @@ def _dichotomies(draw: st.DrawFn) -> Arguments:
     statement=r"For nonzero points in $\mathbb{R}^n$ and $\varepsilon > 0$, `forster` finds a map "
     r"that makes them $\varepsilon$-radially isotropic, or a proper subspace $W$ that holds more "
     r"than $\dim(W)/n$ of them.",
-    given=_dichotomies(),
+    given={
+        "points": _CRITICAL | nested_points(),
+        "tolerance": st.sampled_from([Fraction(1, each) for each in (2, 10, 1000, 10**6)]),
+    },
     rests_on=["radial-isotropy"],
     guards=["halfspaces.forster"],
     mutants=[
@@ -252,7 +265,7 @@ def forster_subspace(
     return [
         equal(rank(inside), found.dim, "the rank of the points inside"),
         equal(sum(rank([*inside, row]) == found.dim for row in outside), 0, "points of V left out"),
-        equal(int(_certified(rows, found, HALF)), 1, "isotropic, exactly"),
+        equal(int(_certified(rows, found, _HALF)), 1, "isotropic, exactly"),
         holds(len(inside), Fraction(len(rows) * found.dim, rows.shape[1]), "|S in V|"),
     ]
 

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 from pqverify.engine.claims import Arguments, Mutant, Proof, claim, erratum
 from pqverify.engine.outcomes import Comparison, at_least, at_most, premise
+from pqverify.engine.results import Remark
 from pqverify.probability.claims.formulas import rounded_up
+from pqverify.probability.claims.strategies import fractions_of
 from pqverify.probability.markov import mass_above_half_mean
 from pqverify.probability.vc import log_deviation_bound, sufficient_size
 from pqverify.scenarios.strategies import log_integers
@@ -62,8 +64,19 @@ def reverse_markov(
     ]
 
 
+positive_top = Remark(
+    id="reverse-markov-needs-a-positive-bound",
+    of="reverse-markov",
+    kind="unstated-assumption",
+    source="arXiv:2605.07005, Lemma 20",
+    printed=r"The upper bound $B$ on $X$ is not required to be positive.",
+    repair=r"Assume $B > 0$: with $X = B = 0$ the bound is $0/0$.",
+    consequence=r"None: $B$ is positive wherever the lemma is used.",
+)
+
+
 _DIGITS = 10**30
-_epsilons = st.integers(1, 19).map(lambda steps: Fraction(steps, 20))
+_EPSILONS = fractions_of(20, 1, 19)
 
 
 @functools.cache
@@ -151,7 +164,7 @@ def vc_inequality(
     consequence="None: Corollary 22, its only use, takes far more than d draws.",
     given=st.integers(1, 12).flatmap(
         lambda d: st.fixed_dictionaries(
-            {"points": st.just(d), "size": st.integers(1, d), "epsilon": _epsilons}
+            {"points": st.just(d), "size": st.integers(1, d), "epsilon": _EPSILONS}
         )
     ),
 )
@@ -179,7 +192,7 @@ def _size_proof() -> list[Comparison]:
     r"of its mass.",
     given={
         "vc_dim": log_integers(1, 500),
-        "epsilon": _epsilons,
+        "epsilon": _EPSILONS,
         "delta": log_integers(2, 10**6).map(lambda odds: Fraction(1, odds)),
     },
     rests_on=["vc-inequality"],
