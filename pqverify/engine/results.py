@@ -8,7 +8,7 @@ from platform import python_version
 from typing import Any, Literal, TypeAlias
 
 VIEWS: dict[str, Callable[[Any], Any]] = {"text": repr, "html": lambda result: None}
-"""The commands, which make every result, put the real views here."""
+"""How results are shown. The engine cannot import `reporting`, so `commands` fills this in."""
 
 
 class Displayed:

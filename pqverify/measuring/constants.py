@@ -122,30 +122,36 @@ class ConstantSearch:
         if other is None:
             other = next((each for each in others if self._is_refuted(each) != is_refuted), None)
         self._refuted, self._standing = (stated, other) if is_refuted else (other, stated)
-        if other is not None:
-            self._narrow()
-            self._find_closed_form()
+        if self._refuted is not None and self._standing is not None:
+            # Each pair is kept as it comes, so that an interruption loses nothing.
+            for ends in self._narrowed(self._refuted, self._standing):
+                self._refuted, self._standing = ends
+            self._find_closed_form(float(self._refuted), float(self._standing))
 
-    def _narrow(self) -> None:
-        """Only a refutation is certain, so with no cases to carry the last value is tried twice."""
-        refuted, standing, may_guess = self._refuted, self._standing, True
-        assert refuted is not None
-        assert standing is not None
+    def _narrowed(
+        self, refuted: Fraction, standing: Fraction
+    ) -> Iterator[tuple[Fraction, Fraction]]:
+        """Ever closer pairs of a refuted and an unrefuted value.
+
+        Only a refutation is certain, so with no cases to carry the last value is tried twice.
+        """
+        may_guess = True
         while self._checks < MAX_CHECKS - 4:
             earlier, was_close = refuted, _is_close(refuted, standing)
             refuted, beside = self._tightened(refuted, standing)
-            self._refuted, self._standing = refuted, standing
+            yield refuted, standing
             # A guess that was refuted is not followed by another, or they might only creep on.
             is_guess = may_guess and refuted != earlier
             value = beside if is_guess or was_close else _between(refuted, standing)
-            if not self._is_refuted(value):
-                self._standing = standing = value
-                if was_close or (self._cases and _is_close(refuted, standing)):
-                    return
-                continue
-            if value == standing:
-                standing = self._standing_beyond(value, value + 8 * (value - earlier))
-            self._refuted, refuted, may_guess = value, value, not is_guess
+            if is_refuted := self._is_refuted(value):
+                if value == standing:
+                    standing = self._standing_beyond(value, value + 8 * (value - earlier))
+                refuted, may_guess = value, not is_guess
+            else:
+                standing = value
+            yield refuted, standing
+            if not is_refuted and (was_close or (self._cases and _is_close(refuted, standing))):
+                return
 
     def _tightened(self, refuted: Fraction, standing: Fraction) -> tuple[Fraction, Fraction]:
         """The two close values between which the tightest cases so far stop refuting."""
@@ -162,10 +168,7 @@ class ConstantSearch:
         beyond = (v for v in beyond if (v - value) * (guess - value) > 0)
         return min(beyond, key=lambda each: abs(each - value), default=guess)
 
-    def _find_closed_form(self) -> None:
-        assert self._refuted is not None
-        assert self._standing is not None
-        bound, standing = float(self._refuted), float(self._standing)
+    def _find_closed_form(self, bound: float, standing: float) -> None:
         far = standing + math.copysign(
             _CLOSED_FORM_REACH * (abs(standing) or 1e-3), standing - bound
         )
