@@ -20,7 +20,7 @@ SHARED = (
     *("lemmas", "marginals", "libraries", "boosting"),
 )
 # These read the clock, so each has the machine to itself.
-TIMED = ("forster", "scale", "halfspaces", "density")
+TIMED = ("forster", "scale", "interfaces", "halfspaces", "density")
 
 
 def run(name: str, quick: bool) -> subprocess.CompletedProcess[str]:
