@@ -24,11 +24,13 @@ class PromiseOptions(RunOptions, total=False):
             own="code",
         ),
     ]
-    epsilon: Annotated[float, Option("The loss that a run may have.", require_probability)]
+    epsilon: Annotated[
+        float, Option("The loss, such as an error, that a run may have.", require_probability)
+    ]
     delta: Annotated[
         float, Option("The probability with which a run may fail.", require_probability)
     ]
-    train_size: Annotated[int, Option("The rows of X.", count(1, MAX_SAMPLES))]
+    train_size: Annotated[int, Option("The number of training rows.", count(1, MAX_SAMPLES))]
     clause: Annotated[str, Option("Audit this clause alone, such as accuracy or rejection.")]
 
 
@@ -37,7 +39,10 @@ class ClassifierOptions(PromiseOptions, total=False):
 
     dim: Annotated[int, Option("The number of coordinates, at most 50.", count())]
     test_size: Annotated[
-        int, Option("The rows of X_test; as many as X by default.", count(0, MAX_SAMPLES))
+        int,
+        Option(
+            "The number of test rows; as many as in training by default.", count(0, MAX_SAMPLES)
+        ),
     ]
     error_limit: Annotated[
         float, Option("The error allowed, if it is not epsilon.", require_probability)

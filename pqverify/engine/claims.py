@@ -32,7 +32,15 @@ def too_few_cases(met: int, tried: int) -> str | None:
 
 
 class Mutant:
-    """A false variant of a claim: its function, called with some defaults replaced."""
+    """A false variant of a claim: its function, called with some defaults replaced.
+
+    Parameters
+    ----------
+    name
+        What is false about it, in a few words.
+    **changes
+        New values for parameters of the claim's function.
+    """
 
     def __init__(self, name: str, /, **changes: Any) -> None:
         self.name, self.changes = name, changes
@@ -42,7 +50,14 @@ class Mutant:
 class Proof:
     """Comparisons between sympy expressions that together give `covers`.
 
-    `steps` may state premises. Only a `whole` proof earns the verdict `proved`.
+    Parameters
+    ----------
+    covers
+        What is proved, in words, such as "every real p".
+    steps
+        A function that returns the comparisons. It may state premises.
+    whole
+        Whether that is all of the claim. Only such a proof earns the verdict `proved`.
     """
 
     covers: str
@@ -52,7 +67,15 @@ class Proof:
 
 @dataclass(frozen=True)
 class Domain:
-    """A finite set of cases that is all that a claim speaks of, and so can prove it."""
+    """A finite set of cases that is all that a claim speaks of, and so can prove it.
+
+    Parameters
+    ----------
+    description
+        The set, in words.
+    cases
+        A function that gives every case, each as the keyword arguments of the claim's function.
+    """
 
     description: str
     cases: Callable[[], Iterable[Arguments]]
@@ -267,7 +290,20 @@ def claim(
 def cited(
     id: str, *, source: str, statement: str, reason: str, rests_on: Sequence[str] = ()
 ) -> Claim:
-    """A claim that no program can check, for the `reason` given."""
+    """Declare a claim that no program can check.
+
+    Parameters
+    ----------
+    id, source, statement, rests_on
+        As for `claim`.
+    reason
+        Why it cannot be checked.
+
+    Returns
+    -------
+    Claim
+        Its verdict is always `cited`.
+    """
     return Claim(
         id=id,
         source=source,
@@ -280,7 +316,25 @@ def cited(
 def combined(
     id: str, *, source: str, statement: str, parts: Sequence[str], caveat: str | None = None
 ) -> Claim:
-    """A claim that only joins its `parts`. It takes their weakest verdict and their mutants."""
+    """Declare a claim that only joins other claims.
+
+    Parameters
+    ----------
+    id, source, statement, caveat
+        As for `claim`.
+    parts
+        The ids of the claims that it joins.
+
+    Returns
+    -------
+    Claim
+        It takes the weakest verdict of its parts, and all their mutants.
+
+    Raises
+    ------
+    InputError
+        If it has no parts.
+    """
     if not parts:
         raise InputError(f"the combined claim {id!r} needs at least one part")
     return Claim(id=id, source=source, statement=statement, rests_on=tuple(parts), caveat=caveat)
@@ -300,10 +354,32 @@ def erratum(
     examples: int | None = None,
     trials: int | None = None,
 ) -> Callable[[Body], Erratum]:
-    """Like `claim`, for a statement as printed. The claim `of` checks its repair.
+    """Turn a function of one case into a statement as printed, which a check must refute.
 
-    `consequence` says whether the paper's theorems survive. `gist` tells it all to a newcomer,
-    in a sentence or two.
+    Parameters
+    ----------
+    id, source, given, examples, trials
+        As for `claim`.
+    of
+        The id of the claim that checks its repair.
+    printed, repair
+        The statement as the paper has it, and as it should be.
+    consequence
+        Whether the paper's theorems survive.
+    gist
+        All of that for a newcomer, in a sentence or two.
+    kind
+        "false-statement", "proof-gap", "edge-case", "typo" or "unstated-assumption".
+
+    Returns
+    -------
+    Callable
+        A decorator that gives the erratum.
+
+    Raises
+    ------
+    InputError
+        If `given` names a parameter that the function does not have.
     """
     remark = Remark(
         id=id,

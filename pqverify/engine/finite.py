@@ -107,6 +107,13 @@ def finite_distributions(
 
     A claim that draws with their `sample` can be tested at a tiny probability of failure.
 
+    Parameters
+    ----------
+    min_value, max_value
+        The range of the numbers.
+    max_atoms
+        The most numbers that one distribution has.
+
     Returns
     -------
     SearchStrategy[FiniteDistribution]

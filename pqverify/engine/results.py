@@ -99,6 +99,28 @@ class MutantResult:
 
 @dataclass(frozen=True, kw_only=True)
 class ClaimResult:
+    """What a check found out about one claim.
+
+    Attributes
+    ----------
+    id, source, statement, rests_on, guards, caveat
+        As they were given to `claim`.
+    subject
+        The part of the papers that it belongs to, or the name of your file.
+    verdict, method, cases
+        The verdict, how it was reached, and the number of cases that met the premises.
+    slack, tightest
+        How near the claim came to breaking, and on which case.
+    witness
+        The case that refutes it, if any.
+    reason
+        Why it is inconclusive or cited, or why its proof did not count.
+    mutants
+        For each mutant that was run, its `name`, whether it was `refuted`, and its `witness`.
+    proof
+        The proof that closed, if any.
+    """
+
     id: str
     subject: str
     source: str
@@ -180,6 +202,8 @@ Ending: TypeAlias = Literal["violation", "budget", "cleared", "time", "faults", 
 
 
 class AuditVerdict(StrEnum):
+    """An audit is `broken` if the learner misbehaved, and no violation was found."""
+
     VIOLATED = "violated"
     BROKEN = "broken"
     NO_VIOLATION_FOUND = "no-violation-found"
