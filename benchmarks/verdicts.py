@@ -68,7 +68,12 @@ def wrong_ties(seed: int) -> int:
 # Each has its function, how many seeds it takes, its target, and whether the counts meet that.
 SIMULATIONS = {
     "noise": (lambda s: table_verdict(s, False), 100, "no accusation", lambda c: not c[1]),
-    "planted": (lambda s: table_verdict(s, True), 100, "95 found", lambda c: c[1] >= 95),
+    "planted": (
+        lambda s: table_verdict(s, True),
+        100,
+        "95% found",
+        lambda c: c[1] >= 0.95 * c.total(),
+    ),
     "delta": (verdict_at_delta, 1000, "exit 4 at most once", lambda c: c[4] <= 1 and not c[1]),
     "ties": (wrong_ties, 20_000, "no wrong row", lambda c: set(c) == {0}),
 }
@@ -83,7 +88,9 @@ def main() -> None:
         simulate, count, target, is_met = SIMULATIONS[name]
         seeds = range(FIRST_SEED, FIRST_SEED + count // (10 if options.quick else 1))
         counts = Counter(Parallel(n_jobs=-1)(map(delayed(simulate), seeds)))
-        print_target(f"{name}: {target} in {count:,}", f"outcomes {dict(counts)}", is_met(counts))
+        print_target(
+            f"{name}: {target} in {len(seeds):,}", f"outcomes {dict(counts)}", is_met(counts)
+        )
 
 
 if __name__ == "__main__":

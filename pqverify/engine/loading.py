@@ -153,3 +153,7 @@ class Subject:
                 f"this contract calls {self.name}({', '.join(arguments)}), which fails: {error}"
             ) from None
         return functools.partial(learner, **keywords) if keywords else learner
+
+
+class SharedByCases:
+    """Marks a hashable object that many cases hold, so that it is pickled and loaded only once."""

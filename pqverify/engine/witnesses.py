@@ -61,12 +61,15 @@ def _number(value: Any, digits: int) -> str:
 
 
 def described(comparison: Comparison) -> str:
-    for digits in (9, 17, 30):  # Enough to show that the sides differ.
+    note = ""
+    for digits in (9, 17, 30):  # As few as show that the sides differ.
         observed, bound = _number(comparison.observed, digits), _number(comparison.bound, digits)
         if observed != bound or not slacks(comparison)[0]:
             break
+    else:
+        note = f" (they differ only after {digits} digits)"
     required = "" if comparison.relation == "==" else f"{comparison.relation} "
-    return f"{comparison.name or 'the value'} is {observed}, and must be {required}{bound}"
+    return f"{comparison.name or 'the value'} is {observed}, and must be {required}{bound}{note}"
 
 
 _ABSOLUTE = re.compile(r"""(?<=File ")/[^"\n]+|(?<![^\s'"(=])/(?:[^/\s'":]+/)+[^/\s'":,)]*""")

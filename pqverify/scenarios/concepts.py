@@ -10,6 +10,7 @@ import numpy as np
 
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng, signs
 from pqverify.engine.errors import InputError, blaming
+from pqverify.engine.loading import SharedByCases
 
 Parameters: TypeAlias = Mapping[str, Any]
 
@@ -36,7 +37,7 @@ def _are_bits(X: Floats) -> Mask:
 
 
 @dataclass(frozen=True)
-class ConceptClass:
+class ConceptClass(SharedByCases):
     """A family of labelling rules. A class of your own needs only `name`, `positive` and `draw`.
 
     Parameters

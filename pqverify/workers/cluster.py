@@ -8,13 +8,11 @@ from collections import Counter, deque
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-import cloudpickle
-
 from pqverify.engine.errors import InputError, PQVerifyError
 from pqverify.engine.results import versions
 from pqverify.engine.runs import Setup
 from pqverify.workers import dask_worker
-from pqverify.workers.shipping import shipped
+from pqverify.workers.shipping import shipped, task_pickler
 
 _CONNECT_SECONDS, _FETCH_SECONDS = 4, 10
 _FIRST_WORKER_SECONDS, _NEXT_WORKER_SECONDS = 10, 120
@@ -44,6 +42,7 @@ class ClusterPool:
         self._dropped: set[Any] = set()
         self._threads: dict[str, int] = {}
         self._briefed: set[str] = set()
+        self._pickled = task_pickler()
         self.other_versions: dict[str, str] = {}
         self._depth, self._mishaps, self._counted = 1, 0, 0.0
         try:
@@ -71,7 +70,7 @@ class ClusterPool:
         return len(self._running) + len(self._waiting) < self._slots
 
     def submit(self, key: Hashable, task: Any) -> None:
-        self._waiting.append((key, cloudpickle.dumps(task)))
+        self._waiting.append((key, self._pickled(task)))
         self._dispatch()
 
     def collect(self) -> list[tuple[Hashable, Any]]:

@@ -18,14 +18,13 @@ from multiprocessing import connection
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import psutil
 
 from pqverify.engine import guard
 from pqverify.engine.errors import InputError
 from pqverify.engine.guard import CLOCK_BYTES, Fault, seconds_running
 from pqverify.engine.runs import Setup
-from pqverify.workers.shipping import shipped
+from pqverify.workers.shipping import shipped, task_pickler
 
 _WARM_UP_SECONDS = 15.0
 _LOADING_SECONDS = 120.0
@@ -123,6 +122,7 @@ class ProcessPool:
         self._inspected = time.monotonic()
         self._waiting: deque[tuple[Hashable, bytes]] = deque()
         self._workers: list[_Worker] = []
+        self._pickled = task_pickler()
         self.other_versions: dict[str, str] = {}
         if not importlib.util.find_spec("fcntl"):
             raise InputError("workers need Linux or macOS: this system has no fcntl module")
@@ -157,7 +157,7 @@ class ProcessPool:
         return queued < self._depth * len(self._workers)
 
     def submit(self, key: Hashable, task: Any) -> None:
-        self._waiting.append((key, cloudpickle.dumps(task)))
+        self._waiting.append((key, self._pickled(task)))
         self._dispatch()
 
     def collect(self) -> list[tuple[Hashable, Any]]:

@@ -1,21 +1,26 @@
 """Pickling a job for the workers, with any code of the user's that they could not import."""
 
 import contextlib
+import functools
 import inspect
 import io
+import pickle
 import pkgutil
 import site
 import sys
 import threading
 import types
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
 from pqverify.engine.errors import InputError
+from pqverify.engine.loading import SharedByCases
+
+_MAX_SHARED = 8
 
 # cloudpickle has one registry for all threads, so a module stays in it while any audit needs it.
 _users: Counter[types.ModuleType] = Counter()
@@ -74,9 +79,27 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-def shipped(setup: object) -> bytes:
+def shipped(setup: object, pickler: type[_Pickler] = _Pickler) -> bytes:
     try:
-        _Pickler(buffer := io.BytesIO()).dump(setup)
+        pickler(buffer := io.BytesIO()).dump(setup)
         return buffer.getvalue()
     except Exception as error:
         raise InputError(f"the job cannot be sent to a worker process: {error}") from error
+
+
+@functools.lru_cache(_MAX_SHARED)
+def _loaded_once(pickled: bytes) -> Any:
+    return pickle.loads(pickled)
+
+
+def task_pickler() -> Callable[[object], bytes]:
+    """For the tasks of one pool. A concept class takes longer to pickle than most runs take."""
+    shipped_once = functools.lru_cache(_MAX_SHARED)(shipped)
+
+    class Pickler(_Pickler):
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, SharedByCases):
+                return _loaded_once, (shipped_once(value),)
+            return super().reducer_override(value)
+
+    return functools.partial(shipped, pickler=Pickler)

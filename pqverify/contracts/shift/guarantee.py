@@ -252,7 +252,7 @@ class ShiftGuarantee(LearnerGuarantee):
 
     def adversary(self, case: ShiftCase) -> str:
         if not isinstance(case, Plan):
-            return "your scenarios"
+            return "equal" if self.strategy is None else "your scenarios"
         if case.targets:
             return f"{case.shift}, aimed at its mistakes"
         return "training mass where it was weak" if case.focus else case.shift
