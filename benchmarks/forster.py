@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.tables import print_table, print_target
 from pqverify.halfspaces import forster, isotropy_error
 
-TUNING_SIZES = [(200, 5), (5_000, 20), (6_000, 32), (5_000, 100), (30_000, 40)]
-ASIDE_SIZES = [(400, 10), (5_000, 50), (5_000, 100), (7_000, 24), (12_000, 10), (80_000, 36)]
+TUNING_SIZES = [(300, 12), (5_000, 20), (6_000, 32), (5_000, 100), (30_000, 40)]
+ASIDE_SIZES = [(500, 10), (5_000, 50), (5_000, 100), (9_000, 20), (16_000, 8), (60_000, 48)]
 TOLERANCES = [0.5, 1e-8]
 PEER_SECONDS = 1.5
 QUICK_COLUMNS = 2
@@ -103,9 +103,30 @@ def waves(size, dim, rng):
     return np.cos(gaussian(size, dim, rng) + rng.uniform(0, 2 * np.pi, dim))
 
 
+def signs(size, dim, rng):
+    """Random corners of the cube, which all have one length."""
+    return rng.choice([-1.0, 1.0], (size, dim))
+
+
+def survey(size, dim, rng):
+    """Answers from 1 to 7, which share one trait."""
+    return np.rint(4 + rng.standard_normal((size, 1)) + rng.normal(0, 1.2, (size, dim))).clip(1, 7)
+
+
+def spectra(size, dim, rng):
+    """One peak at a random place, and noise."""
+    peaks = np.exp(-(((np.linspace(0, 1, dim) - rng.random((size, 1))) / 0.1) ** 2))
+    return peaks + rng.normal(0, 0.2, (size, dim))
+
+
+def durations(size, dim, rng):
+    """Gamma waiting times, with columns in very different units."""
+    return rng.gamma(rng.uniform(1, 6, dim), 10 ** rng.uniform(-2, 3, dim), (size, dim))
+
+
 TUNING = [gaussian, clustered, nearly_heavy, laplace, lognormal, mixture, counts]
-TUNING += [factors, proportions, bits, outliers, cube]
-ASIDE = [ratings, returns, rectified, waves]
+TUNING += [factors, proportions, bits, outliers, cube, ratings, returns, rectified, waves]
+ASIDE = [signs, survey, spectra, durations]
 
 
 def statsmodels_steps(X, steps, start=None):

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from pqverify.engine.arrays import Floats, Integers, Mask, as_rows
 from pqverify.engine.errors import InputError, LimitError, require_probability
+from pqverify.halfspaces.moments import triangular_product
 from pqverify.halfspaces.rows import accurate_product, blocks, column_exponents, rescaled
 from pqverify.halfspaces.whitening import MixedWhitening, Start, Whitening
 
@@ -30,6 +32,8 @@ _MAX_MIXED_TOLERANCE = 1e-4
 # The first map is fitted to every k-th row: a larger stride is quicker, but a worse start.
 _ROWS_PER_COLUMN = 20
 _MAX_STRIDE = 8
+# That map is refined if the log of the squared images has this standard deviation, on a few rows.
+_UNEVEN_SPREAD, _PROBED_ROWS = 0.25, 128
 # A search for a heavy subspace costs several steps, so it waits until the map stretches this much.
 _CONDITION_AT_FIRST_SEARCH = 1e4
 _CONDITION_BETWEEN_SEARCHES = 30
@@ -144,20 +148,29 @@ def _result(
     return ForsterTransform(inside, whitening.dim, error, exponents, matrix, basis)
 
 
-def _rough_start(rows: Floats, tolerance: float) -> Start | None:
+def _is_uneven(sample: Floats, whitener: Floats) -> bool:
+    """Whether the images' lengths vary so much that they may be far from isotropic."""
+    images = sample[:: len(sample) // _PROBED_ROWS + 1].dot(whitener)
+    return bool(np.log(np.einsum("ij,ij->i", images, images)).std() > _UNEVEN_SPREAD)
+
+
+def _rough_start(rows: Floats, tolerance: float, is_mixed: bool) -> Start | None:
     """The map that whitens a sample large enough for the tolerance, if it is well conditioned."""
     stride = int(len(rows) * tolerance**2 / (_ROWS_PER_COLUMN * rows.shape[1])) or 1
     is_small = rows.size < _MANY_ENTRIES
     sample = rows if is_small else rows[:: min(stride, _MAX_STRIDE)]
     triangle, failed = dpotrf(gram := sample.T.dot(sample))
-    if is_small and not failed:
-        # One of Tyler's steps. It needs no eigenvalues, and often saves a step of the descent.
-        images = dtrtri(triangle)[0].T.dot(sample.T)
-        weighted = sample.T / np.sqrt(np.einsum("ij,ij->j", images, images))
-        triangle, failed = dpotrf(gram := weighted.dot(weighted.T))
     if failed:
         return None
     whitener, exponents = dtrtri(triangle)[0], None
+    if is_small or (not is_mixed and _is_uneven(sample, whitener)):
+        # One of Tyler's steps. It needs no eigenvalues, and often saves a step of the descent.
+        images = (np.dot if is_small else triangular_product)(whitener.T, sample.T)
+        images /= np.sqrt(np.einsum("ij,ij->j", images, images))
+        step, failed = dpotrf(images.dot(images.T))
+        if not failed and math.isfinite(step[-1, -1]):
+            triangle = step.dot(triangle)
+            whitener = dtrtri(triangle)[0]
     condition = dlange("F", triangle) * dlange("F", whitener)
     if condition > _CONDITION_WORTH_BALANCING:
         exponents = np.frexp(gram.diagonal())[1].astype(np.int64) // 2
@@ -170,10 +183,10 @@ def _rough_start(rows: Floats, tolerance: float) -> Start | None:
 
 def _if_well_conditioned(rows: Floats, tolerance: float) -> ForsterTransform | None:
     """Most data need no rescaling and no subspace, and are whitened as they are."""
-    if not (start := _rough_start(rows, tolerance)):
+    is_mixed = tolerance <= _MAX_MIXED_TOLERANCE and rows.size >= _MANY_ENTRIES
+    if not (start := _rough_start(rows, tolerance, is_mixed)):
         return None
-    mixed = tolerance <= _MAX_MIXED_TOLERANCE and rows.size >= _MANY_ENTRIES
-    whitening = MixedWhitening(rows, start, tolerance) if mixed else Whitening(rows, start)
+    whitening = MixedWhitening(rows, start, tolerance) if is_mixed else Whitening(rows, start)
     if not whitening.position.has_squares_within(_MAX_SQUARE):
         return None
     if whitening.run(tolerance, _WELL_CONDITIONED, may_refine=False) != "isotropic":

@@ -24,11 +24,11 @@ SERIES_RADIUS = 0.3
 """Up to this spectral norm, two terms do."""
 
 _MIN_EIGENVALUE = 1e-14
-# An update sums this many rows at a time in float32. Longer sums are quicker, but round more.
-_SUM_LENGTH = 512
-# Longer blocks make fewer calls to numpy, but leave the cache. Each is a whole number of sums.
+# Longer blocks make fewer calls to numpy, but leave the cache.
 _BLOCK_ENTRIES = 2**18
-_MAX_SUMS = 16
+_MIN_BLOCK, _MAX_BLOCK = 1024, 8192
+# Shorter sums in float32 round less, but below this many terms they take too long.
+_MIN_TERMS = 64
 # From so many columns on, BLAS's triangular product is quicker than a full one, provided that
 # each image is contiguous in memory. With fewer, it is quicker to keep each coordinate contiguous.
 _MANY_COLUMNS = 32
@@ -128,7 +128,7 @@ class Position:
 
 
 def _block_length(columns: int) -> int:
-    return min(max(2, _BLOCK_ENTRIES // (columns * _SUM_LENGTH)), _MAX_SUMS) * _SUM_LENGTH
+    return min(max(_MIN_BLOCK, _BLOCK_ENTRIES // columns), _MAX_BLOCK)
 
 
 def empty_units(rows: Floats) -> list[Any]:
@@ -152,23 +152,13 @@ def triangular_product(lower: Any, right: Any) -> Any:
     return lower @ right.astype(np.float32, copy=False)
 
 
-def _gram(columns: Any, in_parts: bool) -> Any:
-    """`columns @ columns.T`. If `in_parts`, no sum in float32 has over `_SUM_LENGTH` terms."""
-    if not in_parts or columns.shape[1] <= _SUM_LENGTH:
+def _gram(columns: Any, terms: int) -> Any:
+    """`columns @ columns.T`, with at most so many `terms` in any sum in float32."""
+    if columns.shape[1] <= terms:
         return columns.dot(columns.T)
-    extra = columns.shape[1] % _SUM_LENGTH
-    rest, parts = columns[:, :extra], columns[:, extra:].T.reshape(-1, _SUM_LENGTH, len(columns))
+    extra = columns.shape[1] % terms
+    rest, parts = columns[:, :extra], columns[:, extra:].T.reshape(-1, terms, len(columns))
     return (parts.mT @ parts).sum(axis=0, dtype=float) + rest @ rest.T
-
-
-def update_rounding(dim: int, change: float, trace: float) -> float:
-    """The most that float32 can move the moments in one `update`.
-
-    A sum of k terms errs by at most k roundoffs of their sizes. Each q takes two sums of `dim`
-    terms, whose sizes add up to at most the norm of the `change`. The sum over the rows gives a
-    matrix with this `trace`, and the sizes of its terms form one with the same trace.
-    """
-    return 1.1 * SINGLE_ROUNDOFF * ((2 * dim + 4) * change + (_SUM_LENGTH + 10) * trace)
 
 
 def measure(
@@ -191,25 +181,32 @@ def measure(
     return Position(matrix, moments, squares)
 
 
-def update(base: Position, units: list[Any], factor: Floats) -> Position:
+def update(base: Position, units: list[Any], factor: Floats, aim: float = math.inf) -> Position:
     """The position of `base.matrix @ factor`, from the `units` that measuring `base` gave.
 
     Under F, a unit image u gets the squared length 1 + q, where q = u^T (FF^T - I) u. So the new
     moments are F^T M F, where M weights each uu^T of the base by 1 / (1 + q). The least of those
     weights multiplies the moments of the base, in float64. Only what the others have above it is
-    summed in float32, so the rounding shrinks with the step.
+    summed in float32, so the rounding shrinks with the step. That sum is taken in parts, if that
+    can bring its rounding down to `aim`.
     """
     dim, length = len(factor), units[0].shape[1]
     change = factor.dot(factor.T) - identity(dim)
     size, lower = norm(change), (change * _folding(dim)).astype(np.float32)
-    is_bounded = size < _MAX_BOUNDED_CHANGE and base.single_rounding < math.inf
     q = np.concatenate([np.einsum("ij,ij->j", triangular_product(lower, u), u) for u in units])
     most, stretches = float(q.max()), 1 + q
     scales, gained = np.sqrt((most - q) / stretches), np.zeros((dim, dim))
+    rounding, terms = math.inf, length
+    if size < _MAX_BOUNDED_CHANGE and base.single_rounding < math.inf:
+        # A sum of k terms errs by at most k roundoffs of their sizes. Each q takes two sums of
+        # `dim` terms. The sizes of the terms of `gained` form a matrix with the same trace.
+        trace = float(scales.dot(scales)) * dim / len(q)
+        if SINGLE_ROUNDOFF * trace * length > aim:
+            terms = max(_MIN_TERMS, int(aim / (SINGLE_ROUNDOFF * trace)))
+        roundoffs = (2 * dim + 4) * size * (1 + base.distance) + (terms + 10) * trace
+        rounding = base.single_rounding + 1.1 * SINGLE_ROUNDOFF * roundoffs
     for number, block in enumerate(units):
-        gained += _gram(block * scales[number * length : (number + 1) * length], is_bounded)
+        gained += _gram(block * scales[number * length : (number + 1) * length], terms)
     gained *= dim / len(q)
     moments = factor.T.dot((base.moments + gained) / (1 + most)).dot(factor)
-    rounding = base.single_rounding if is_bounded else math.inf
-    rounding += update_rounding(dim, size * (1 + base.distance), gained.trace())
     return Position(base.matrix.dot(factor), moments, base.squares * stretches, rounding)

@@ -27,13 +27,13 @@ from pqverify.halfspaces.moments import (
     product,
     triangular_product,
     update,
-    update_rounding,
 )
 from pqverify.halfspaces.rows import ROUNDOFF, SINGLE_ROUNDOFF, accurate_product, split_bits
 
 _MEMORY = 8
 _PATIENCE = 40
 _MAX_STEP = 3.0
+_MAX_LEVERAGE = 0.05
 _NEARLY_SINGULAR = 1e-4
 # A map that stretches more may look isotropic only because it magnifies rounding errors.
 _MAX_TRUSTED_CONDITION = 1e12
@@ -66,6 +66,8 @@ class Whitening:
         self.rows, self._exponents = rows, start.exponents
         self.dim: int = start.matrix.shape[1]
         self.condition = start.condition  # An upper bound, made exact whenever it matters.
+        # The mean curvature for so many uniform directions. Each row's own leverage lowers it.
+        self._curvature = self.dim / (self.dim + 2) * (1 - min(self.dim / len(rows), _MAX_LEVERAGE))
         self._accurate = False
         self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
         self._last_step: tuple[Position, Floats] | None = None
@@ -172,7 +174,7 @@ class Whitening:
             weights.append(ddot(step, direction) / curvature)
             direction = daxpy(change, direction, a=-weights[-1])
         if self._pairs or self.position.is_near or self.position.is_within(0.9):
-            direction *= (self.dim + 2) / self.dim
+            direction /= self._curvature
         for step, change, curvature in self._pairs:
             direction = daxpy(
                 step, direction, a=weights.pop() - ddot(change, direction) / curvature
@@ -202,8 +204,8 @@ _SINGLE_FLOOR = 1e-6
 _MAX_SINGLE_SQUARE = 1e30
 # An update loses accuracy as its factor leaves the identity, by this much in Frobenius norm.
 _MAX_UPDATE = 1.0
-# The trace of what an update sums in float32 is usually about this many times the step's length.
-_USUAL_TRACE = 6
+# With sums of a quick length, an update rounds by about this share of the length of its step.
+_USUAL_ROUNDING = 1e-4
 
 
 class MixedWhitening(Whitening):
@@ -215,9 +217,10 @@ class MixedWhitening(Whitening):
     """
 
     def __init__(self, rows: Floats, start: Start, tolerance: float) -> None:
-        self._units, self._max_rounding = empty_units(rows), 0.9 * tolerance
-        # From this distance, updates can go the rest of the way and round by half the tolerance.
-        self._short = tolerance / 2 / update_rounding(rows.shape[1], 1, _USUAL_TRACE)
+        self._units = empty_units(rows)
+        # Updates aim to round by the first of these. Past the second, the rows are measured again.
+        self._aim, self._max_rounding = 0.3 * tolerance, 0.9 * tolerance
+        self._short = self._aim / _USUAL_ROUNDING  # From this distance, updates can do the rest.
         self._rate = 1.0  # The share of the distance that the last step left.
         super().__init__(rows, start)
 
@@ -243,7 +246,7 @@ class MixedWhitening(Whitening):
         old, whole = self.position, self._factor.dot(factor)
         # A step that is being tried again does not start from the latest position.
         if old is self._latest and self._may_update(norm(whole - identity(self.dim))):
-            self._latest, self._factor = update(self._base, self._units, whole), whole
+            self._latest, self._factor = update(self._base, self._units, whole, self._aim), whole
         else:
             super()._after(factor)
         self._rate = self._latest.distance / (old.distance + ROUNDOFF)
@@ -260,7 +263,7 @@ class MixedWhitening(Whitening):
 
         It must either round so little that it can certify the result, or end far from the optimum.
         """
-        if self.position.single_rounding < self._max_rounding and departure < self._short:
+        if self.position.single_rounding < self._max_rounding and departure < 2 * self._short:
             return True
         expected = self.position.distance * self._rate
         return departure < _MAX_UPDATE and expected > max(self._short, _SINGLE_FLOOR)

@@ -3,6 +3,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import sympy
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from pqverify.engine.errors import InputError, LimitError
 from pqverify.engine.exactness import made_exact
@@ -80,6 +81,7 @@ def test_the_certificate_holds(family, tolerance):
 LARGE = {
     "gaussian": lambda rng: rng.standard_normal((9000, 6)),
     "heavy tails": lambda rng: rng.standard_t(1, (9000, 6)),
+    "many columns": lambda rng: rng.standard_t(3, (1500, 40)),
     "few distinct rows": lambda rng: rng.standard_normal((15, 6))[rng.integers(15, size=9000)],
     "nearly heavy": lambda rng: flattened(rng, (0.49, 3), size=9000) @ rotation(6, rng),
     "condition 1e4": lambda rng: conditioned(rng, 1e4, size=9000),
@@ -89,7 +91,7 @@ LARGE = {
 }
 
 
-@pytest.mark.parametrize("tolerance", [1e-4, 1e-8, 1e-10])
+@pytest.mark.parametrize("tolerance", [0.5, 1e-4, 1e-8, 1e-10])
 @pytest.mark.parametrize("family", LARGE)
 def test_steps_in_float32_still_meet_the_tolerance(family, tolerance):
     X = LARGE[family](np.random.default_rng(0))
@@ -116,15 +118,26 @@ def test_updates_stop_once_their_rounding_is_too_large_to_certify(seed, monkeypa
 
 
 @pytest.mark.parametrize("step", [1e-3, 1e-6])
-@pytest.mark.parametrize("family", ["gaussian", "heavy tails", "few distinct rows"])
+@pytest.mark.parametrize("family", ["gaussian", "heavy tails", "few distinct rows", "many columns"])
 def test_an_update_is_within_its_bound_and_the_bound_shrinks_with_the_step(family, step):
     rng = np.random.default_rng(0)
-    X, factor = LARGE[family](rng), np.eye(6) + step * rng.uniform(-0.5, 0.5, (6, 6))
-    units = empty_units(X)
-    updated = update(measure(X, np.eye(6), units=units), units, factor)
+    X = LARGE[family](rng)
+    dim, units = X.shape[1], empty_units(X)
+    factor = np.eye(dim) + step * rng.uniform(-3, 3, (dim, dim)) / dim
+    base = measure(X, np.eye(dim), units=units)
+    whole, in_parts = update(base, units, factor), update(base, units, factor, aim=step / 10**5)
     images = X @ factor / np.linalg.norm(X @ factor, axis=1, keepdims=True)
-    miss = np.linalg.norm(updated.moments - 6 * images.T @ images / len(X), 2)
-    assert miss <= updated.single_rounding <= step / 100
+    for updated in (whole, in_parts):
+        miss = np.linalg.norm(updated.moments - dim * images.T @ images / len(X), 2)
+        assert miss <= updated.single_rounding <= step / 100
+    assert in_parts.single_rounding < whole.single_rounding / 3
+
+
+def test_blas_gets_its_threads_back():
+    with threadpool_limits(2):
+        before = threadpool_info()
+        forster(LARGE["gaussian"](np.random.default_rng(0)))
+        assert threadpool_info() == before
 
 
 @pytest.mark.parametrize("seed", range(40))
