@@ -4,6 +4,7 @@ Run as `python -m benchmarks.density [--quick]`. Both sides of a timing run on o
 """
 
 import argparse
+import itertools
 import time
 from functools import partial
 
@@ -11,7 +12,7 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 from threadpoolctl import threadpool_limits
 
-from benchmarks.tables import print_target
+from benchmarks.tables import print_table, print_target
 from pqverify import LimitError, density
 from pqverify.contracts.catalogue import audit_evidence
 
@@ -166,19 +167,22 @@ def compare_distances(count, points, weighted, rng):
         (timed(density.distances, hypotheses, weights) for _ in range(repeats)), key=lambda t: t[0]
     )
     np.testing.assert_allclose(found, squareform(expected), rtol=0, atol=1e-11)
-    kind = "weighted" if weighted else "uniform"
-    print(f"| {count:,} | {points:,} | {kind} | {theirs:.4f} | {ours:.4f} | {theirs / ours:.1f} |")
     return theirs / ours
 
 
 def distance_table(quick, rng):
-    print("| Hypotheses | Points | Distribution | pdist (s) | distances (s) | Ratio |")
-    print("|---|---|---|---|---|---|")
     shapes = [(100, 1000), (3000, 100), (100, 100_000), (500, 5000)]
-    for shape in shapes:
-        compare_distances(*shape, True, rng)
-        compare_distances(*shape, False, rng)
-    return None if quick else compare_distances(*TARGET_SHAPE, False, rng)
+    rows = [
+        [f"{count:,} x {points:,}"]
+        + [f"{compare_distances(count, points, weighted, rng):.1f}" for weighted in (False, True)]
+        for count, points in shapes[: 2 if quick else None]
+    ]
+    print_table(["Hypotheses x points", "Speed-up, uniform", "Speed-up, weighted"], rows)
+    if not quick:
+        ratio = compare_distances(*TARGET_SHAPE, False, rng)
+        target = f"2,000 hypotheses on 20,000 points, {TARGET_RATIO} times as fast as pdist"
+        print_target(target, f"{ratio:.1f} times", ratio >= TARGET_RATIO)
+        print()
 
 
 def toolkit_table(rng):
@@ -210,48 +214,44 @@ def toolkit_table(rng):
         except LimitError:
             return "refused"
 
-    print("\n| Job | Answer | Seconds |\n|---|---|---|")
-    for name, job in jobs.items():
-        seconds, result = timed(answer, job)
-        print(f"| {name} | {result} | {seconds:.3f} |")
+    results = {name: timed(answer, job) for name, job in jobs.items()}
+    rows = ([name, result, f"{seconds:.3f}"] for name, (seconds, result) in results.items())
+    print_table(["Job", "Answer", "Seconds"], rows)
 
 
-def accusations(algorithm, contract, seeds):
-    count = 0
-    for seed in range(seeds):
-        found = audit_evidence(algorithm, **audit_settings(contract), seed=seed, shrink_budget=0)
+def accusations(algorithms, contract, seeds, budget):
+    """For each algorithm and seed, whether the audit found a violation."""
+    settings, accused = audit_settings(contract) | {"budget": budget, "shrink_budget": 0}, []
+    for algorithm, seed in itertools.product(algorithms, range(seeds)):
+        found = audit_evidence(algorithm, seed=seed, **settings)
         if "misbehaved" in (found.doubt or ""):
             raise RuntimeError(f"{algorithm.__name__}: {found.doubt}")
-        count += found.witness is not None
-    return count
+        accused.append(found.witness is not None)
+    return accused
 
 
-def audit_table(seeds):
-    print("\n| Contract | Faulty algorithms | Audits that caught them | Correct | Accusations |")
-    print("|---|---|---|---|---|")
-    met = True
+def audit_table(seeds, budget):
+    def share(verdicts):
+        return f"{sum(verdicts)} of {len(verdicts)}"
+
+    rows, caught, accused = [], [], []
     for contract in FAULTY:
-        caught = [accusations(each, contract, seeds) for each in FAULTY[contract]]
-        accused = [accusations(each, contract, seeds) for each in CORRECT[contract]]
-        cells = [f"{len(c)} | {sum(c)} of {len(c) * seeds}" for c in (caught, accused)]
-        print(f"| {contract} | {' | '.join(cells)} |")
-        met &= caught.count(seeds) >= 2 and not any(accused)
-    return met
+        found = [accusations(each[contract], contract, seeds, budget) for each in (FAULTY, CORRECT)]
+        rows.append([contract, *map(share, found)])
+        caught, accused = caught + found[0], accused + found[1]
+    print_table(["Contract", "Audits that caught a fault", "Audits that accused wrongly"], rows)
+    print_target("Every fault is caught", share(caught), all(caught))
+    print_target("No correct algorithm is accused", share(accused), not any(accused))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--quick", action="store_true", help="small inputs, and short audits")
     quick, rng = parser.parse_args().quick, np.random.default_rng(0)
     with threadpool_limits(1):
-        ratio = distance_table(quick, rng)
+        distance_table(quick, rng)
         toolkit_table(rng)
-        audits_met = audit_table(1 if quick else 5)
-    print()
-    if not quick:
-        target = f"2,000 hypotheses on 20,000 points, {TARGET_RATIO} times faster than pdist"
-        print_target(target, f"{ratio:.1f} times", ratio >= TARGET_RATIO)
-    print_target("two faults caught on each contract, and no accusation", "above", audits_met)
+        audit_table(*((1, 250) if quick else (3, 2000)))
 
 
 if __name__ == "__main__":

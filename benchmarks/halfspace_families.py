@@ -15,8 +15,9 @@ class Problem(floating_point.Problem):
         return np.where(rows @ self.w >= self.theta, 1, -1)
 
     def float32(self, rows):
-        single = np.float32
-        return np.where(rows.astype(single) @ self.w.astype(single) >= single(self.theta), 1, -1)
+        with np.errstate(over="ignore"):  # The longest queries overflow under weights of 1e20.
+            scores = rows.astype(np.float32) @ self.w.astype(np.float32)
+        return np.where(scores >= np.float32(self.theta), 1, -1)
 
     def at_margins(self, margins):
         """Its rows, moved along one axis to these signed relative margins."""

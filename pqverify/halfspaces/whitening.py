@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import daxpy, ddot
-from scipy.linalg.lapack import dsyevd
+from scipy.linalg.lapack import dpotrf, dsyevd, dtrtri
 
 from pqverify.engine.arrays import Floats, Integers
 from pqverify.halfspaces.moments import (
@@ -136,8 +136,11 @@ class Whitening:
 
     def _step(self) -> None:
         old = self.position
-        self._learn_curvature()
         nearly_singular = not old.is_near and old.eigenvalues[0] < _NEARLY_SINGULAR
+        if old.squares is self.first_squares and not (nearly_singular or old.is_near):
+            self._start_again()
+            return
+        self._learn_curvature()
         if nearly_singular:
             self._pairs.clear()  # Far from the optimum, past curvature causes overshoots.
         move = self._tried(self._direction())
@@ -148,6 +151,12 @@ class Whitening:
                 move = self._tried(-old.gradient)  # Tyler's step always descends.
         self.position, self.condition = move.position, self.condition * move.growth
         self._last_step = None if nearly_singular else (old, move.step)
+
+    def _start_again(self) -> None:
+        """Mend a poor first map by one of Tyler's steps, which needs no eigenvectors."""
+        old = self.position
+        self.condition *= math.sqrt(old.eigenvalues[-1] / old.eigenvalues[0])
+        self.position = self._first(old.matrix.dot(dtrtri(dpotrf(old.moments)[0])[0]))
 
     def _learn_curvature(self) -> None:
         """Pair the last step with the change that it made to the gradient."""
