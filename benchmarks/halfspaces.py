@@ -86,9 +86,9 @@ def times(rng, size, dim):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="two seeds, and a smaller timing")
+    parser.add_argument("--quick", action="store_true", help="two seeds")
     quick, rng = parser.parse_args().quick, np.random.default_rng(0)
     with threadpool_limits(1):
         families(2 if quick else 10)
         queries(rng)
-        times(rng, *((5_000, 30) if quick else (20_000, 100)))
+        times(rng, 20_000, 100)
