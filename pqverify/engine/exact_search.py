@@ -37,6 +37,7 @@ class _Attack:
 
     body: Body
     climber: Climber | None
+    shrinks: bool = True
     tried: int = 0
     work: float = 0
     met: list[Arguments] = field(default_factory=list)
@@ -56,7 +57,7 @@ class _Attack:
         """A function that raises has refuted nothing, and passed nothing."""
         self.tried += 1
         self.shrink_calls += bool(self.witnesses)
-        if self.shrink_calls > _MAX_SHRINK_CALLS:
+        if self.shrink_calls > _MAX_SHRINK_CALLS * self.shrinks:
             raise StopSearch
         try:
             with stopwatch:
@@ -120,7 +121,7 @@ class _Attack:
 
 
 def search_exactly(
-    checker: Checker, seed: int, hints: Sequence[Sequence[Any]] = ()
+    checker: Checker, seed: int, hints: Sequence[Sequence[Any]] = (), *, shrinks: bool = True
 ) -> tuple[Evidence, list[Arguments]]:
     """The evidence, and the cases that met the premises. `hints` are choices to try first."""
     if isinstance(domain := checker.given, Domain):
@@ -131,7 +132,7 @@ def search_exactly(
         method += ", partly in floats that could not be rechecked" * (not attack.exact)
         doubt = too_few_cases(len(attack.met), attack.tried) if not attack.met else None
     else:
-        attack = _Attack(checker.body, climber := Climber(Random(seed)))
+        attack = _Attack(checker.body, climber := Climber(Random(seed)), shrinks)
         examples, blind = checker.examples, checker.examples // (1 if checker.sizes_itself else 2)
         scripts = itertools.chain((Script(None, each) for each in hints), climber.scripts(blind))
         if checker.sizes_itself:

@@ -36,11 +36,15 @@ _RANDOM_EXAMPLES_SHARE, _OWN_TRIALS = 0.6, 10_000
 
 @dataclass(frozen=True)
 class Effort:
-    """How to search. `alpha` is the level of each single search; `scale` multiplies cases."""
+    """How to search. `alpha` is the level of each single search; `scale` multiplies cases.
+
+    Unless it `shrinks`, a search ends at its first witness.
+    """
 
     seed: int
     alpha: float
     scale: float = 1.0
+    shrinks: bool = True
 
 
 def evidence_from(guarantee: Guarantee) -> Evidence:
@@ -78,7 +82,7 @@ def _attack(
     examples = max(round(checker.examples * effort.scale), min(checker.examples, _MIN_EXAMPLES))
     checker, seed = dataclasses.replace(checker, examples=examples), derive_seed(effort.seed, name)
     if not (checker.is_audit or "rng" in checker.parameters):
-        return search_exactly(checker, seed, hints)
+        return search_exactly(checker, seed, hints, shrinks=effort.shrinks)
     if checker.sizes_itself:
         examples = round(examples * _RANDOM_EXAMPLES_SHARE)
         checker = dataclasses.replace(checker, examples=examples, trials=_OWN_TRIALS)
@@ -87,7 +91,11 @@ def _attack(
     options = {"seed": seed % 2**32, "alpha": effort.alpha, "budget": examples * 3 // 2 + 2 * worst}
     options["max_budget"] = options["budget"] + BUDGET_EXTENSION * worst
     found = checker.as_guarantee(name, "", None, options)
-    return found if isinstance(found, Evidence) else evidence_from(found), []
+    if isinstance(found, Evidence):
+        return found, []
+    if not effort.shrinks:
+        found.options["shrink_budget"] = 0
+    return evidence_from(found), []
 
 
 def _checked(proof: Proof, checker: Checker, unasked: bool) -> "CheckedProof":
@@ -173,6 +181,7 @@ def gather_evidence(target: Claim | Erratum, mutant: int | None, effort: Effort)
         if mutant is not None:
             name, changes = target.mutants[mutant].name, target.mutants[mutant].changes
             checker = target.checker.changed(**changes)
+            effort = dataclasses.replace(effort, shrinks=False)  # No report shows its witness.
             return _search_and_prove(checker, None, f"{target.id}/{name}", effort)
         return _search_and_prove(target.checker, target.proof, target.id, effort)
     except (Exception, SystemExit) as error:

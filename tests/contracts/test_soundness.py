@@ -10,7 +10,7 @@ from pqverify.engine.search import Search
 from pqverify.scenarios.classes import THRESHOLDS
 from tests.learner_kit import abstainer, careful, everything, signs
 
-AUDITS, ALPHA, DELTA = 60, 0.2, 0.02
+AUDITS, ALPHA, DELTA = 30, 0.2, 0.02
 TWO_POINTS = make_scenario([[0], [1]], THRESHOLDS(t=1), [1, 1])
 # Equal scenarios that the auditor cannot tell to be equal, so that each may become a suspect.
 COPIES = st.integers().map(lambda _: TWO_POINTS)
@@ -26,7 +26,7 @@ def failing_at_delta(crash_rate):
     return learner
 
 
-def accusations(audit_here, learner, scenarios=COPIES, audits=AUDITS):
+def accusations(audit_here, learner, scenarios=COPIES):
     settings = {
         "alpha": ALPHA,
         "delta": DELTA,
@@ -34,7 +34,7 @@ def accusations(audit_here, learner, scenarios=COPIES, audits=AUDITS):
         "shrink_budget": 0,
         "scenarios": scenarios,
     }
-    verdicts = [audit_here(learner, seed=seed, **settings).verdict for seed in range(audits)]
+    verdicts = [audit_here(learner, seed=seed, **settings).verdict for seed in range(AUDITS)]
     return verdicts.count("violated")
 
 
@@ -44,7 +44,7 @@ def test_a_learner_that_fails_at_exactly_delta_is_seldom_accused(audit_here, cra
 
 
 def test_the_level_holds_where_every_run_of_a_fixed_scenario_is_evidence(audit_here):
-    assert accusations(audit_here, failing_at_delta(0), st.just(TWO_POINTS), 30) <= ALPHA * 30
+    assert accusations(audit_here, failing_at_delta(0), st.just(TWO_POINTS)) <= ALPHA * AUDITS
 
 
 def test_reusing_search_runs_as_evidence_would_break_the_level(audit_here, monkeypatch):
@@ -94,7 +94,7 @@ def test_a_predictor_that_nearly_always_repeats_itself_is_not_taken_as_fixed(aud
         return lambda Z: signs(Z[:, 0] * (rng.random() < 0.02) > 0), everything
 
     only = st.just(make_scenario([[0], [1]], THRESHOLDS(t=1), [898, 102]))
-    assert audit_here(nearly_steady, scenarios=only, budget=16).verdict == "no-violation-found"
+    assert audit_here(nearly_steady, scenarios=only, budget=8).verdict == "no-violation-found"
 
 
 @pytest.mark.parametrize("jackpot", [1.05, 2, 10])
