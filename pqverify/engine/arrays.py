@@ -26,6 +26,11 @@ def signs(positive: Mask) -> Integers:
     return np.where(positive, 1, -1)
 
 
+def lifted(X: Any) -> Any:
+    """Each row x as (x, 1), so that w.x - theta becomes (w, -theta).(x, 1)."""
+    return np.concatenate([X, np.ones((len(X), 1), dtype=X.dtype)], axis=1)
+
+
 def usual_float_errors(function: Callable[P, T]) -> Callable[P, T]:
     """Run it with numpy's default reaction to overflow and underflow, whatever the user set."""
     return np.errstate(divide="warn", over="warn", invalid="warn", under="ignore")(function)

@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pqverify.engine.arrays import Classifier, Floats, Integers, as_signs, signs
+from pqverify.engine.arrays import Classifier, Floats, Integers, as_signs, lifted, signs
 from pqverify.engine.errors import InputError, LimitError
 from pqverify.halfspaces.forster_transform import ForsterTransform
 from pqverify.halfspaces.rows import (
     ROUNDOFF,
     SINGLE_ROUNDOFF,
-    lifted,
     lifted_answers,
     lowered,
     product_rounding,

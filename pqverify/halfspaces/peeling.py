@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from pqverify.engine.arrays import Floats, Integers, Rng
+from pqverify.engine.arrays import Floats, Integers, Rng, lifted
 from pqverify.engine.errors import LimitError
 from pqverify.halfspaces.forster_transform import forster
 from pqverify.halfspaces.margin_learners import MarginLearner, axis_rule
@@ -19,7 +19,6 @@ from pqverify.halfspaces.oracles import (
     max_condition,
     no_halfspace,
 )
-from pqverify.halfspaces.rows import lifted
 from pqverify.halfspaces.rules import DecisionList, LinearRule, Rule
 from pqverify.halfspaces.ties import tie_rules
 

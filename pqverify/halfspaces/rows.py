@@ -63,11 +63,6 @@ def accurate_product(left: Floats, right: Floats) -> Floats:
     return np.asarray(left_high @ right_high + small)
 
 
-def lifted(X: Any) -> Any:
-    """Each row x as (x, 1), so that w.x - theta becomes (w, -theta).(x, 1)."""
-    return np.concatenate([X, np.ones((len(X), 1), dtype=X.dtype)], axis=1)
-
-
 def lowered(queries: Any) -> Any:
     """The point x/c that stands for each row (x, c)."""
     return queries[:, :-1] / queries[:, -1:]

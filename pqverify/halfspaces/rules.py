@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pqverify.engine.arrays import Floats, Integers, Mask, as_rows, signs
-from pqverify.halfspaces.rows import blocks, lifted, product_rounding
+from pqverify.engine.arrays import Floats, Integers, Mask, as_rows, lifted, signs
+from pqverify.halfspaces.rows import blocks, product_rounding
 
 Rule: TypeAlias = Callable[[Floats], Integers]
 """Gives -1 or +1 a row, or 0 where it abstains."""

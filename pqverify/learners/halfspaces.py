@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pqverify.engine.arrays import Floats, Integers, Mask, signs
+from pqverify.engine.arrays import Floats, Integers, Mask, lifted, signs
 from pqverify.engine.errors import LimitError, require_count
 from pqverify.learners.regions import RegionFit, Sizes, region_learner, region_sizes, unrealisable
 
@@ -166,10 +166,6 @@ def _central(rays: Sequence[Vector]) -> Vector:
     return tuple(sum(map(operator.lshift, column, shifts)) for column in zip(*rays, strict=True))
 
 
-def _lifted(X: Floats) -> Floats:
-    return np.column_stack([X, np.ones(len(X))])
-
-
 @dataclass(frozen=True, eq=False)
 class _Wedges:
     """Regions: where a generator is strictly on the other side from the hypothesis."""
@@ -179,7 +175,7 @@ class _Wedges:
     count: int
 
     def hypothesis(self, X: Floats) -> Integers:
-        return signs(self.centre.heights(_lifted(X))[:, 0] >= 0)
+        return signs(self.centre.heights(lifted(X))[:, 0] >= 0)
 
     def counts(self, X: Floats) -> Integers:
         return np.asarray(sum(m.sum(axis=0) for m in self._members(X, np.arange(self.count))))
@@ -189,7 +185,7 @@ class _Wedges:
 
     def _members(self, X: Floats, which: Integers) -> Iterator[Mask]:
         for rows in np.array_split(X, 1 + len(X) * len(which) // _PRODUCTS_AT_ONCE):
-            oriented = _lifted(rows) * self.hypothesis(rows)[:, None]
+            oriented = lifted(rows) * self.hypothesis(rows)[:, None]
             yield self.generators.heights(oriented, which) < 0
 
 
@@ -202,7 +198,7 @@ def halfspace_tds(X: Floats, positive: Mask) -> RegionFit:
     with d, as arXiv:2605.07005, section 4, suggests that it must, and it raises `LimitError` if
     there are over 5,000 extreme halfspaces.
     """
-    constraints = np.unique(_lifted(X) * signs(positive)[:, None], axis=0)
+    constraints = np.unique(lifted(X) * signs(positive)[:, None], axis=0)
     rays, lines = _Cone(constraints).generators()
     if not rays or not ((centre := _Normals([_central(rays)])).heights(constraints) > 0).all():
         raise unrealisable("halfspace")

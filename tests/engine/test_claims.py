@@ -19,7 +19,7 @@ NUMBERS = {"n": st.integers(0, 1000)}
 @pytest.fixture(autouse=True)
 def in_this_process(monkeypatch):
     """A new worker for each check would load sympy each time."""
-    monkeypatch.setattr("pqverify.commands.checking._can_travel", lambda selection: False)
+    monkeypatch.setattr("pqverify.commands.checking._can_be_shipped", lambda selection: False)
 
 
 def checked(body, given=NUMBERS, **declared):

@@ -10,7 +10,7 @@ import numpy as np
 from hypothesis import strategies as st
 from scipy.stats import binom
 
-from pqverify.engine.arrays import Floats, Integers, Rng, signs
+from pqverify.engine.arrays import Floats, Integers, Rng, lifted, signs
 from pqverify.engine.claims import Mutant, claim
 from pqverify.engine.errors import LimitError
 from pqverify.engine.exactness import made_exact
@@ -18,7 +18,6 @@ from pqverify.engine.outcomes import Comparison, at_most, equal, less_than, prem
 from pqverify.halfspaces import learn_halfspace
 from pqverify.halfspaces.margin_learners import MARGIN_LEARNERS, axis_rule
 from pqverify.halfspaces.oracles import PRECISIONS, Frame, FramedOracle, Oracle
-from pqverify.halfspaces.rows import lifted
 from pqverify.halfspaces.rules import Estimate, LinearRule, Rule
 from pqverify.halfspaces.ties import Normal, integer_normal
 from pqverify.probability.claims.strategies import SEEDS

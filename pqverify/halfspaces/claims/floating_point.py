@@ -9,7 +9,7 @@ import numpy as np
 from hypothesis import strategies as st
 from scipy.stats import binom
 
-from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, Rng, signs
+from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, Rng, lifted, signs
 from pqverify.engine.claims import Mutant, claim
 from pqverify.engine.errors import InputError
 from pqverify.engine.guarantee import Guarantee
@@ -18,7 +18,6 @@ from pqverify.halfspaces import forster, learn_halfspace, learn_halfspace_tds
 from pqverify.halfspaces.claims.peeling import Pair, audited
 from pqverify.halfspaces.claims.rounded_transforms import SOURCE, rotation
 from pqverify.halfspaces.oracles import PRECISIONS
-from pqverify.halfspaces.rows import lifted
 from pqverify.probability.claims.strategies import SEEDS
 from pqverify.scenarios.concepts import Concept
 from pqverify.scenarios.halfspaces import above

@@ -8,7 +8,7 @@ import numpy as np
 import sympy
 from hypothesis import strategies as st
 
-from pqverify.engine.arrays import Floats, Integers, signs
+from pqverify.engine.arrays import Floats, Integers, lifted, signs
 from pqverify.engine.claims import Arguments, Mutant, Proof, claim, erratum
 from pqverify.engine.exactness import made_exact
 from pqverify.engine.outcomes import Comparison, equal, premise
@@ -16,7 +16,7 @@ from pqverify.halfspaces.claims.transforms import Points, nested_points
 from pqverify.halfspaces.forster_transform import forster
 from pqverify.halfspaces.learner import learn_halfspace
 from pqverify.halfspaces.margin_learners import gaussian_queries
-from pqverify.halfspaces.rows import lifted, lifted_answers, lowered
+from pqverify.halfspaces.rows import lifted_answers, lowered
 from pqverify.probability.claims.strategies import SEEDS, lists_of
 
 _QUERIES = 5

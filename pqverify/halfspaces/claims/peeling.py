@@ -11,7 +11,7 @@ import sympy
 from hypothesis import strategies as st
 
 from pqverify.contracts.catalogue import guarantee_for
-from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, Rng, Selector
+from pqverify.engine.arrays import Classifier, Floats, Integers, Mask, Rng, Selector, lifted
 from pqverify.engine.claims import Arguments, Mutant, Proof, claim, erratum
 from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.outcomes import Comparison, Trials, at_most, equal, less_than, premise, trial
@@ -29,7 +29,6 @@ from pqverify.halfspaces.margin_learners import (
 )
 from pqverify.halfspaces.oracles import PRECISIONS, Oracle
 from pqverify.halfspaces.peeling import Peeling, round_limit
-from pqverify.halfspaces.rows import lifted
 from pqverify.halfspaces.rules import DecisionList
 from pqverify.probability.claims.strategies import SEEDS, lists_of
 from pqverify.scenarios.concepts import Concept
