@@ -116,6 +116,13 @@ class Constants:
 def practical_constants(epsilon: float, eta: float | None = None) -> Constants:
     """Constants that run in thousands of calls. Their accuracy is measured, not proved.
 
+    Parameters
+    ----------
+    epsilon
+        The error and the rejection to aim for.
+    eta
+        For the agnostic setting, the training rejection to aim for.
+
     Returns
     -------
     Constants
@@ -187,8 +194,19 @@ def paper_constants(
 ) -> Constants:
     """Constants under which Theorem 7 holds or, with `eta`, Theorem 32: sufficient, not least.
 
-    `advantage` is the two-sided advantage of a balanced split; by default, what Algorithm 1
-    guarantees for an oracle that takes `test_size` rows.
+    Parameters
+    ----------
+    epsilon
+        The error allowed.
+    delta
+        The probability of failure allowed.
+    test_size
+        The number of test rows that the oracle takes.
+    eta
+        For the agnostic setting, the training rejection allowed.
+    advantage
+        The two-sided advantage of a balanced split. By default it is what Algorithm 1 guarantees
+        for such an oracle.
 
     Returns
     -------
@@ -267,6 +285,17 @@ def cost_of(constants: Constants, delta: float, test_size: int) -> Cost:
 
 def paper_cost(*, epsilon: float, delta: float, test_size: int, eta: float | None = None) -> Cost:
     """What the paper's constants cost, for an oracle that takes `test_size` test rows.
+
+    Parameters
+    ----------
+    epsilon
+        The error allowed.
+    delta
+        The probability of failure allowed.
+    test_size
+        The number of test rows that the oracle takes.
+    eta
+        For the agnostic setting, the training rejection allowed.
 
     Returns
     -------

@@ -10,7 +10,7 @@ from pqverify.boosting.oracles import Majority
 from pqverify.boosting.programs import Balance, Bit, Edge, Kind, Node, Program
 from pqverify.engine.arrays import Classifier
 
-Search: TypeAlias = Callable[[NodeSampler, Sequence[Bit]], Bit | None]
+DistinguisherSearch: TypeAlias = Callable[[NodeSampler, Sequence[Bit]], Bit | None]
 
 _SEARCHES = {"bisection": by_bisection, "random": by_random_contexts}
 _IDENTITY = Balance(common_bit=1, keep=1)
@@ -28,7 +28,7 @@ class ProgramBuilder:
         root: NodeSampler,
         *,
         fallback: Classifier | None = None,
-        search: Search | None = None,
+        search: DistinguisherSearch | None = None,
         balancer: Callable[[Any], Balance] = Balance.for_rate,
     ) -> None:
         self._root, self._constants, self._fallback = root, root.constants, fallback

@@ -231,6 +231,15 @@ def pq_to_tds(pq_learner: PQLearner, *, epsilon: float, delta: float) -> Checked
     the PQ learner did not see, so it needs `check_size` more test rows than that learner does.
     A `pq_learner` that names `epsilon` or `delta` is given the values that it must meet.
 
+    Parameters
+    ----------
+    pq_learner
+        `pq_learner(X, y, X_test, rng)` gives a hypothesis and a selector.
+    epsilon
+        The error allowed.
+    delta
+        The probability of failure allowed.
+
     Returns
     -------
     CheckedLearner

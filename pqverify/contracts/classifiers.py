@@ -17,7 +17,7 @@ from pqverify.contracts.learners import (
 )
 from pqverify.contracts.predictors import (
     Ask,
-    Oracle,
+    ConceptOracle,
     Predictor,
     require_callable,
     rows_are_independent,
@@ -40,7 +40,7 @@ class Inputs(NamedTuple):
     X: Floats
     y: Integers
     X_test: Floats
-    query: Oracle | None
+    query: ConceptOracle | None
     rng: Rng
 
 

@@ -133,7 +133,7 @@ class Predictor:
         return cls(*returned)
 
 
-class Oracle:
+class ConceptOracle:
     """Exact labels until it is closed. An `error` is remembered, even if the learner catches it."""
 
     def __init__(self, concept: Classifier, dim: int) -> None:

@@ -95,6 +95,15 @@ WeakEstimator: TypeAlias = Unsupervised[tuple[Floats, AccurateSet]]
 def hoeffding_size(means: int, tolerance: float, delta: float) -> int:
     """Samples that put all `means` within `tolerance`, except with probability `delta`.
 
+    Parameters
+    ----------
+    means
+        The number of means, each of a variable from 0 to 1.
+    tolerance
+        How far each estimate may be from its mean.
+    delta
+        The probability of failure allowed.
+
     Returns
     -------
     int

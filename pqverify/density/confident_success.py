@@ -48,6 +48,15 @@ def _log(chance: Fraction) -> float:
 def exact_confident_success(dimension: int, samples: int, noise: float | Fraction) -> Fraction:
     """The Bayes-optimal success rate, in at most 100 dimensions and on at most 16 samples.
 
+    Parameters
+    ----------
+    dimension
+        The number of coordinates of the cube.
+    samples
+        The number of examples.
+    noise
+        The chance that each bit of the centre is flipped.
+
     Returns
     -------
     Fraction
@@ -81,6 +90,15 @@ def exact_confident_success(dimension: int, samples: int, noise: float | Fractio
 
 def best_confident_success(dimension: int, samples: int, noise: float | Fraction) -> float:
     """The Bayes-optimal success rate, summed in log space, in at most 10^7 dimensions.
+
+    Parameters
+    ----------
+    dimension
+        The number of coordinates of the cube.
+    samples
+        The number of examples.
+    noise
+        The chance that each bit of the centre is flipped.
 
     Returns
     -------
@@ -117,6 +135,19 @@ def sampled_confident_success(
 ) -> Floats:
     """Independent, unbiased estimates of that rate, from histograms of levels, up to 2^62.
 
+    Parameters
+    ----------
+    dimension
+        The number of coordinates of the cube.
+    samples
+        The number of examples.
+    noise
+        The chance that each bit of the centre is flipped.
+    rng
+        The source of randomness.
+    draws
+        The number of estimates to make.
+
     Returns
     -------
     ndarray
@@ -139,6 +170,13 @@ def least_intermediate_samples(dimension: int, noise: float | Fraction) -> int:
     """A lower bound, in any dimension, on the samples of every intermediate estimator.
 
     It holds for delta = 1/9 and any accuracy below (1 - 2 noise)^2 / 2.
+
+    Parameters
+    ----------
+    dimension
+        The number of coordinates of the cube.
+    noise
+        The chance that each bit of the centre is flipped.
 
     Returns
     -------

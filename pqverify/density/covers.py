@@ -60,6 +60,8 @@ def net(estimates: ArrayLike, radius: float, members: ArrayLike | None = None) -
     ----------
     estimates
         Distances between hypotheses, true or estimated.
+    radius
+        The distance within which a kept member stands for another.
     members
         One bool per hypothesis; all of them by default.
 
@@ -94,7 +96,16 @@ def is_cover(
 ) -> bool:
     """Whether each hypothesis is within `radius` of a centre (Definition 2.6).
 
-    `centres` is a list of indices into the class, or a 0/1 matrix of labels outside it.
+    Parameters
+    ----------
+    hypotheses
+        The class: a 0/1 matrix with a row per hypothesis and a column per point.
+    distribution
+        Probabilities, fractions or counts, one per point.
+    centres
+        A list of indices into the class, or a 0/1 matrix of labels outside it.
+    radius
+        The largest distance from a hypothesis to its centre.
 
     Returns
     -------
@@ -119,6 +130,15 @@ def is_cover(
 
 def smallest_cover(hypotheses: ArrayLike, distribution: Weights, radius: float) -> Integers:
     """The indices of a least cover from within the class, by integer programming.
+
+    Parameters
+    ----------
+    hypotheses
+        The class: a 0/1 matrix with a row per hypothesis and a column per point.
+    distribution
+        Probabilities, fractions or counts, one per point.
+    radius
+        The largest distance from a hypothesis to its centre.
 
     Returns
     -------
@@ -166,6 +186,15 @@ def _solve_set_cover(near: Mask, bounds: str) -> Integers:
 def covering_number(hypotheses: ArrayLike, distribution: Weights, radius: float) -> int:
     """The size of `smallest_cover`, and not its logarithm (Definition 2.7).
 
+    Parameters
+    ----------
+    hypotheses
+        The class: a 0/1 matrix with a row per hypothesis and a column per point.
+    distribution
+        Probabilities, fractions or counts, one per point.
+    radius
+        The largest distance from a hypothesis to its centre.
+
     Returns
     -------
     int
@@ -186,6 +215,13 @@ def covering_number(hypotheses: ArrayLike, distribution: Weights, radius: float)
 
 def metric_entropy(family: Family, radius: float) -> int:
     """The largest covering number over a family that lists its distributions (Definition 2.8).
+
+    Parameters
+    ----------
+    family
+        A class with its distributions, as `make_family` gives.
+    radius
+        The largest distance from a hypothesis to its centre.
 
     Returns
     -------
@@ -227,6 +263,10 @@ def fit(family: Family, estimates: ArrayLike, members: ArrayLike | None = None) 
 
     Parameters
     ----------
+    family
+        A class with its distributions, as `make_family` gives.
+    estimates
+        An estimate of the distance between each pair of hypotheses.
     members
         One bool per hypothesis. Only pairs of these count; all by default.
 

@@ -84,6 +84,13 @@ class NoisyCube:
 def noisy_cube_family(dimension: int, noise: float | Fraction) -> Family:
     """The whole construction as a matrix, in at most 10 dimensions. Row x is centred on point x.
 
+    Parameters
+    ----------
+    dimension
+        The number of coordinates of the cube.
+    noise
+        The chance that each bit of the centre is flipped.
+
     Returns
     -------
     Family
@@ -106,6 +113,11 @@ def noisy_cube_family(dimension: int, noise: float | Fraction) -> Family:
 def majority_label(ys: ArrayLike) -> int:
     """The constant that the learner of Lemma 3.3 answers everywhere. A tie gives 0.
 
+    Parameters
+    ----------
+    ys
+        The labels of the examples, each 0 or 1.
+
     Returns
     -------
     int
@@ -123,6 +135,13 @@ def majority_label(ys: ArrayLike) -> int:
 def majority_sample_size(noise: float | Fraction, delta: float) -> int:
     """Examples after which the majority label errs by `noise`, except with probability `delta`.
 
+    Parameters
+    ----------
+    noise
+        The chance that each bit of the centre is flipped.
+    delta
+        The probability of failure allowed.
+
     Returns
     -------
     int
@@ -139,6 +158,13 @@ def majority_sample_size(noise: float | Fraction, delta: float) -> int:
 
 def majority_failure(samples: int, noise: float | Fraction) -> Fraction:
     """The exact chance of the wrong constant, on the target for which a tie is wrong.
+
+    Parameters
+    ----------
+    samples
+        The number of examples.
+    noise
+        The chance that each bit of the centre is flipped.
 
     Returns
     -------
@@ -176,6 +202,13 @@ def union_block(block: int, seed: int = 0) -> NoisyCube:
 
     Every example names its block. A hypothesis is one coordinate of one block, and 0 on the others.
 
+    Parameters
+    ----------
+    block
+        The number j of the block.
+    seed
+        It fixes the hidden centre.
+
     Returns
     -------
     NoisyCube
@@ -192,6 +225,13 @@ def union_block(block: int, seed: int = 0) -> NoisyCube:
 
 def union_sample_size(epsilon: float, delta: float) -> int:
     """Examples that are enough on every block.
+
+    Parameters
+    ----------
+    epsilon
+        The error allowed.
+    delta
+        The probability of failure allowed.
 
     Returns
     -------
@@ -213,6 +253,17 @@ def union_sample_size(epsilon: float, delta: float) -> int:
 
 def learn_union(block: int, sample: LazySample, ys: ArrayLike, epsilon: float) -> CubeRule:
     """The majority label if the block's noise is at most `epsilon`; else a consistent hypothesis.
+
+    Parameters
+    ----------
+    block
+        The number j of the block.
+    sample
+        The examples, from the `sample` method of that block's cube.
+    ys
+        The labels of the examples, each 0 or 1.
+    epsilon
+        The error allowed.
 
     Returns
     -------
@@ -244,6 +295,13 @@ CubeEstimator: TypeAlias = Callable[[Mask, Rng], tuple[Floats, Mask]]
 def is_confident(answer: Integers, centre: ArrayLike) -> bool:
     """Whether at most half of `answer` is `UNSURE`, and the rest equals `centre`.
 
+    Parameters
+    ----------
+    answer
+        0, 1 or `UNSURE` for each coordinate.
+    centre
+        The true bits.
+
     Returns
     -------
     bool
@@ -264,6 +322,11 @@ def confident_from_intermediate(estimator: CubeEstimator) -> Callable[[ArrayLike
 
     With an estimator within less than (1 - 2 noise)^2 / 2, it succeeds with probability at least
     (1 - 3 delta)/2.
+
+    Parameters
+    ----------
+    estimator
+        `estimator(examples, rng)` gives the distances between coordinates, and its declared subset.
 
     Returns
     -------
@@ -286,6 +349,11 @@ def confident_from_intermediate(estimator: CubeEstimator) -> Callable[[ArrayLike
 
 def noisy_majority(examples: ArrayLike) -> Integers:
     """The best confident learner: majority bits on the clearer half, and `UNSURE` on the rest.
+
+    Parameters
+    ----------
+    examples
+        A row of bits for each example.
 
     Returns
     -------

@@ -113,6 +113,8 @@ def make_family(
         Whether every mixture of those rows belongs too.
     points
         Distinct rows of coordinates, which a `pac` learner sees as X. By default, their indices.
+    name
+        What results and messages call the family.
 
     Returns
     -------
@@ -150,6 +152,11 @@ def make_family(
 def thresholds(points: int) -> Mask:
     """Row t is 1 from point t on.
 
+    Parameters
+    ----------
+    points
+        The number of points.
+
     Returns
     -------
     ndarray
@@ -166,6 +173,11 @@ def thresholds(points: int) -> Mask:
 
 def intervals(points: int) -> Mask:
     """The empty set, and every run of neighbouring points.
+
+    Parameters
+    ----------
+    points
+        The number of points.
 
     Returns
     -------
@@ -185,6 +197,11 @@ def intervals(points: int) -> Mask:
 
 def all_subsets(points: int) -> Mask:
     """Row h is 1 on point j if bit j of h is set.
+
+    Parameters
+    ----------
+    points
+        The number of points.
 
     Returns
     -------

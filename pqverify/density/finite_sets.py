@@ -74,6 +74,13 @@ class FiniteSets:
 def one_label_estimate(label: int, all_ones: bool) -> int:
     """The estimated error of all-ones, or of any small set, after seeing a single label.
 
+    Parameters
+    ----------
+    label
+        The label that was seen, 0 or 1.
+    all_ones
+        Whether the estimate is for the hypothesis that is 1 everywhere.
+
     Returns
     -------
     int

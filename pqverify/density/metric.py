@@ -73,6 +73,13 @@ def sample_counts(xs: ArrayLike, points: int) -> Integers:
 def empirical_distance(hypotheses: ArrayLike, xs: ArrayLike) -> Floats:
     """The share of the sampled points `xs` on which each pair disagrees (Definition 2.12).
 
+    Parameters
+    ----------
+    hypotheses
+        The class: a 0/1 matrix with a row per hypothesis and a column per point.
+    xs
+        The sampled points, as column indices.
+
     Returns
     -------
     ndarray
@@ -91,6 +98,13 @@ def empirical_distance(hypotheses: ArrayLike, xs: ArrayLike) -> Floats:
 
 def class_tv(hypotheses: ArrayLike, first: Weights, second: Weights) -> float:
     """Total variation over the class: the most that any pair's distance differs between the two.
+
+    Parameters
+    ----------
+    hypotheses
+        The class: a 0/1 matrix with a row per hypothesis and a column per point.
+    first, second
+        Two distributions: probabilities, fractions or counts, one per point.
 
     Returns
     -------
@@ -118,6 +132,15 @@ def true_errors(hypotheses: ArrayLike, labels: ArrayLike, distribution: Weights)
 
     A matrix of labels, a row per hypothesis, is compared row by row.
 
+    Parameters
+    ----------
+    hypotheses
+        The class: a 0/1 matrix with a row per hypothesis and a column per point.
+    labels
+        The true label of each point, 0 or 1.
+    distribution
+        Probabilities, fractions or counts, one per point.
+
     Returns
     -------
     ndarray
@@ -136,6 +159,15 @@ def true_errors(hypotheses: ArrayLike, labels: ArrayLike, distribution: Weights)
 
 def empirical_errors(hypotheses: ArrayLike, xs: ArrayLike, ys: ArrayLike) -> Floats:
     """The share of the examples that each hypothesis gets wrong (Definition 2.2).
+
+    Parameters
+    ----------
+    hypotheses
+        The class: a 0/1 matrix with a row per hypothesis and a column per point.
+    xs
+        The sampled points, as column indices.
+    ys
+        The labels of the examples, each 0 or 1.
 
     Returns
     -------

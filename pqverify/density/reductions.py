@@ -56,6 +56,11 @@ def cover_from_density(family: Family, distribution: Floats, epsilon: float) -> 
 def intermediate_from_density(estimator: DensityEstimator) -> IntermediateEstimator:
     """The distances under the estimated distribution, declared for the whole class.
 
+    Parameters
+    ----------
+    estimator
+        A density estimator.
+
     Returns
     -------
     Unsupervised
@@ -78,6 +83,8 @@ def learner_from_intermediate(
 
     Parameters
     ----------
+    estimator
+        An intermediate estimator.
     entropy
         Bounds the covering number at each radius. By default, the size of the class.
     fitted
@@ -114,7 +121,12 @@ def uniform_from_density(
 ) -> UniformEstimator:
     """Give each hypothesis the empirical error of its centre in a cover (Theorem 5.1).
 
-    `entropy` is as for `learner_from_intermediate`.
+    Parameters
+    ----------
+    estimator
+        A density estimator.
+    entropy
+        As for `learner_from_intermediate`.
 
     Returns
     -------
@@ -163,6 +175,11 @@ def outputs_on_labelings(
 def weak_from_learner(learner: Learner) -> WeakEstimator:
     """Estimate each distance between what the learner makes of the two (Proposition 4.2).
 
+    Parameters
+    ----------
+    learner
+        A PAC learner.
+
     Returns
     -------
     Unsupervised
@@ -189,6 +206,11 @@ def weak_from_learner(learner: Learner) -> WeakEstimator:
 
 def cover_from_learner(learner: Learner) -> Unsupervised[Mask]:
     """Rows of labels that cover the whole class at once, from unlabelled points (Lemma 5.2).
+
+    Parameters
+    ----------
+    learner
+        A PAC learner.
 
     Returns
     -------
@@ -222,6 +244,11 @@ def _errors(
 
 def learner_from_uniform(estimator: UniformEstimator) -> Learner:
     """The hypothesis with the least estimated error, which is a proper learner.
+
+    Parameters
+    ----------
+    estimator
+        A uniform estimator.
 
     Returns
     -------
@@ -258,6 +285,11 @@ def density_from_uniform(estimator: UniformEstimator) -> DensityEstimator:
     """Learn a cover and its map, estimate the centres' distances, and fit them (Theorem 5.1).
 
     The distribution that it gives need not belong to the family.
+
+    Parameters
+    ----------
+    estimator
+        A uniform estimator.
 
     Returns
     -------

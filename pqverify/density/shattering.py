@@ -45,6 +45,13 @@ def _greedy_growth(matrix: Mask, size: int) -> int:
 def growth(hypotheses: ArrayLike, size: int) -> int:
     """The most labelings that the class gives any `size` points (Definition 2.4).
 
+    Parameters
+    ----------
+    hypotheses
+        The class: a 0/1 matrix with a row per hypothesis and a column per point.
+    size
+        The number of points to label.
+
     Returns
     -------
     int
@@ -114,6 +121,11 @@ class _ShatteringSearch:
 def vc_dim(hypotheses: ArrayLike) -> int:
     """The most points to which the class gives every labeling (Definition 2.5).
 
+    Parameters
+    ----------
+    hypotheses
+        The class: a 0/1 matrix with a row per hypothesis and a column per point.
+
     Returns
     -------
     int
@@ -169,6 +181,19 @@ def vc_distinguisher(
     It errs with probability at most 5 delta in each world, if `xs` is as long as `estimator`
     needs for epsilon = 0.24 on all subsets of the points.
 
+    Parameters
+    ----------
+    estimator
+        A weak estimator.
+    points
+        The even number of shattered points.
+    xs
+        The sampled points, as column indices.
+    rng
+        The source of randomness.
+    delta
+        The estimator's probability of failure.
+
     Returns
     -------
     bool
@@ -186,6 +211,13 @@ def vc_distinguisher(
 
 def hidden_half_tv(points: int, draws: int) -> Fraction:
     """The total variation between the two worlds' samples, for at most 2,000 draws.
+
+    Parameters
+    ----------
+    points
+        The even number of shattered points.
+    draws
+        The number of draws from each world.
 
     Returns
     -------
@@ -219,6 +251,13 @@ def least_weak_samples(points: int, delta: float) -> int:
     """A lower bound on any weak estimator's samples, at epsilon < 1/4, if `points` are shattered.
 
     It is the least k with k(k - 1)/points >= 1 - 10 delta.
+
+    Parameters
+    ----------
+    points
+        The even number of shattered points.
+    delta
+        The probability of failure allowed.
 
     Returns
     -------

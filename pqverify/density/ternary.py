@@ -28,6 +28,11 @@ MIN_RADIUS = 0.001
 def ternary_rate(index: int) -> float:
     """The chance that an ordinary symbol is 1, and also that it is 0. It is below 1/8.
 
+    Parameters
+    ----------
+    index
+        The position of the symbol, from 1.
+
     Returns
     -------
     float
@@ -96,6 +101,11 @@ class TernaryEstimate:
 def ternary_sample_size(delta: float) -> int:
     """Points after which any one index is witnessed, except with probability `delta`.
 
+    Parameters
+    ----------
+    delta
+        The probability of failure allowed.
+
     Returns
     -------
     int
@@ -129,6 +139,13 @@ class TernaryCover:
 def ternary_cover(world: TernaryWorld, radius: float | Fraction) -> TernaryCover:
     """A cover of at most 2^(2/radius) hypotheses, for a radius from 0.001 (Proposition 4.5).
 
+    Parameters
+    ----------
+    world
+        The distribution under which distances are measured.
+    radius
+        The largest distance from a hypothesis to its centre.
+
     Returns
     -------
     TernaryCover
@@ -157,6 +174,11 @@ def as_rates(rates: Sequence[float | Fraction]) -> list[Fraction]:
 
 def ternary_family(rates: Sequence[float | Fraction]) -> Family:
     """The construction on at most 8 symbols with these rates. In row i, symbol i is special.
+
+    Parameters
+    ----------
+    rates
+        For each symbol, its chance of being 1, which is also its chance of being 0.
 
     Returns
     -------
@@ -188,6 +210,13 @@ def exact_proper_success(rates: Sequence[float | Fraction], samples: int) -> Fra
 
     Against k examples the adversary makes symbol i special, and the target, with probability in
     proportion to rate(i)^k. All the symbols that match the labels are then equally likely.
+
+    Parameters
+    ----------
+    rates
+        For each symbol, its chance of being 1, which is also its chance of being 0.
+    samples
+        The number of examples.
 
     Returns
     -------
@@ -233,6 +262,13 @@ def _log_tail_sum(prefix: int, power: int) -> float:
 def best_proper_success(prefix: int, samples: int) -> float:
     """`exact_proper_success` on the first `prefix` symbols, however many they are.
 
+    Parameters
+    ----------
+    prefix
+        How many symbols, from the first, may be the target.
+    samples
+        The number of examples.
+
     Returns
     -------
     float
@@ -272,6 +308,15 @@ def learner_success_bound(prefix: int, samples: int, epsilon: float | Fraction) 
 
     The bound is not tight, and on short prefixes it is above 1.
 
+    Parameters
+    ----------
+    prefix
+        How many symbols, from the first, may be the target.
+    samples
+        The number of examples.
+    epsilon
+        The error allowed.
+
     Returns
     -------
     Fraction
@@ -290,6 +335,15 @@ def learner_success_bound(prefix: int, samples: int, epsilon: float | Fraction) 
 
 def hard_prefix(samples: int, epsilon: float | Fraction, success: float | Fraction) -> int:
     """A number of symbols on which no learner succeeds with probability above `success`.
+
+    Parameters
+    ----------
+    samples
+        The number of examples.
+    epsilon
+        The error allowed.
+    success
+        The probability of success to rule out.
 
     Returns
     -------

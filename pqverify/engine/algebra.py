@@ -22,7 +22,7 @@ from pqverify.engine.arrays import Floats
 
 Expression: TypeAlias = Any
 Condition: TypeAlias = Any
-Point: TypeAlias = dict[Any, Any]
+Assignment: TypeAlias = dict[Any, Any]
 
 # z3's own count of its work, so that an answer is the same on any machine. A few of its steps
 # count for too little, and the time limit is there only for those.
@@ -221,7 +221,7 @@ class Answer(NamedTuple):
     """`solvable` is None if z3 could not tell. `point` is its solution, spurious or not."""
 
     solvable: bool | None
-    point: Point | None = None
+    point: Assignment | None = None
 
 
 class Solver:
@@ -320,7 +320,7 @@ class Samples:
     def contradict(self, gap: Expression, premises: Sequence[Condition]) -> bool:
         return bool((self.shares(gap, premises) < -1e-7).any())
 
-    def lowest(self, gap: Expression, premises: Sequence[Condition]) -> Iterator[Point]:
+    def lowest(self, gap: Expression, premises: Sequence[Condition]) -> Iterator[Assignment]:
         """The few points within the premises at which the gap is least, in simple fractions."""
         shares = self.shares(gap, premises)
         rows = [row for row in np.argsort(shares, kind="stable")[:3] if np.isfinite(shares[row])]
@@ -331,7 +331,7 @@ class Samples:
             }
 
 
-def satisfies(point: Point, conditions: Sequence[Condition]) -> bool:
+def satisfies(point: Assignment, conditions: Sequence[Condition]) -> bool:
     """Whether it is shown, in exact arithmetic, to fit its symbols and to meet the conditions."""
     with contextlib.suppress(TypeError, ValueError, ZeroDivisionError):  # It is undefined there.
         return all(fits(value, symbol) for symbol, value in point.items()) and all(

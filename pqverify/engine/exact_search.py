@@ -19,7 +19,7 @@ from pqverify.engine.exactness import Decision, is_symbolic, settle, slacks
 from pqverify.engine.guard import stopwatch
 from pqverify.engine.outcomes import PremiseNotMet, comparisons_of
 from pqverify.engine.results import Evidence, Witness
-from pqverify.engine.rounding import Constants, cause_of_violation, is_within_rounding
+from pqverify.engine.rounding import ConstantSides, cause_of_violation, is_within_rounding
 from pqverify.engine.witnesses import described, plain, saved_arguments
 
 _LARGEST = sys.float_info.max
@@ -43,7 +43,7 @@ class _Attack:
     met: list[Arguments] = field(default_factory=list)
     witnesses: dict[Drawn[Arguments], Witness] = field(default_factory=dict)
     in_floats: set[Drawn[Arguments]] = field(default_factory=set)
-    constants: Constants = field(default_factory=Constants)
+    constants: ConstantSides = field(default_factory=ConstantSides)
     doubt: str | None = None
     tightest: Witness | None = None
     least: tuple[bool, Fraction | float] = (True, math.inf)

@@ -12,7 +12,7 @@ import numpy as np
 from pqverify.engine.arrays import Floats, Rng, as_finite
 from pqverify.engine.errors import InputError, require_count
 from pqverify.engine.guarantee import Request
-from pqverify.engine.proposals import Weights
+from pqverify.engine.proposals import WeightedAtoms
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -88,7 +88,7 @@ class FiniteDistribution:
             `size` of the values.
         """
         require_count("size", size, least=0)
-        atoms, call = Weights(np.array(self.weights)), _call.get()
+        atoms, call = WeightedAtoms(np.array(self.weights)), _call.get()
         if call is None or call[0].rng is not rng:
             return np.array(self.values).take(atoms.draw(size, rng))
         request, sampled = call

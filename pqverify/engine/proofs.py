@@ -11,9 +11,9 @@ import numpy as np
 import sympy
 
 from pqverify.engine.algebra import (
+    Assignment,
     Condition,
     Expression,
-    Point,
     Samples,
     Solver,
     fits,
@@ -39,7 +39,7 @@ class CheckedProof:
 
     gap: str | None = None
     false_step: str | None = None
-    point: Point | None = None
+    point: Assignment | None = None
     calls: tuple[Call, ...] = ()
     steps: tuple[ProofStep, ...] = ()
     raised: bool = False
@@ -59,7 +59,7 @@ class CheckedProof:
 
 
 def _is_instance(case: Mapping[str, Any], call: Call) -> bool:
-    point: Point = {}
+    point: Assignment = {}
     for name in case.keys() & call.arguments.keys():
         if isinstance(argument := call.arguments[name], sympy.Symbol):
             value = sympy.sympify(made_exact(case[name]))
@@ -84,7 +84,7 @@ class _FalseStep(Exception):
     pass
 
 
-def _refute(step: Comparison, premises: Sequence[Condition], point: Point) -> None:
+def _refute(step: Comparison, premises: Sequence[Condition], point: Assignment) -> None:
     """Raises `_FalseStep` if exact arithmetic shows that the step fails at the point."""
     if not satisfies(point, premises):
         return
@@ -118,7 +118,7 @@ def _closed(
     return ("sympy", ()) if simplify and not answer.solvable and decide(step) else None
 
 
-def _roundings(point: Point) -> Iterator[Point]:
+def _roundings(point: Assignment) -> Iterator[Assignment]:
     """z3 takes integers for reals."""
     for rounded in (sympy.floor, sympy.ceiling):
         yield {symbol: rounded(v) if symbol.is_integer else v for symbol, v in point.items()}

@@ -34,7 +34,7 @@ class Finite(Protocol):
 
 
 @dataclass
-class Weights:
+class WeightedAtoms:
     """The plainest `Finite`."""
 
     weights: Integers
@@ -51,7 +51,7 @@ class Sample(NamedTuple):
     weights: list[int]
 
 
-class Condition(NamedTuple):
+class CountCondition(NamedTuple):
     """From `least` to `most` of the rows `start:stop`, of `size` in all, are on these atoms."""
 
     sample: str
@@ -66,7 +66,7 @@ class Condition(NamedTuple):
 class Event(NamedTuple):
     """Conditions on different rows. It is picked in proportion to its `chance`."""
 
-    conditions: tuple[Condition, ...]
+    conditions: tuple[CountCondition, ...]
     chance: float
 
 
@@ -98,7 +98,7 @@ def binomial(rows: int, on: int, off: int) -> Floats:
     return np.asarray(chances / chances.sum())
 
 
-def _chances(condition: Condition, weights: Integers, size: int) -> tuple[Mask, Floats] | None:
+def _chances(condition: CountCondition, weights: Integers, size: int) -> tuple[Mask, Floats] | None:
     """Its atoms, and the chance of each count that meets it. None if it cannot be met here."""
     if size != condition.size or max(condition.atoms) >= len(weights):
         return None
@@ -143,7 +143,9 @@ class Draws:
                 on = self._rng.permutation(len(window)) < count
                 for places, atoms in ((on, chosen), (~on, ~chosen)):
                     if places.any():
-                        window[places] = Weights(weights * atoms).draw(places.sum(), self._rng)
+                        window[places] = WeightedAtoms(weights * atoms).draw(
+                            places.sum(), self._rng
+                        )
         for position, condition, chosen, chances in conditions:
             count = int(chosen[rows[condition.start : condition.stop]].sum())
             is_met = condition.least <= count <= condition.most
@@ -180,8 +182,8 @@ def events_as_data(events: Sequence[Event]) -> list[dict[str, Any]]:
     ]
 
 
-def _checked_condition(saved: dict[str, Any]) -> Condition:
-    each = Condition(**saved)._replace(atoms=tuple(saved["atoms"]))
+def _checked_condition(saved: dict[str, Any]) -> CountCondition:
+    each = CountCondition(**saved)._replace(atoms=tuple(saved["atoms"]))
     numbers = (each.size, *each.atoms, each.start, each.stop, each.least, each.most)
     if not (
         isinstance(each.sample, str)
@@ -215,7 +217,7 @@ def listed(names: Iterable[str]) -> str:
     return " or ".join(names[:_MAX_LISTED]) + more
 
 
-def _condition_in_words(each: Condition, atoms: str) -> str:
+def _condition_in_words(each: CountCondition, atoms: str) -> str:
     rows, noun = each.stop - each.start, _SAMPLE_NAMES.get(each.sample, f"rows of {each.sample}")
     where = f"the {'' if rows == each.size else 'last ' if each.start else 'first '}{rows} {noun}"
     if each.start and each.stop < each.size:

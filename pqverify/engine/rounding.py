@@ -127,7 +127,7 @@ def _with_other_rounding(
     return found
 
 
-class Constants:
+class ConstantSides:
     """The float sides of a claim's comparisons that have been the same in every case."""
 
     def __init__(self) -> None:
@@ -153,7 +153,7 @@ def cause_of_violation(
     rerun: Callable[..., Any],
     case: Mapping[str, Any],
     position: int,
-    constants: Constants,
+    constants: ConstantSides,
 ) -> Cause:
     """Why the comparison that `rerun(**case)` gave at `position` is broken in floats."""
     gap, share = slacks(comparison)

@@ -21,7 +21,14 @@ from pqverify.engine.outcomes import Bound
 from pqverify.engine.proposals import Tilted, untilted
 from pqverify.engine.runs import Runs, Task
 from pqverify.engine.seeds import derive_rng
-from pqverify.engine.tilting import Direction, Fit, Fitter, Samples, calls_to_refute, refitted
+from pqverify.engine.tilting import (
+    Direction,
+    Fitter,
+    ProposalFit,
+    Samples,
+    calls_to_refute,
+    refitted,
+)
 
 if TYPE_CHECKING:
     from pqverify.engine.search import Search
@@ -48,7 +55,7 @@ class Examiner:
         guarantee: Guarantee,
         name: str,
         run: Callable[[list[Task]], list[Run]],
-        consider: Callable[[Fit, Bound], None],
+        consider: Callable[[ProposalFit, Bound], None],
     ) -> None:
         self._guarantee, self._run_tasks, self._consider = guarantee, run, consider
         self._names = (f"search/tilted/{name}/{number}" for number in itertools.count())
@@ -61,7 +68,7 @@ class Examiner:
         """The hint of one probe run, whose samples are not tilted."""
         return self._run([Tilted(case)], "probe")[0].hint
 
-    def examine(self, case: Case, samples: Samples, directions: Iterable[Direction]) -> Fit:
+    def examine(self, case: Case, samples: Samples, directions: Iterable[Direction]) -> ProposalFit:
         """Fit a proposal to a case that is as it would be saved, and confirm it if that may pay."""
         bound = self._guarantee.bound
         assert bound is not None
@@ -104,7 +111,7 @@ class TiltedSearch:
         self._search, self._runs, self._guarantee = search, runs, runs.guarantee
         self._share = _RARE_SHARE if allowed < RARE else self._guarantee.tilted_share
         self._owed = 0.0
-        self._waiting: list[tuple[Fit, Bound]] = []
+        self._waiting: list[tuple[ProposalFit, Bound]] = []
         self._following: Sequence[Attempt] = ()
         # For each attempt that is likely to follow: the runs that it has asked for so far.
         self._foreseen: dict[str, list[list[Task]]] = {}
@@ -127,7 +134,9 @@ class TiltedSearch:
         bound = self._guarantee.bound
         assert bound is not None
         rate, allowed = min(1, times * bound.allowed), bound.allowed + self._guarantee.allowance
-        self._waiting.append((Fit(case, (), rate, calls_to_refute(rate, 1, allowed)), bound))
+        self._waiting.append(
+            (ProposalFit(case, (), rate, calls_to_refute(rate, 1, allowed)), bound)
+        )
 
     def examine_plain_cases(self) -> None:
         """Those of the plain search, starting with the ones that came nearest to failing."""
@@ -198,7 +207,7 @@ class TiltedSearch:
             batches.append([])
         return batches
 
-    def _consider(self, fit: Fit, bound: Bound) -> None:
+    def _consider(self, fit: ProposalFit, bound: Bound) -> None:
         self.examined += self._has_tilted
         self._has_tilted = False
         if fit.calls < math.inf:
@@ -212,7 +221,7 @@ class TiltedSearch:
                 return
             self._confirm(*self._waiting.pop())
 
-    def _confirm(self, fit: Fit, bound: Bound) -> None:
+    def _confirm(self, fit: ProposalFit, bound: Bound) -> None:
         search = self._search
         candidate = search.admit(search.candidate(fit.case, bound))
         before = search.calls.total()
@@ -222,7 +231,7 @@ class TiltedSearch:
         self._owed += (search.calls.total() - before) * (1 - self._share)
 
 
-def _is_hopeful(candidate: Candidate, fit: Fit) -> bool:
+def _is_hopeful(candidate: Candidate, fit: ProposalFit) -> bool:
     """Whether its fresh runs still look more like the fitted rate than like the allowed one."""
     evidence = candidate.evidence
     top = fit.case.max_ratio if isinstance(fit.case, Tilted) else 1

@@ -16,12 +16,12 @@ import numpy as np
 from pqverify.engine.arrays import Floats, Integers, Rng
 from pqverify.engine.guarantee import Case, Run
 from pqverify.engine.proposals import (
-    Condition,
+    CountCondition,
     Draws,
     Event,
     Sample,
     Tilted,
-    Weights,
+    WeightedAtoms,
     binomial,
 )
 
@@ -68,7 +68,7 @@ class Direction(NamedTuple):
     streak: int = 0
 
 
-class Fit(NamedTuple):
+class ProposalFit(NamedTuple):
     """A proposal, the directions of its events, and estimates of its rate and of its cost."""
 
     case: Case
@@ -147,10 +147,10 @@ class _Steps:
             start, stop = (size + window, size) if window < 0 else (0, window or size)
             edge, end = (limit, 0) if tilt.rarer else (stop - start - limit, stop - start)
             counts = (edge, edge) if exactly else sorted((edge, end))
-            conditions.append(Condition(tilt.sample, size, tilt.atoms, start, stop, *counts))
+            conditions.append(CountCondition(tilt.sample, size, tilt.atoms, start, stop, *counts))
             if streak and exactly and stop - start < size:
                 row = stop if streak > 0 else start - 1
-                conditions.append(Condition(tilt.sample, size, tilt.atoms, row, row + 1, 1, 1))
+                conditions.append(CountCondition(tilt.sample, size, tilt.atoms, row, row + 1, 1, 1))
         return Event(tuple(conditions), float(self.chances[step]))
 
     @property
@@ -235,7 +235,7 @@ def _blind_directions(samples: Samples, rng: Rng) -> list[Direction]:
 def _directions_of(events: Iterable[Event]) -> list[Direction]:
     """Those that give events like these, at any sample size."""
 
-    def tilt(each: Condition) -> Tilt:
+    def tilt(each: CountCondition) -> Tilt:
         rows = each.stop - each.start
         window = 0 if rows == each.size else -rows if each.start else rows
         return Tilt(each.sample, each.atoms, not each.least, window)
@@ -258,7 +258,7 @@ class Fitter:
         self._run, self._case, self._samples = run, case, samples
         self._allowed, self._rng = allowed, rng
 
-    def fit(self, directions: Iterable[Direction], tries: int = 1) -> Fit:
+    def fit(self, directions: Iterable[Direction], tries: int = 1) -> ProposalFit:
         """Each direction is screened up to `tries` times."""
         screened = self._steps(directions)
         found = self._failing(screened, tries)
@@ -267,7 +267,7 @@ class Fitter:
             windows = {each: self._in_hold_out(each) for each in suspects[:_MAX_HOLD_OUTS]}
             found = [e for e in (windows.get(e, e) for e in screened) if e.last_failure >= 0]
         if not found:
-            return Fit(self._case)
+            return ProposalFit(self._case)
         for count, share in _ROUNDS:
             fit, fading = self._mixed(found), [each for each in found if each.fades]
             if not fading or fit.rate < share * self._allowed or fit.calls < 3 * (count - 8):
@@ -350,7 +350,7 @@ class Fitter:
             found = [each for each in found if each.seen[-1][1]]
         return found
 
-    def _mixed(self, found: Sequence[_Steps]) -> Fit:
+    def _mixed(self, found: Sequence[_Steps]) -> ProposalFit:
         rates = np.array([each.best(1)[1] for each in found]) + 1e-300
         parts = [
             (each, *each.best(self._allowed * rate / rates.sum()))
@@ -363,7 +363,7 @@ class Fitter:
             union = math.fsum(self._ratios(tilted.events)) / _OVERLAP_DRAWS
             rate, chance = rate * union / chance, (union + chance) / 2
         calls = calls_to_refute(rate, chance, self._allowed)
-        return Fit(tilted, tuple(each.direction for each, *_ in parts), rate, calls)
+        return ProposalFit(tilted, tuple(each.direction for each, *_ in parts), rate, calls)
 
     def _ratios(self, events: Sequence[Event]) -> Iterator[float]:
         """Those of runs under this proposal, which cost no calls."""
@@ -372,7 +372,7 @@ class Fitter:
             draws = Draws(events, self._rng)
             for name in names:
                 size, weights = self._samples[name]
-                draws.draw(name, Weights(np.array(weights)), size)
+                draws.draw(name, WeightedAtoms(np.array(weights)), size)
             yield draws.close() or 1
 
 
@@ -382,11 +382,11 @@ def refitted(
     allowance: float,
     rng: Rng,
     like: Sequence[Event] = (),
-) -> Fit:
+) -> ProposalFit:
     """A proposal for any case: one `like` an earlier one if that works, or else a blind one."""
     (survey,) = run([Tilted(case)])
     if not (survey.samples and survey.bound and survey.bound.allowed):
-        return Fit(case)
+        return ProposalFit(case)
     fitter = Fitter(run, case, survey.samples, survey.bound.allowed + allowance, rng)
     fit = fitter.fit(_directions_of(like), tries=3)
     return fit if fit.rate else fitter.fit(_blind_directions(survey.samples, rng))

@@ -282,6 +282,11 @@ def _heavy_subspace(rows: Floats, dim: int, shrinkage: Floats, *, strict: bool) 
 def isotropy_error(X: ArrayLike) -> float:
     """The spectral distance from the identity of n x mean(uu^T), over the unit rows u.
 
+    Parameters
+    ----------
+    X
+        A matrix with n columns.
+
     Returns
     -------
     float

@@ -164,7 +164,12 @@ def learn_halfspace_pq(
     """`learn_halfspace` as a `pq-queries` learner: arXiv:2605.07005, Definition 11.
 
     It makes all its queries at once, and returns a function of the test rows. Being never wrong,
-    it has no use for them. The `options` are those of `learn_halfspace`.
+    it has no use for them.
+
+    Parameters
+    ----------
+    X, y, query, rng, **options
+        As for `learn_halfspace`.
 
     Returns
     -------
@@ -220,8 +225,12 @@ def learn_halfspace_tds(
 
     Parameters
     ----------
+    X, y, rng, query
+        As for `learn_halfspace`.
     X_test
         Independent rows: at least ln(2/delta)/epsilon, and more if `X` has few.
+    epsilon, delta
+        The test error, and the probability of failure, to promise.
     **options
         As for `learn_halfspace`, but `thorough` is on by default.
 

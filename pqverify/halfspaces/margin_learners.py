@@ -58,6 +58,11 @@ def bisection_queries(dim: int) -> int:
 
     They find each weight's sign, then the largest weight, then each ratio to it.
 
+    Parameters
+    ----------
+    dim
+        The number of coordinates.
+
     Returns
     -------
     int
@@ -155,6 +160,11 @@ def provable_queries(dim: int, delta: float, margin: float | None = None) -> int
     """The queries that Gaussian concentration shows to suffice; see `printed_queries`.
 
     They are 9 pi (sqrt(n) + sqrt(2 ln(1/delta)))^2 / (2 margin^2).
+
+    Parameters
+    ----------
+    dim, delta, margin
+        As for `printed_queries`.
 
     Returns
     -------

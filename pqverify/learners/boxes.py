@@ -211,6 +211,11 @@ def log_box_cuts(rows: int, dim: int) -> float:
 def threshold_sizes(epsilon: float, delta: float) -> Sizes:
     """Sizes at which `threshold_tds` keeps its promise. Its region is an interval.
 
+    Parameters
+    ----------
+    epsilon, delta
+        Those of the learner's promise.
+
     Returns
     -------
     Sizes
@@ -227,6 +232,11 @@ def threshold_sizes(epsilon: float, delta: float) -> Sizes:
 def interval_sizes(epsilon: float, delta: float) -> Sizes:
     """Sizes at which `interval_tds` keeps its promise.
 
+    Parameters
+    ----------
+    epsilon, delta
+        Those of the learner's promise.
+
     Returns
     -------
     Sizes
@@ -242,6 +252,13 @@ def interval_sizes(epsilon: float, delta: float) -> Sizes:
 
 def box_sizes(epsilon: float, delta: float, *, dim: int) -> Sizes:
     """Sizes at which `box_tds` keeps its promise. A region is one box less another.
+
+    Parameters
+    ----------
+    epsilon, delta
+        Those of the learner's promise.
+    dim
+        The number of coordinates.
 
     Returns
     -------

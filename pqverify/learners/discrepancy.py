@@ -84,6 +84,11 @@ def agnostic_threshold_sizes(epsilon: float, delta: float) -> Sizes:
     To reject, one of two empirical distribution functions must somewhere lead the other by
     x = epsilon/4, which by the reflection principle has probability at most exp(-n x^2/(1 + x)).
 
+    Parameters
+    ----------
+    epsilon, delta
+        Those of the learner's promise.
+
     Returns
     -------
     Sizes
@@ -99,6 +104,13 @@ def agnostic_threshold_sizes(epsilon: float, delta: float) -> Sizes:
 
 def agnostic_finite_sizes(epsilon: float, delta: float, *, count: int) -> Sizes:
     """Sizes at which `agnostic_finite_tds` keeps its promise: Hoeffding for each pair.
+
+    Parameters
+    ----------
+    epsilon, delta
+        Those of the learner's promise.
+    count
+        The number of concepts in the class.
 
     Returns
     -------
@@ -147,6 +159,11 @@ def moment_sizes(epsilon: float, delta: float) -> Sizes:
     By Hoeffding's inequality, each of the 2 (k - 1) ways to reject with no shift, and a sampling
     error of epsilon/7, has probability at most exp(-n (epsilon/7)^2 / 4). An empty arc, whose
     mass is at least sin(1/(2k))^2, is no more likely than exp(-n times that).
+
+    Parameters
+    ----------
+    epsilon, delta
+        Those of the learner's promise.
 
     Returns
     -------

@@ -54,6 +54,13 @@ def finite_tds(X: Floats, positive: Mask, *, concepts: Sequence[Classifier]) -> 
 def finite_sizes(epsilon: float, delta: float, *, count: int) -> Sizes:
     """Sizes at which `finite_tds` keeps its promise for `count` concepts. Two fix a region.
 
+    Parameters
+    ----------
+    epsilon, delta
+        Those of the learner's promise.
+    count
+        The number of concepts in the class.
+
     Returns
     -------
     Sizes
@@ -112,6 +119,13 @@ def parity_tds(X: Floats, positive: Mask) -> RegionFit:
 
 def parity_sizes(epsilon: float, delta: float, *, dim: int) -> Sizes:
     """Sizes at which `parity_tds` keeps its promise. At most d rows fix a span.
+
+    Parameters
+    ----------
+    epsilon, delta
+        Those of the learner's promise.
+    dim
+        The number of coordinates.
 
     Returns
     -------

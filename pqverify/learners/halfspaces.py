@@ -213,6 +213,13 @@ def halfspace_sizes(epsilon: float, delta: float, *, dim: int) -> Sizes:
     A region is fixed by the hypothesis and by a generator's strictly positive and strictly
     negative sides: three halfspaces, each of which cuts N rows in at most (N + 1)^(d + 1) ways.
 
+    Parameters
+    ----------
+    epsilon, delta
+        Those of the learner's promise.
+    dim
+        The number of coordinates.
+
     Returns
     -------
     Sizes

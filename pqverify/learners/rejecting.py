@@ -161,6 +161,15 @@ def rejectron_sizes(
     Among sets that cut 2n rows in N ways, one of mass above epsilon holds at most epsilon/2 of n
     rows with probability at most 4 N exp(-epsilon n/16). Each clause spends that once.
 
+    Parameters
+    ----------
+    epsilon, delta
+        Those of the learner's promise.
+    concepts
+        As for `rejectron`.
+    dim
+        The number of coordinates, for boxes.
+
     Returns
     -------
     Sizes

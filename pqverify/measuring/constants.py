@@ -11,7 +11,7 @@ from pqverify.engine.claims import Claim
 from pqverify.engine.errors import InputError
 from pqverify.engine.results import Evidence
 from pqverify.engine.witnesses import case_in_words
-from pqverify.measuring.results import CurvePoint, Need, Outcome
+from pqverify.measuring.results import CurveOutcome, CurvePoint, Need
 
 MAX_CHECKS = 48
 # The search ends when the refuted and the unrefuted value differ by this share.
@@ -203,5 +203,5 @@ class ConstantSearch:
         )
 
 
-def _outcome(found: Evidence) -> Outcome:
+def _outcome(found: Evidence) -> CurveOutcome:
     return "violated" if found.witness else "inconclusive" if found.doubt else "passed"

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from pqverify.engine.errors import LimitError
 from pqverify.engine.results import AuditResult
-from pqverify.measuring.results import CurvePoint, Need, Outcome
+from pqverify.measuring.results import CurveOutcome, CurvePoint, Need
 
 
 class Scale(NamedTuple):
@@ -59,7 +59,7 @@ Audit = Callable[[float, dict[str, int], list[dict[str, Any]]], AuditResult]
 
 
 def _point(value: float, result: AuditResult) -> CurvePoint:
-    outcomes: dict[int, Outcome] = {1: "violated", 3: "broken", 4: "inconclusive"}
+    outcomes: dict[int, CurveOutcome] = {1: "violated", 3: "broken", 4: "inconclusive"}
     outcome, calls = (
         outcomes.get(result.exit_code, "passed"),
         sum(vars(result.learner_calls).values()),
@@ -86,7 +86,7 @@ class NeedSearch:
     _audits: int = 0
     _spent: int = 0
 
-    def _values(self, *outcomes: Outcome) -> list[float]:
+    def _values(self, *outcomes: CurveOutcome) -> list[float]:
         return sorted(value for value, point in self._points.items() if point.outcome in outcomes)
 
     @property

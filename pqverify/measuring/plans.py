@@ -23,7 +23,7 @@ from pqverify.measuring.certifying import certified_rate
 from pqverify.measuring.needs import MAX_AUDITS, SCALES, NeedSearch
 from pqverify.measuring.results import MeasureResult, Need
 
-Point: TypeAlias = dict[str, float]
+GridPoint: TypeAlias = dict[str, float]
 
 DEFAULT_BUDGET = 20_000
 
@@ -57,11 +57,13 @@ class MeasurePlan:
         self._alpha = self._options["alpha"] / (len(subjects) * len(self.points))
         self._audits = itertools.count()
         # A search gives its need when asked, so that an interruption keeps what it has so far.
-        self._found: list[tuple[Point, Need | NeedSearch]] = []
+        self._found: list[tuple[GridPoint, Need | NeedSearch]] = []
         first: dict[str, Any] = {**given, **self.points[0], find: self._scale.first}
         self.first = guarantee_for(subjects[0], **first)
 
-    def _guarantee(self, subject: Subject, point: Point, value: float, **more: Any) -> Guarantee:
+    def _guarantee(
+        self, subject: Subject, point: GridPoint, value: float, **more: Any
+    ) -> Guarantee:
         """A table is read only for the first, and is saved under the name that it had there."""
         options = {**self._given, **point, self.find: value, "data": self.first.read_table, **more}
         guarantee = guarantee_for(subject, **options)
@@ -72,7 +74,7 @@ class MeasurePlan:
         self,
         open_runs: OpenRuns,
         subject: Subject,
-        point: Point,
+        point: GridPoint,
         value: float,
         budgets: dict[str, int],
         cases: list[dict[str, Any]],
@@ -92,7 +94,7 @@ class MeasurePlan:
         with open_runs(guarantee, f"{subject.name} at {self.find} {value:g}") as runs:
             return run_audit(runs)
 
-    def _certify(self, open_runs: OpenRuns, point: Point) -> None:
+    def _certify(self, open_runs: OpenRuns, point: GridPoint) -> None:
         """On fixed scenarios the question is how high delta can be, and every run answers that."""
         limits = {"budget": self._options["budget"], "alpha": self._alpha}
         for subject in self.subjects:
@@ -100,7 +102,7 @@ class MeasurePlan:
             with open_runs(guarantee, subject.name) as runs:
                 self._found.append((point, certified_rate(runs)))
 
-    def _search(self, open_runs: OpenRuns, point: Point, cases: list[dict[str, Any]]) -> None:
+    def _search(self, open_runs: OpenRuns, point: GridPoint, cases: list[dict[str, Any]]) -> None:
         searches = []
         for subject in self.subjects:
             audit = functools.partial(self._audit, open_runs, subject, point)
@@ -113,7 +115,7 @@ class MeasurePlan:
         for search in searches if self._options.get("shrink_budget") != 0 else ():
             search.shrink()
 
-    def _theory_at(self, point: Point) -> float | None:
+    def _theory_at(self, point: GridPoint) -> float | None:
         if self._theory is None:
             return None
         known = {**self._given, **point}

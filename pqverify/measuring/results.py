@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 from pqverify.engine.results import RESULT_FORMAT, Displayed
 
-Outcome: TypeAlias = Literal["violated", "passed", "inconclusive", "broken"]
+CurveOutcome: TypeAlias = Literal["violated", "passed", "inconclusive", "broken"]
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class CurvePoint:
     """
 
     value: float
-    outcome: Outcome
+    outcome: CurveOutcome
     calls: int
     rate: float | None = None
     limit: float | None = None

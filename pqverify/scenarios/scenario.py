@@ -230,7 +230,33 @@ def make_scenario(
     labels: ArrayLike | None = None,
     marginal_weight: int | None = None,
 ) -> Scenario:
-    """A checked `Scenario`. By default there is no shift, and the concept gives the labels."""
+    """Build a scenario of your own, and check it.
+
+    Parameters
+    ----------
+    points
+        A row for each point of the support.
+    concept
+        The labelling rule, which calling a `ConceptClass` gives.
+    train_weights
+        A whole weight for each point. All are 0 if the training rows come from a stated marginal.
+    test_weights
+        A whole weight for each point. By default there is no shift.
+    labels
+        -1 or +1 for each point. By default the concept gives them.
+    marginal_weight
+        If the training rows come from a stated marginal, its weight in the test distribution.
+
+    Returns
+    -------
+    Scenario
+        For a strategy that is given to `audit` as `scenarios`.
+
+    Raises
+    ------
+    InputError
+        If a point, a weight or a label is malformed, or a side has no weight.
+    """
     rows = np.array(points, dtype=float, order="C")
     if rows.ndim != 2 or not (np.abs(rows) <= LARGEST_COORDINATE).all():
         raise InputError("a scenario's points must be rows of numbers, each at most 1e6 in size")

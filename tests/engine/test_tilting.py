@@ -17,7 +17,7 @@ from pqverify import FiniteDistribution, InputError, average, claim, make_scenar
 from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine import proposals
 from pqverify.engine.guarantee import Run
-from pqverify.engine.proposals import Condition, Draws, Event, Tilted, Weights, binomial
+from pqverify.engine.proposals import CountCondition, Draws, Event, Tilted, WeightedAtoms, binomial
 from pqverify.engine.runner import audit_in_process, run_replay
 from pqverify.engine.runs import InlinePool, Runs, RunSetup, Task
 from pqverify.reporting.audit_text import audit_as_text
@@ -42,15 +42,24 @@ def test_binomial_chances_are_those_of_scipy(rows, on, off):
 def test_each_sample_is_weighted_back_to_its_own_probability():
     """The events overlap, use windows and both samples, and have the wrong chances."""
     events = (
-        Event((Condition("a", 3, (0,), 0, 3, 0, 0),), 0.3),
-        Event((Condition("a", 3, (0, 2), 1, 3, 0, 1), Condition("a", 3, (1,), 0, 1, 1, 1)), 0.1),
-        Event((Condition("a", 3, (2,), 0, 3, 2, 3), Condition("b", 1, (0,), 0, 1, 1, 1)), 0.2),
+        Event((CountCondition("a", 3, (0,), 0, 3, 0, 0),), 0.3),
+        Event(
+            (CountCondition("a", 3, (0, 2), 1, 3, 0, 1), CountCondition("a", 3, (1,), 0, 1, 1, 1)),
+            0.1,
+        ),
+        Event(
+            (CountCondition("a", 3, (2,), 0, 3, 2, 3), CountCondition("b", 1, (0,), 0, 1, 1, 1)),
+            0.2,
+        ),
     )
     weights, rng, runs = np.array([3, 1, 2]), np.random.default_rng(0), 4000
     total, squares = np.zeros((2, 3, 3, 3, 3))
     for _ in range(runs):
         draws = Draws(events, rng)
-        rows = (*draws.draw("a", Weights(weights), 3), *draws.draw("b", Weights(weights), 1))
+        rows = (
+            *draws.draw("a", WeightedAtoms(weights), 3),
+            *draws.draw("b", WeightedAtoms(weights), 1),
+        )
         total[rows] += (ratio := draws.close())
         squares[rows] += ratio**2
     for *a, b in itertools.product(range(3), repeat=4):
@@ -60,8 +69,8 @@ def test_each_sample_is_weighted_back_to_its_own_probability():
 
 
 def test_an_atom_of_no_weight_is_never_drawn():
-    draws = Draws([Event((Condition("a", 9, (0,), 0, 9, 5, 9),), 1)], np.random.default_rng(0))
-    assert 0 not in draws.draw("a", Weights(np.array([0, 1, 1])), 9)
+    draws = Draws([Event((CountCondition("a", 9, (0,), 0, 9, 5, 9),), 1)], np.random.default_rng(0))
+    assert 0 not in draws.draw("a", WeightedAtoms(np.array([0, 1, 1])), 9)
     assert draws.close() == pytest.approx(1)
 
 
@@ -72,8 +81,8 @@ def failing_or_crashing(x, rng):
 
 
 # Each way to fail has its exact rate, on 20 fair bits, and an event about twice as likely.
-FEW_ONES = Event((Condition("sample 1", 20, (1,), 0, 20, 0, 3),), 1351 / 2**20)
-LAST_ZEROS = Event((Condition("sample 1", 20, (1,), 9, 20, 0, 0),), 2**-11)
+FEW_ONES = Event((CountCondition("sample 1", 20, (1,), 0, 20, 0, 3),), 1351 / 2**20)
+LAST_ZEROS = Event((CountCondition("sample 1", 20, (1,), 9, 20, 0, 0),), 2**-11)
 WAYS = {
     "sample": (lambda x, rng: x.sum() < 3 or x.sum() == x[:16].sum() == 3, 771 / 2**20, FEW_ONES),
     "order": (lambda x, rng: not x[8:].any(), 2**-12, LAST_ZEROS),

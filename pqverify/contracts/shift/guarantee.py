@@ -14,7 +14,7 @@ from pqverify.contracts.classifiers import COMPLETENESS, Clause, LearnerGuarante
 from pqverify.contracts.classifiers import CONTRACTS as CONTRACTS
 from pqverify.contracts.learners import configured
 from pqverify.contracts.options import ShiftOptions
-from pqverify.contracts.predictors import Oracle
+from pqverify.contracts.predictors import ConceptOracle
 from pqverify.contracts.shift.adversaries import Adversary, Builder, Plan, replanned
 from pqverify.contracts.shift.simplifying import simplify
 from pqverify.contracts.shift.trials import ScenarioTrial
@@ -203,7 +203,7 @@ class ShiftGuarantee(LearnerGuarantee):
             if self.is_expected and self.limit_on(self._averaged, scenario) >= 1:
                 return None
             query, probing = (
-                Oracle(scenario.concept, self.setting.dim),
+                ConceptOracle(scenario.concept, self.setting.dim),
                 isinstance(case, Plan) and case.probing,
             )
             rows = Rows(scenario, under(scenario.marginal), request.rng)

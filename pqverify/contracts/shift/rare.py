@@ -23,7 +23,7 @@ from pqverify.engine.guarantee import Case
 from pqverify.engine.proposals import Sample, listed
 from pqverify.engine.shrinking import Shrinker
 from pqverify.engine.tilted_search import MAX_FOLLOWING, Attempt, Examiner, TiltedSearch
-from pqverify.engine.tilting import Direction, Fit, Tilt, opposed
+from pqverify.engine.tilting import Direction, ProposalFit, Tilt, opposed
 from pqverify.scenarios.concepts import Concept, shown
 from pqverify.scenarios.recipes import Recipe
 from pqverify.scenarios.scenario import Scenario
@@ -191,7 +191,7 @@ class _ClauseAttack:
                 heavy = [each for each in heavy if each not in light]
             self._improve(heavy, light, fit)
 
-    def _improve(self, heavy: list[Point], light: list[Point], fit: Fit) -> None:
+    def _improve(self, heavy: list[Point], light: list[Point], fit: ProposalFit) -> None:
         delta, chains = self._guarantee.delta, [[each] for each in light]
         if fit.rate >= _SPLIT * delta and (split := self._split(heavy, light)):
             finer = self._examine_light(heavy, split)
@@ -217,7 +217,7 @@ class _ClauseAttack:
 
     def _examine_light(
         self, heavy: list[Point], chains: list[list[Point]], excess: Fraction = _JUST_OVER
-    ) -> Fit:
+    ) -> ProposalFit:
         """Each chain has just too much mass, and so have the starts of several chains together."""
         parts = len(chains[0])
         light = dict.fromkeys(itertools.chain(*chains), self._limit * excess / parts)
@@ -247,7 +247,7 @@ class _ClauseAttack:
             else:
                 factor = 1 / factor
 
-    def _examine_unshifted(self, atoms: list[Point], mass: Fraction) -> Fit:
+    def _examine_unshifted(self, atoms: list[Point], mass: Fraction) -> ProposalFit:
         masses = _with_rest({atoms[-1]: mass}, atoms[:-1])
         scenario = self._built(masses, masses)
         sets = [self._at([each]) for each in (atoms if len(atoms) > 2 else atoms[-1:])]
@@ -263,7 +263,7 @@ class _ClauseAttack:
         """Where these are among the atoms of the scenario that was built last."""
         return tuple(sorted(map(self._atoms.index, points)))
 
-    def _examine(self, scenario: Scenario, directions: list[Direction]) -> Fit:
+    def _examine(self, scenario: Scenario, directions: list[Direction]) -> ProposalFit:
         samples = {
             "train": Sample(self._guarantee.train_size, scenario.train_weights.tolist()),
             "test": Sample(self._guarantee.test_size, scenario.test_weights.tolist()),

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pqverify.contracts.classifiers import Clause, Inputs
-from pqverify.contracts.predictors import Oracle, Predictor, rows_are_independent
+from pqverify.contracts.predictors import ConceptOracle, Predictor, rows_are_independent
 from pqverify.contracts.shift.adversaries import marks_of
 from pqverify.engine.arrays import Floats, Integers
 from pqverify.engine.guarantee import Loss, Request, Trial
@@ -56,7 +56,7 @@ class ScenarioTrial:
     def scenario(self) -> Scenario:
         return self.rows.scenario
 
-    def run(self, learner: Any, query: Oracle, probing: bool) -> Trial:
+    def run(self, learner: Any, query: ConceptOracle, probing: bool) -> Trial:
         guarantee, purpose = self.guarantee, self.request.purpose
         X, y, X_test, y_test = self._samples()
         sample = self._as_scenario(X_test.copy(), y_test) if guarantee.is_transductive else None
