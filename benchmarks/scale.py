@@ -81,7 +81,7 @@ def slowed(X: Any, y: Any, X_test: Any, rng: Any, *, busy: float = 0, asleep: fl
     ), lambda Z: (Z[:, 0] <= low) | (Z[:, 0] >= high)
 
 
-def commands(budget: int, measure_budget: int) -> dict[str, Callable[..., Any]]:
+def commands(budget: int, measure_budget: int | None) -> dict[str, Callable[..., Any]]:
     """Each takes the options that say where to run, and how slow the learner is."""
     rare = PROMISE | {"delta": 1e-6, "train_size": 300}
     return {
@@ -101,11 +101,11 @@ def speed_up(quick: bool) -> None:
         print_target(target, measured, one / two >= 1.8)
 
 
-def on_a_cluster(quick: bool) -> None:
+def on_a_cluster(runs: dict[str, Callable[..., Any]]) -> None:
     """One worker would make the same calls, and sleep a second in each. It is charged only that."""
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=16, silence_logs=50, **options) as cluster:
-        for name, run in commands(*(160, 320) if quick else (960, 4000)).items():
+        for name, run in runs.items():
             started = time.perf_counter()
             result = run(params={"asleep": 1}, scheduler=cluster.scheduler_address)
             taken = time.perf_counter() - started
@@ -122,14 +122,16 @@ def on_a_cluster(quick: bool) -> None:
 PARTS: dict[str, Callable[[bool], None]] = {
     "overhead": overhead,
     "jobs": speed_up,
-    "cluster": on_a_cluster,
+    "cluster": lambda quick: on_a_cluster(commands(*(160, 320) if quick else (960, 4000))),
+    # This sleeps for over 20 minutes, so it is run only if it is named.
+    "default-measure": lambda quick: on_a_cluster({"measure": commands(0, None)["measure"]}),
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--only", nargs="+", choices=list(PARTS), default=list(PARTS))
+    parser.add_argument("--only", nargs="+", choices=list(PARTS), default=list(PARTS)[:-1])
     options = parser.parse_args()
     for part in options.only:
         PARTS[part](options.quick)
