@@ -13,22 +13,26 @@ _POINTS_A_BLOCK, _ROWS_A_BLOCK = 4096, 384
 
 
 def disagreements(hypotheses: Mask, weights: Integers) -> Floats:
-    """The weight on which each pair differs. Every sum is of whole numbers, and so is exact."""
-    require_count("the number of hypotheses", len(hypotheses), most=MAX_HYPOTHESES)
+    """The weight on which each pair differs. Every sum is of halves, and so is exact.
+
+    With labels of -1/2 and 1/2, it is half of the total weight less twice a weighted dot product.
+    """
+    require_count("the number of hypotheses", count := len(hypotheses), most=MAX_HYPOTHESES)
     if not weights.all():
         hypotheses, weights = hypotheses.compress(weights > 0, axis=1), weights[weights > 0]
     precision: type[np.floating] = np.float32 if weights.sum() <= _EXACT_IN_FLOAT32 else np.float64
-    shared = np.zeros((len(hypotheses), len(hypotheses)), dtype=precision)
+    differing = np.full((count, count), weights.sum() / 2)
     for start in range(0, len(weights), _POINTS_A_BLOCK):
         points = slice(start, start + _POINTS_A_BLOCK)
-        block, scale = hypotheses[:, points].astype(precision), weights[points].astype(precision)
-        for top in range(0, len(block), _ROWS_A_BLOCK):
+        block = np.subtract(hypotheses[:, points], 0.5, dtype=precision)
+        scale = 2 * weights[points].astype(precision)
+        for top in range(0, count, _ROWS_A_BLOCK):
             rows = slice(top, top + _ROWS_A_BLOCK)
-            shared[rows, top:] += (block[rows] * scale) @ block[top:].T
-    for top in range(_ROWS_A_BLOCK, len(shared), _ROWS_A_BLOCK):
-        shared[top : top + _ROWS_A_BLOCK, :top] = shared[:top, top : top + _ROWS_A_BLOCK].T
-    only_first = shared.diagonal()[:, None] - shared
-    return np.asarray(np.add(only_first, only_first.T, dtype=np.float64))
+            differing[rows, top:] -= (block[rows] * scale) @ block[top:].T
+    for top in range(_ROWS_A_BLOCK, count, _ROWS_A_BLOCK):
+        rows = slice(top, top + _ROWS_A_BLOCK)
+        differing[rows, :top] = differing[:top, rows].T
+    return differing
 
 
 def distances(hypotheses: ArrayLike, distribution: Weights | None = None) -> Floats:
