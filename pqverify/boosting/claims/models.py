@@ -18,7 +18,7 @@ from pqverify.boosting.claims.exact import (
     weight_lists,
 )
 from pqverify.contracts.classifiers import CONTRACTS, REJECTION, Clause, Contract, Inputs
-from pqverify.contracts.predictors import Oracle, Predictor
+from pqverify.contracts.predictors import ConceptOracle, Predictor
 from pqverify.contracts.shift.guarantee import ShiftGuarantee
 from pqverify.engine.arrays import Floats
 from pqverify.engine.claims import Mutant, claim
@@ -60,7 +60,10 @@ def _learnt(contract: Contract, learner: Any, scenario: Scenario) -> Predictor |
     """Through `contract`, on samples that hold each atom exactly in proportion to its weight."""
     rows = np.arange(len(scenario.points)).repeat(scenario.train_weights)
     X, y = scenario.points[rows], scenario.labels[rows]
-    X_test, query = scenario.points.repeat(scenario.test_weights, 0), Oracle(scenario.concept, 1)
+    X_test, query = (
+        scenario.points.repeat(scenario.test_weights, 0),
+        ConceptOracle(scenario.concept, 1),
+    )
     return contract.learn(learner, Inputs(X, y, X_test, query, np.random.default_rng(0)))
 
 
@@ -183,12 +186,12 @@ def query_contract(
 ) -> list[Comparison]:
     scenario = _line(train, test, cut)
 
-    def memoriser(X: Floats, y: Any, query: Oracle, rng: Any) -> Any:
+    def memoriser(X: Floats, y: Any, query: ConceptOracle, rng: Any) -> Any:
         known = np.zeros(_ATOMS, dtype=int)
         known[atoms_of(X)], known[asked] = y, query(scenario.points[asked])
         return lambda X_test: (_table(np.where(known, known, 1)), _table(known != 0))
 
-    def latecomer(X: Floats, y: Any, query: Oracle, rng: Any) -> Any:
+    def latecomer(X: Floats, y: Any, query: ConceptOracle, rng: Any) -> Any:
         return lambda X_test: (query(X_test), memoriser(X, y, query, rng)(X_test))[1]
 
     try:
