@@ -1,7 +1,7 @@
 """The contracts that libraries state, beside plain Hypothesis: `python -m benchmarks.promises`.
 
-Both auditors get 6,000 calls at alpha 1e-6. With `--libraries` it looks instead for the known
-faults of whichever of MAPIE 1.6, MAPIE 0.8.3 and crepes 0.9.1 are installed.
+Both auditors get 6,000 calls at alpha 1e-6. The part `libraries` looks for the known faults of
+whichever of MAPIE 1.6, MAPIE 0.8.3 and crepes 0.9.1 are installed.
 """
 
 import argparse
@@ -100,12 +100,13 @@ def _libraries(seeds: range) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["zoo", "libraries"])
     parser.add_argument("--quick", action="store_true", help="one seed")
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--libraries", action="store_true")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + (1 if options.quick else 5))
-    (_libraries if options.libraries else _zoo)(seeds)
+    for part in options.parts:
+        {"zoo": _zoo, "libraries": _libraries}[part](seeds)
 
 
 if __name__ == "__main__":
