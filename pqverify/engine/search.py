@@ -135,7 +135,7 @@ class Search:
     @property
     def left_to_explore(self) -> int:
         """After the run that is being made. It is only for guessing what to start next."""
-        return self.left - 1 - self.last_calls
+        return max(0, self.left - 1 - self.last_calls)
 
     @property
     def may_explore(self) -> bool:
@@ -272,7 +272,7 @@ class Search:
 
         favoured: Iterator[Task] = iter(())
         if (favourite := self._favourite) and favourite.speed:
-            needed = min(count, _MAX_RERUNS, 1 + round(1 / favourite.speed))
+            needed = min(count, 1 + round(1 / max(favourite.speed, 1 / _MAX_RERUNS)))
             favoured = itertools.islice(repeats(self._rerun(favourite.candidate)), needed)
         for task in self._queue.upcoming(count):
             yield from itertools.islice(favoured, min(round(self._pace), _MAX_PACE))

@@ -10,7 +10,7 @@ from pqverify.engine.loading import Subject
 from pqverify.engine.runner import run_audit
 from pqverify.engine.runs import InlinePool, Runs, RunSetup
 from pqverify.measuring.plans import MeasurePlan
-from tests.learner_kit import careful
+from tests.learner_kit import PROMISE, careful, careless
 
 
 class LockstepPool(InlinePool):
@@ -64,3 +64,17 @@ def test_eight_workers_measure_what_one_does_in_few_rounds():
         rounds.append(sum(pool.rounds for pool in pools))
     assert results[0] == results[1]
     assert rounds[0] >= 5 * rounds[1]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_workers_change_nothing_when_the_budget_ends_during_a_confirmation(seed):
+    def often_careless(X, y, X_test, rng):
+        return (careless if rng.random() < 0.5 else careful)(X, y, X_test, rng)
+
+    options = PROMISE | {"budget": 20, "shrink_budget": 0, "seed": seed}
+    results = []
+    for workers in (1, 2):
+        guarantee = guarantee_for(often_careless, **options)
+        result = run_audit(Runs(guarantee, LockstepPool(RunSetup(guarantee), workers)))
+        results.append(dataclasses.replace(result, speculative=0))
+    assert results[0] == results[1]
