@@ -9,6 +9,7 @@ from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine.loading import Subject
 from pqverify.engine.runner import run_audit
 from pqverify.engine.runs import InlinePool, Runs, RunSetup
+from pqverify.engine.search import Search
 from pqverify.measuring.plans import MeasurePlan
 from tests.learner_kit import PROMISE, careful, careless
 
@@ -66,15 +67,10 @@ def test_eight_workers_measure_what_one_does_in_few_rounds():
     assert rounds[0] >= 5 * rounds[1]
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_workers_change_nothing_when_the_budget_ends_during_a_confirmation(seed):
-    def often_careless(X, y, X_test, rng):
-        return (careless if rng.random() < 0.5 else careful)(X, y, X_test, rng)
-
-    options = PROMISE | {"budget": 20, "shrink_budget": 0, "seed": seed}
-    results = []
-    for workers in (1, 2):
-        guarantee = guarantee_for(often_careless, **options)
-        result = run_audit(Runs(guarantee, LockstepPool(RunSetup(guarantee), workers)))
-        results.append(dataclasses.replace(result, speculative=0))
-    assert results[0] == results[1]
+def test_nothing_is_started_ahead_when_a_confirmation_runs_into_the_last_calls():
+    guarantee = guarantee_for(careless, **PROMISE | {"budget": 400})
+    search = Search(Runs(guarantee, LockstepPool(RunSetup(guarantee), 2)), min_budget=7)
+    while not search.is_sprinting:
+        assert search.step()
+    search.calls["search"] += search.left - search.last_calls
+    assert list(search.likely_next(search.left_to_explore)) == []
