@@ -13,7 +13,6 @@ import sympy
 from hypothesis import strategies as st
 
 from pqverify.boosting.claims.exact import atom_rows, atoms_of, exact_flow, law_of, weight_lists
-from pqverify.boosting.oracles import Majority
 from pqverify.boosting.programs import Balance, Kind, Node, Program
 from pqverify.engine.claims import Mutant, Proof, claim
 from pqverify.engine.outcomes import Comparison, at_least, at_most, equal, premise
@@ -47,9 +46,9 @@ class Lattice:
             for level, nodes in enumerate(self.rises, 1)
             for position, chances in enumerate(nodes, 1)
         ]
-        return Program(
-            (*splits, *itertools.starmap(leaf, enumerate(self.leaves, 1))), Majority(), 1
-        )
+        leaves = itertools.starmap(leaf, enumerate(self.leaves, 1))
+        # The fallback takes both labels, so that using it in place of either vote would show.
+        return Program((*splits, *leaves), lambda X: 1 - 2 * atoms_of(X), 1)
 
     def chance(self, atom: int, *labels: int) -> Fraction:
         """Of ending in a leaf with one of `labels`, by listing every path."""
@@ -139,8 +138,8 @@ def deterministic_program(
     answers = program.predict(rows) * program.select(rows)
     events = ("it abstains", rejection_factor, 0), ("it selects and is wrong", error_factor, 1)
     leads = [lattice.chance(atom, 1) - lattice.chance(atom, -1) for atom in range(_ATOMS)]
-    due = [  # A tied vote goes to the fallback, which is +1.
-        (1 if lead >= 0 else -1) * (2 * lattice.chance(atom, 0) <= 1)
+    due = [  # A tied vote goes to the fallback, which is +1 on the first atom and -1 on the other.
+        (1 if (lead or 1 - 2 * atom) > 0 else -1) * (2 * lattice.chance(atom, 0) <= 1)
         for atom, lead in enumerate(leads)
     ]
     return [
