@@ -56,7 +56,7 @@ def boosted() -> Entry:
 
 
 def with_queries(dim: int) -> Entry:
-    """The sample of arXiv:2605.07005, Lemma 19."""
+    """The sample of arXiv:2605.07005, Lemma 19, with our constants."""
     lifted, rounds = dim + 1, round_limit(dim + 1, EPSILON)
     vc_dim = 2 * lifted * (lifted + 1) * rounds * math.log2(6 * rounds)
     asked = {"train_size": math.ceil(sufficient_size(vc_dim, EPSILON / 2, DELTA / 6))}

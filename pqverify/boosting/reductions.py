@@ -1,4 +1,4 @@
-"""The two reductions between TDS and PQ learning: arXiv:2605.07005, section 3."""
+"""From TDS to PQ learning (arXiv:2605.07005, section 3), and the easy way back."""
 
 import dataclasses
 import math

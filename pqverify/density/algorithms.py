@@ -157,7 +157,7 @@ empirical_density: DensityEstimator = Unsupervised(
     _empirical_density,
     lambda family, epsilon, delta: hoeffding_size(family.size**2, epsilon, delta),
 )
-"""The empirical distribution (Corollary 5.3)."""
+"""The empirical distribution (the remark after Corollary 5.3)."""
 
 
 def near_their_centres(apart: Floats, estimates: Floats, centres: Integers, epsilon: float) -> Mask:

@@ -88,7 +88,7 @@ class Peeling:
                 return
 
     def forster_round(self, learner: MarginLearner, delta: float) -> bool:
-        """Whether it removed the share that Lemma 18 promises. Rounding or ties may not let it."""
+        """Whether it removed the share in Lemma 18's proof. Rounding or ties may not let it."""
         self._oracle.require_budget(learner.queries(self.dim, delta))
         try:
             transform = forster(self._points)

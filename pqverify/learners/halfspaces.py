@@ -195,8 +195,8 @@ def halfspace_tds(X: Floats, positive: Mask) -> RegionFit:
 
     It rejects if one extreme halfspace that fits the training rows contradicts its own on over
     `tolerance` of the test rows: by default, epsilon / (2 (d + 1)). Its time grows exponentially
-    with d, as arXiv:2605.07005, section 4, suggests that it must, and it raises `LimitError` if
-    there are over 5,000 extreme halfspaces.
+    with d, and arXiv:2605.07005, section 4, argues that polynomial time is unlikely. It raises
+    `LimitError` if there are over 5,000 extreme halfspaces.
     """
     constraints = np.unique(lifted(X) * signs(positive)[:, None], axis=0)
     rays, lines = _Cone(constraints).generators()

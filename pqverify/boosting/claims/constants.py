@@ -40,10 +40,11 @@ def _boosted(budget: int, **options: Any) -> Constants | None:
 @claim(
     "paper-constants",
     source="arXiv:2605.07005, Algorithms 1 and 2, and Theorem 32",
-    statement=r"`paper_constants` has the depth $T$ of Lemma 10 at the advantage "
-    r"$\frac{19}{8 \cdot 10^5 m}$, and the thresholds and counts of Lemmas 5 and 6 and Theorem 7, "
-    r"each at a failure rate of $\frac{\delta}{3T(T+1)}$. `tdsboost` takes them on request, but "
-    "only if `budget` covers their `paper_cost`.",
+    statement="`paper_constants` has the thresholds of Algorithms 1 and 2, the depth $T$ of "
+    r"`martingale-tail` at the advantage $\frac{19}{8 \cdot 10^5 m}$, and the counts of "
+    "`gap-sample`, `weak-distinguisher` and `majority-vote`, each at a failure rate of "
+    r"$\frac{\delta}{3T(T+1)}$. `tdsboost` takes them on request, but only if `budget` covers "
+    "their `paper_cost`.",
     given={
         "epsilon": _SHARES,
         "delta": _SHARES,
@@ -53,7 +54,8 @@ def _boosted(budget: int, **options: Any) -> Constants | None:
     rests_on=["weak-distinguisher", "martingale-tail", "majority-vote"],
     guards=["boosting.paper_constants", "boosting.paper_cost", "boosting.tdsboost"],
     mutants=[Mutant("a failure rate of delta/(2T(T+1))", steps=2)],
-    caveat="It compares the code with the formulas. That they suffice is shown by those lemmas.",
+    caveat="It compares the code with the formulas. The paper leaves its constant C open, so the "
+    "depth, the counts and the failure rate are ours. Those claims show that they suffice.",
     examples=30,
 )
 def constants_are_the_papers(

@@ -58,7 +58,7 @@ def _gap_sample_constants() -> list[Comparison]:
 
 @claim(
     "gap-sample",
-    source="arXiv:2605.07005, Lemma 6",
+    source="arXiv:2605.07005, Lemma 6 (our constants)",
     statement=r"If the acceptance gap is at least 0.01 on average, a share 0.005 of training sets "
     r"have a gap of at least 0.005. Try $N_1 = 200 \ln(6/\delta)$ sets, on "
     r"$10^6 \ln(12 N_1/\delta)$ pairs of runs each, and keep the first estimated at 0.004 or more. "
@@ -134,7 +134,7 @@ def _search_constants_suffice() -> list[Comparison]:
 
 @claim(
     "weak-distinguisher",
-    source="arXiv:2605.07005, Lemma 5 and Algorithm 1",
+    source="arXiv:2605.07005, Lemma 5 and Algorithm 1 (our constants)",
     statement=r"Try $N_2 = 1000 m^2 \ln(3/\delta)$ random contexts, spread over the $m$ slots, on "
     r"$10^{10} m^2 \ln(6 N_2/\delta)$ pairs each, and return the first whose gap is estimated at "
     r"$\frac{1}{5000m}$ or more. Except with probability $\delta$ there is one, and its gap is at "

@@ -96,14 +96,14 @@ def balance(
     of="balance",
     source="arXiv:2605.07005, Algorithm 3",
     printed=r"Keep the bit with probability $\frac{1}{1 + 2|b - q|}$, where $b$ is the bit nearest "
-    r"to its rate $q$, and otherwise emit $1 - b$. The result is a fair bit.",
+    r"to its rate $q$, and otherwise emit $1 - b$. This should give a fair bit.",
     repair=r"Keep it with probability $\frac{1}{1 + 2|1/2 - q|}$. As printed it balances only at "
-    r"$q = 1/4$ and $q = 3/4$: a bit that is already fair comes out 1 a quarter of the time.",
+    r"$q = 1/4$ and $q = 3/4$: a bit that is already fair becomes $1 - b$ three times in four.",
     consequence="Theorem 7 survives the repair. Without it both sides can drift the same way, "
     "which Lemma 10 cannot allow.",
     gist="Balance should turn a biased coin into a fair one, but as printed it turns a fair coin "
-    r"into one that shows 1 a quarter of the time. Writing $|1/2 - q|$ for $|b - q|$ repairs it, "
-    "and the main theorem survives.",
+    r"into one that shows the same side three times in four. Writing $|1/2 - q|$ for $|b - q|$ "
+    "repairs it, and the main theorem survives.",
     given={"rate": st.integers(-10, 10).map(lambda steps: _HALF + Fraction(steps, 20))},
 )
 def printed_balance_is_fair(rate: Fraction) -> Comparison:
@@ -210,7 +210,7 @@ def _depth_suffices() -> Comparison:
 
 @claim(
     "martingale-tail",
-    source="arXiv:2605.07005, Lemma 10",
+    source="arXiv:2605.07005, Lemma 10 (our constants)",
     statement=r"If every split sends each side its own way with probability at least "
     r"$1/2 + \gamma$, each side's wrongly labelled mass on level $T$ is at most a binomial tail, "
     r"and so at most $e^{2\gamma - 2(T-1)\gamma^2}$. That is at most $\epsilon/2$ once "
@@ -271,8 +271,8 @@ unbalanced_walk = Remark(
     of="martingale-tail",
     kind="proof-gap",
     source="arXiv:2605.07005, Lemma 10",
-    printed="The proof needs each split to send the two sides opposite ways, which Algorithm 3 as "
-    "printed does not ensure.",
+    printed="The lemma is taken from Long and Servedio (2005). Their argument needs each split to "
+    "send the two sides opposite ways, which Algorithm 3 as printed does not ensure.",
     repair="Repair Algorithm 3. This is that same slip, seen from the lemma that uses it. We have "
     "no run of the whole of Algorithm 2, at the paper's depth, that breaks the lemma itself.",
     consequence="Lemma 10 and Theorem 7 hold with the repaired Balance.",
@@ -294,7 +294,7 @@ _RARE_LEAVES = Proof("the rare leaves' share, for every T", _rare_leaves_are_lig
 
 @claim(
     "rejection-bound",
-    source="arXiv:2605.07005, Theorem 7",
+    source="arXiv:2605.07005, Theorem 7 (our constants)",
     statement=r"Let masses be estimated to within $\gamma_1 = \frac{\epsilon}{4T(T+1)}$, and call "
     r"a node rare below $3\gamma_1$. Then each leaf that is rare in training holds under "
     r"$4\gamma_1$, all of them under $\epsilon/2$, and the training rejection is at most "
@@ -319,7 +319,7 @@ def rejection_bound(adversary: Adversary, most: Any = 4) -> list[Comparison]:
 
 @claim(
     "error-bound",
-    source="arXiv:2605.07005, Theorem 7",
+    source="arXiv:2605.07005, Theorem 7 (our constants)",
     statement=r"The test mass that is selected and wrong is at most $\epsilon/2$ in rare leaves, "
     r"$\epsilon/2$ on level $T$ and $4\epsilon$ in accepted leaves: $5\epsilon$ in all.",
     given={"adversary": adversaries()},
@@ -344,7 +344,7 @@ def error_bound(adversary: Adversary, times: Any = 5) -> list[Comparison]:
 
 pq_from_tds = combined(
     "pq-from-tds",
-    source="arXiv:2605.07005, Theorem 7",
+    source="arXiv:2605.07005, Theorem 7 (our constants)",
     statement=r"TDSboost turns an $(\epsilon, 0.01)$ TDS learner into a PQ learner with error "
     r"$5\epsilon$ and rejection $\epsilon$, except with probability $\delta$.",
     parts=["weak-distinguisher", "majority-vote", "rejection-bound", "error-bound"],

@@ -191,7 +191,7 @@ def _margin_proof() -> Comparison:
 
 @claim(
     "conjunction-margin",
-    source="arXiv:2605.07005, section 4",
+    source="arXiv:2605.07005, section 4 (our constants)",
     statement=r"A conjunction on $\{0,1\}^n$ is a halfspace, and once points are lifted to "
     r"$(x, 1)$, its squared margin is at least $\frac{1}{(4n^2 + 1)(n + 1)}$ everywhere.",
     given={
@@ -244,7 +244,7 @@ def _one_leaf() -> Comparison:
 
 @claim(
     "agnostic-bound",
-    source="arXiv:2605.07005, Theorem 32",
+    source="arXiv:2605.07005, Theorem 32 (our constants)",
     statement=r"Also abstain where the estimates give $p_1 \le \eta p_0$, with "
     r"$\gamma_1 = \frac{\epsilon\eta}{4T(T+1)}$. Over leaves with $p_1 > \eta p_0$, "
     r"$\sum p_0 \lambda_N \le \lambda/\eta$. So an oracle with error $A\lambda + \epsilon$ gives "

@@ -79,7 +79,7 @@ def _lattices(draw: st.DrawFn) -> Lattice:
 
 @claim(
     "shared-walk",
-    source="arXiv:2605.07005, Remark 8",
+    source="arXiv:2605.07005, Remark 8 and Algorithm 2",
     statement="The paper's hypothesis and selector are randomised, and must read the same path. "
     "The error is then the mass that reaches a selecting leaf with the wrong label, and what an "
     "abstaining leaf would have said never counts.",

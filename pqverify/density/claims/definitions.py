@@ -75,7 +75,7 @@ def _tossing(values: Any) -> Any:
 
 @claim(
     "symbol-laws",
-    source=f"{PAPER}, Sections 3 and 4.2",
+    source=f"{PAPER}, Sections 3 and 4",
     statement="To nine digits, a cube flips each bit at its noise, and each ternary symbol has its "
     "stated rates. A lazy sample gives exactly the coordinates asked for. A symbol is flagged just "
     "when it is 1 more than 5/16 of the time, and witnessed just when that flag is right.",

@@ -139,7 +139,7 @@ def ide_gives_net(
 
 @claim(
     "learned-cover-lifts",
-    source=f"{PAPER}, proofs of Proposition 4.2 and Lemma 5.2",
+    source=f"{PAPER}, proof of Proposition 4.2",
     statement=r"A learner's outputs on all labelings of $n$ points number at most $\Pi(n)$, the "
     r"growth function. If their distances are estimated within $\epsilon/2$, that gives distances "
     r"within $\epsilon$ among all the hypotheses that it learned within $\epsilon/4$.",

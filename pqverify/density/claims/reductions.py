@@ -197,7 +197,7 @@ empirical_is_de = _audited(
     density.empirical_density,
     "density-estimator",
     _DISTRIBUTION_FREE,
-    source=f"{PAPER}, Corollary 5.3",
+    source=f"{PAPER}, the remark after Corollary 5.3",
     statement=r"For $K$ hypotheses and any distribution, the empirical distribution of "
     r"$\frac{1}{2\epsilon^2} \ln\frac{2K^2}{\delta}$ points is a density estimator.",
     guards=["density.empirical_density"],
@@ -270,7 +270,7 @@ unlabelled_samples = Remark(
     kind="typo",
     source=f"{PAPER}, proof of Theorem 5.1",
     printed="The cover of Lemma 5.2 is built from labelled samples.",
-    repair="They are unlabelled: the lemma tries every labeling itself.",
+    repair="They are unlabelled: the cover tries every labeling, as for Proposition 4.2.",
     consequence="None. A density estimator has no labels, and this one needs none.",
 )
 

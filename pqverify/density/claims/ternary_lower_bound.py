@@ -74,9 +74,9 @@ def ternary_defeats_proper(
     source=f"{PAPER}, proof of Proposition 4.6",
     gist="The proof covers only learners that answer within the class. Another argument covers "
     "the rest, so the result stands. We read it from a copy without its formulas.",
-    printed="Once two indices are consistent with the sample, any learner has constant error "
-    "with probability at least 1/2, since it names the wrong one that often. The check takes "
-    "1/100 for the constant.",
+    printed="Two indices that both fit the sample force a constant error on every learner, half "
+    "the time or more, since it names the wrong one that often. The check takes 1/100 for the "
+    "constant.",
     repair=r"That covers only learners that answer within the class, while Lemma 3.3 accepts "
     r"others. The OR of the two hypotheses errs by $n_b/2$ or $n_a/2$, which falls below any "
     r"constant. Bessel's inequality instead bounds how many targets one predictor can serve.",

@@ -207,7 +207,7 @@ def best_fit(family: Family, allowance: float, seed: int, share: float = 1) -> l
 
 @claim(
     "lazy-samples",
-    source=f"{PAPER}, Sections 3 and 4.2, and Proposition 5.4",
+    source=f"{PAPER}, Sections 3 and 4, and Proposition 5.4",
     statement="Samples of the noisy cube, the ternary class and the finite sets have the laws that "
     "are stated for them, at any coordinate, and in whatever order they are read.",
     given={

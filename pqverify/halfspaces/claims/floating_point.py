@@ -223,7 +223,7 @@ def halfspace_fallback(seed: int, alpha: float, fallback: bool = True) -> Guaran
 
 @claim(
     "halfspace-tds",
-    source=SOURCE.format("Theorem 12"),
+    source="pqverify, the TDS learner that Theorem 12 implies",
     statement=r"Let $k$ test rows be unselected. `learn_halfspace_tds` accepts only if a mass of "
     r"$\varepsilon$ would give at most $k$ with probability at most $\delta/2$. It rejects only "
     r"if, with no shift, the chance that training misses some mass and the test rows then hold "
@@ -274,7 +274,7 @@ def halfspace_tds(
 
 @claim(
     "contradictions-refused",
-    source=SOURCE.format("Definition 11"),
+    source="pqverify, a check of what Definition 11 assumes",
     statement="With `thorough`, one wrong label on a row that has a margin or is an exact tie "
     "raises an error that names the row. If it has a margin, that is so even if the oracle "
     "repeats the label.",

@@ -58,7 +58,7 @@ def _cut_points(draw: st.DrawFn) -> Arguments:
 
 @claim(
     "peeling-progress",
-    source="arXiv:2605.07005, Lemma 18 and Algorithm 5 (repaired)",
+    source="arXiv:2605.07005, proof of Lemma 18, and Algorithm 5 (repaired)",
     statement=r"A round finds a Forster subspace $V$ of the unlabelled points, and learns there at "
     r"the margin $\frac{1}{2\sqrt{n}}$. If $P_V w \ne 0$, it labels at least $\frac{1}{4n}$ of "
     r"them, unless the margin learner fails, which bisection never does.",
@@ -89,7 +89,7 @@ def peeling_progress(
 @erratum(
     "peeling-on-the-boundary",
     of="peeling-progress",
-    source="arXiv:2605.07005, Lemma 18",
+    source="arXiv:2605.07005, proof of Lemma 18",
     printed=r"For any homogeneous halfspace, a round labels $\frac{1}{4n}$ of the points left, "
     r"unless the margin learner fails.",
     repair=r"If $V$ lies in the boundary, $f$ is constant on it, the estimate is near 0, and no "
@@ -156,7 +156,7 @@ def algorithm_5(
 
 @claim(
     "selector-generalises",
-    source="arXiv:2605.07005, Lemma 19",
+    source="arXiv:2605.07005, Lemma 19 (our constants)",
     statement=r"After at most $K$ rounds the selector joins $K$ subspaces and $K$ quadratic "
     r"thresholds, a class of VC dimension at most $2n(n+1) K \log_2(6K)$. So with the sample of "
     r"Corollary 22 at $(\varepsilon/2, \delta/6)$, it rejects at most $\varepsilon$ of the "
@@ -237,7 +237,7 @@ generalisation_typos = Remark(
     id="selector-generalises-typos",
     of="selector-generalises",
     kind="typo",
-    source="arXiv:2605.07005, Lemma 19",
+    source="arXiv:2605.07005, Lemma 19 and its proof",
     printed=r"The sample size depends on the number $T$ of rounds run, and the rejection equals "
     r"its share of the sample plus $\varepsilon/2$.",
     repair=r"$T$ depends on the sample, so use its limit $K = 4n \ln(2/\varepsilon)$. Read $\le$ "

@@ -138,7 +138,7 @@ def _anti_concentration_proof() -> list[Comparison]:
 
 @claim(
     "anti-concentration",
-    source="arXiv:2605.07005, Lemma 25",
+    source="arXiv:2605.07005, Lemma 25 (our constants)",
     statement=r"If unit points in $\mathbb{R}^n$ are $1/2$-radially isotropic, every unit $w$ has "
     r"$(w \cdot x)^2 \ge \frac{1}{4n}$ on a share of at least $\frac{1}{4n - 1}$ of them.",
     given=_spikes(),

@@ -185,7 +185,7 @@ def _size_proof() -> list[Comparison]:
 
 @claim(
     "vc-sample-size",
-    source="arXiv:2605.07005, Corollary 22",
+    source="arXiv:2605.07005, Corollary 22 (our constants)",
     statement=r"$m = \frac{64}{\varepsilon^2}(d \ln\frac{64}{\varepsilon^2} + "
     r"\ln\frac{8}{\delta})$ draws are at least $d$, and bring the bound of Theorem 21 down to "
     r"$\delta$. So, except with that probability, every concept's share is within $\varepsilon$ "
