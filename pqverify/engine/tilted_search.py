@@ -1,34 +1,22 @@
-"""The search for rare and slight failures, which takes turns with the plain search.
+"""The search for rare and slight failures: attempts that take turns with the plain search."""
 
-It is a series of attempts, and within one each run depends on the last. But an attempt depends
-only on its name and its own runs, so idle workers can start on those that are likely to follow.
-"""
-
-import contextlib
 import functools
 import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import methodcaller
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
+from pqverify.engine.attempts import Attempt, Examiner, Foresight
 from pqverify.engine.candidates import Candidate
 from pqverify.engine.drawing import StopSearch
-from pqverify.engine.errors import InputError
-from pqverify.engine.guarantee import Case, Guarantee, Purpose, Run
+from pqverify.engine.guarantee import Case, Run
 from pqverify.engine.outcomes import Bound
-from pqverify.engine.proposals import Tilted, untilted
+from pqverify.engine.proposals import Tilted
 from pqverify.engine.runs import Runs, Task
 from pqverify.engine.seeds import derive_rng
-from pqverify.engine.tilting import (
-    Direction,
-    Fitter,
-    ProposalFit,
-    Samples,
-    calls_to_refute,
-    refitted,
-)
+from pqverify.engine.tilting import ProposalFit, calls_to_refute
 
 if TYPE_CHECKING:
     from pqverify.engine.search import Search
@@ -44,64 +32,8 @@ MAX_FOLLOWING = 32
 _RARE_SHARE, _QUICK, _PATIENCE = 0.8, 200, 1.5
 # The log odds against a hoped-for rate at which its confirmation is given up.
 _GIVE_UP = -2.5
-_PLAIN_AHEAD = 8
-
-
-class Examiner:
-    """What one attempt works with. Any method ends the search when the calls run out."""
-
-    def __init__(
-        self,
-        guarantee: Guarantee,
-        name: str,
-        run: Callable[[list[Task]], list[Run]],
-        consider: Callable[[ProposalFit, Bound], None],
-    ) -> None:
-        self._guarantee, self._run_tasks, self._consider = guarantee, run, consider
-        self._names = (f"search/tilted/{name}/{number}" for number in itertools.count())
-        self.rng = derive_rng(guarantee.options["seed"], "tilted", name)
-
-    def _run(self, cases: Sequence[Tilted], purpose: Purpose = "search") -> list[Run]:
-        return self._run_tasks([Task(next(self._names), case, purpose) for case in cases])
-
-    def probe(self, case: Case) -> Any:
-        """The hint of one probe run, whose samples are not tilted."""
-        return self._run([Tilted(case)], "probe")[0].hint
-
-    def examine(self, case: Case, samples: Samples, directions: Iterable[Direction]) -> ProposalFit:
-        """Fit a proposal to a case that is as it would be saved, and confirm it if that may pay."""
-        bound = self._guarantee.bound
-        assert bound is not None
-        allowed = bound.allowed + self._guarantee.allowance
-        fit = Fitter(self._run, case, samples, allowed, self.rng).fit(directions)
-        self._consider(fit, bound)
-        return fit
-
-    def examine_given(self, case: Case) -> None:
-        """Fit a proposal to any case. If it has one already, the fit starts from that."""
-        guarantee, bounds = self._guarantee, list[Bound]()
-
-        def run(cases: Sequence[Tilted]) -> list[Run]:
-            runs = self._run(cases)
-            bounds.extend(each.bound for each in runs if each.bound)
-            return runs
-
-        like = case.events if isinstance(case, Tilted) else ()
-        saved = guarantee.loaded(guarantee.saved(untilted(case)))
-        fit = refitted(run, saved, guarantee.allowance, self.rng, like)
-        if bounds:
-            self._consider(fit, bounds[0])
-
-
-class Attempt(NamedTuple):
-    """`name` is unique in the audit. `function` has no effect but through its examiner."""
-
-    name: str
-    function: Callable[[Examiner], object]
-
-
-class _NotYetRun(Exception):
-    pass
+# Idle workers start on this many plain runs before any tilted ones that may not be needed.
+_PLAIN_AHEAD = 16
 
 
 class TiltedSearch:
@@ -113,15 +45,15 @@ class TiltedSearch:
         self._owed = 0.0
         self._waiting: list[tuple[ProposalFit, Bound]] = []
         self._following: Sequence[Attempt] = ()
-        # For each attempt that is likely to follow: the runs that it has asked for so far.
-        self._foreseen: dict[str, list[list[Task]]] = {}
+        self._foresight, self._attempts = Foresight(runs), 0
         self.rng = derive_rng(self._guarantee.options["seed"], "tilted")
         self.examined, self._has_tilted = 0, False
 
     def make(self, attempt: Attempt, following: Sequence[Attempt] = ()) -> object:
         """What its function returns. Idle workers meanwhile start on the `following` ones."""
         self._following = following
-        self._foreseen.pop(attempt.name, None)
+        self._attempts += 1
+        self._foresight.begin(attempt)
         return attempt.function(Examiner(self._guarantee, attempt.name, self._run, self._consider))
 
     def make_all(self, name: str, functions: Iterable[Callable[[Examiner], object]]) -> None:
@@ -164,48 +96,38 @@ class TiltedSearch:
             if not search.may_explore:
                 raise StopSearch
             runs.append(self._runs.result(task, functools.partial(self._likely, tasks[done:])))
+            self._foresight.note(task, runs[-1])
             search.count(task, runs[-1])
             self._has_tilted |= runs[-1].ratio is not None
         return runs
 
     def _likely(self, tasks: list[Task]) -> Iterator[Task]:
-        """These tasks, and then those of the plain search and of the following attempts."""
+        """The plain runs that are owed, these tasks, and then those that are less sure to come."""
         left = self._search.left_to_explore
-        if self._search.is_sprinting:
-            yield from self._search.likely_next(left)
+        owed = left if self._search.is_sprinting else min(left, int(self._owed))
+        tilted = (left - owed) * self._share
+        plain = self._search.likely_next(math.ceil(left - tilted))
+        yield from itertools.islice(plain, owed)
         yield from tasks
-        plain = self._search.likely_next(math.ceil(left * (1 - self._share)))
         yield from itertools.islice(plain, _PLAIN_AHEAD)
         if not self._runs.pool.has_slow_tasks:
             return  # Looking further ahead would take longer than the runs do.
-        tilted = left * self._share
-        for attempt in self._following:
-            if tilted <= 0:
-                break
-            batches = self._foresee(attempt)
-            tilted -= sum(map(len, batches))
-            yield from batches[-1] if batches else ()
+        # A search is likely to make as many attempts again as it has made, and any more are less
+        # likely than a guess about this one.
+        following = self._next_of_following(tilted)
+        yield from itertools.chain.from_iterable(itertools.islice(following, 1 + self._attempts))
+        yield from self._foresight.guessed()
+        yield from itertools.chain.from_iterable(following)
         yield from plain
 
-    def _foresee(self, attempt: Attempt) -> list[list[Task]]:
-        """Its batches of runs, as far as the first that is not done. An empty one ends them."""
-        known = self._foreseen.get(attempt.name)
-        if known and not (known[-1] and all(map(self._runs.finished_early, known[-1]))):
-            return known
-        batches = self._foreseen[attempt.name] = []
-
-        def run(tasks: list[Task]) -> list[Run]:
-            batches.append(tasks)
-            # A crash is tried again when its turn comes, and may then end otherwise.
-            runs = [r for r in map(self._runs.finished_early, tasks) if r and not r.fault]
-            if len(runs) < len(tasks):
-                raise _NotYetRun
-            return runs
-
-        with contextlib.suppress(_NotYetRun, InputError):
-            attempt.function(Examiner(self._guarantee, attempt.name, run, lambda *_: None))
-            batches.append([])
-        return batches
+    def _next_of_following(self, calls: float) -> Iterator[list[Task]]:
+        """The next runs of each following attempt, as far as so many calls can reach."""
+        for attempt in self._following:
+            if calls <= 0:
+                return
+            batches = self._foresight.batches(attempt)
+            calls -= sum(map(len, batches))
+            yield batches[-1]
 
     def _consider(self, fit: ProposalFit, bound: Bound) -> None:
         self.examined += self._has_tilted

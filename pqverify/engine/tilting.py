@@ -77,6 +77,11 @@ class ProposalFit(NamedTuple):
     calls: float = math.inf
 
 
+def unweighted_score(run: Run) -> float:
+    """The score of a tilted run, without its likelihood ratio."""
+    return round(math.fsum(score for score, _ in run.scores) / (run.ratio or 1), 9)
+
+
 def _evidence_a_run(rate: Floats | float, chance: Floats | float, allowed: float) -> Floats:
     """What a run adds, on average, if failures of this `rate` lie in an event of this `chance`."""
     seen, fair = (np.clip(each / chance, 1e-300, 1 - 1e-9) for each in (rate, allowed))
@@ -284,8 +289,7 @@ class Fitter:
     def _test(self, tests: Sequence[tuple[_Steps, int]]) -> None:
         cases = [Tilted(self._case, (each.event(step, exactly=True),)) for each, step in tests]
         for (each, step), run in zip(tests, self._run(cases), strict=True):
-            weighted = sum(score for score, _ in run.scores)
-            each.seen.append((step, round(weighted / (run.ratio or 1), 9)))
+            each.seen.append((step, unweighted_score(run)))
 
     def _steps(self, directions: Iterable[Direction]) -> list[_Steps]:
         possible = (each for each in directions if _can_tilt(each, self._samples))

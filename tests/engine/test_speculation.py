@@ -6,10 +6,14 @@ import dataclasses
 import pytest
 
 from pqverify.contracts.catalogue import guarantee_for
+from pqverify.engine.attempts import Attempt, Examiner, Foresight
+from pqverify.engine.guarantee import Run
 from pqverify.engine.loading import Subject
+from pqverify.engine.proposals import CountCondition, Event, Tilted
 from pqverify.engine.runner import run_audit
 from pqverify.engine.runs import InlinePool, Runs, RunSetup
 from pqverify.engine.search import Search
+from pqverify.engine.seeds import derive_seed
 from pqverify.measuring.plans import MeasurePlan
 from tests.learner_kit import PROMISE, careful, careless
 
@@ -74,3 +78,33 @@ def test_nothing_is_started_ahead_when_a_confirmation_runs_into_the_last_calls()
         assert search.step()
     search.calls["search"] += search.left - search.last_calls
     assert list(search.likely_next(search.left_to_explore)) == []
+
+
+def test_an_attempt_whose_runs_depend_on_the_last_is_run_ahead_on_guesses():
+    guarantee, case = guarantee_for(careful, **PROMISE), "any case"
+
+    def bisect(examiner):
+        """Each tilted run picks the next, and about half of them fail."""
+        path = 1
+        for _ in range(12):
+            event = Event((CountCondition("train", 1, (path,), 0, 1, 0, 1),), 1.0)
+            path = 2 * path + bool(examiner._run([Tilted(case, (event,))])[0].clause)
+        return path
+
+    def work(task):
+        failed = derive_seed(task.seed, repr(task.case.events)) % 2
+        return Run(((float(failed), 1),), clause="error" if failed else None)
+
+    paths, rounds = [], []
+    for workers in (1, 15):
+        runs = Runs(guarantee, pool := LockstepPool(lambda: work, workers))
+        (foresight := Foresight(runs)).begin(Attempt("only", bisect))
+
+        def run(tasks, runs=runs, foresight=foresight):
+            foresight.note(tasks[0], result := runs.result(tasks[0], foresight.guessed))
+            return [result]
+
+        paths.append(bisect(Examiner(guarantee, "only", run, None)))
+        rounds.append(pool.rounds)
+    assert paths[0] == paths[1]
+    assert rounds == [12, 3]  # 15 workers cover every outcome of four runs in a row.

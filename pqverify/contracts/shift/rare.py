@@ -19,10 +19,11 @@ from pqverify.contracts.classifiers import CONTRACTS as CONTRACTS
 from pqverify.contracts.classifiers import Clause
 from pqverify.contracts.shift.guarantee import ShiftGuarantee
 from pqverify.engine.arrays import Floats, Rng
+from pqverify.engine.attempts import Attempt, Examiner
 from pqverify.engine.guarantee import Case
 from pqverify.engine.proposals import Sample, listed
 from pqverify.engine.shrinking import Shrinker
-from pqverify.engine.tilted_search import MAX_FOLLOWING, Attempt, Examiner, TiltedSearch
+from pqverify.engine.tilted_search import MAX_FOLLOWING, TiltedSearch
 from pqverify.engine.tilting import Direction, ProposalFit, Tilt, opposed
 from pqverify.scenarios.concepts import Concept, shown
 from pqverify.scenarios.recipes import Recipe
