@@ -216,7 +216,7 @@ def _read(
     """A fitted estimator in `model` is frozen, and gets the tables in the form that it knows."""
     first = ColumnReader(read_sheet(train, [label], encoding), decimal)
     units = None if groups is None else first.groups(groups)
-    y = first.labels(label)
+    y = first.labels(label, text)
     X = first.features([label, *ignore, *[groups] * (units is not None)], text)
     second = ColumnReader(read_sheet(test, list(X), encoding), decimal)
     X_test, classes = second.features_like(X, first.date_formats), y.unique().tolist()
@@ -225,6 +225,8 @@ def _read(
         truth = second.labels_like(y.name, classes).to_numpy()
     sheets = first.sheet, second.sheet
     notes = first.sheet.notes + second.sheet.notes
+    if (np.diff(second.sheet.cells.index) > 1).any():
+        notes.append("empty test rows get no prediction, so the later ones move up in the output")
     if is_fitted(estimator := model.estimator):
         readings = [[*e.other_readings(ours), ours] for e, ours in zip(sheets, given, strict=True)]
         best = best_reading(estimator, readings[0], y, np.arange(len(y)))

@@ -344,6 +344,11 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         X = as_pandas(X)
         if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
             X = np.array(X, dtype=object)  # Or numbers beside text would become text.
+        if getattr(X, "ndim", 2) == 1 and isinstance(next(iter(X), None), str):
+            raise InputError(
+                "X is a list of texts, and must be a table. Vectorise the texts before "
+                "PQClassifier, or give a DataFrame and an estimator with a ColumnTransformer"
+            )
         as_given = isinstance(X, pd.DataFrame) and not X.empty
         names = list(X.columns) if as_given else None
         if reset:

@@ -123,6 +123,7 @@ MAX_CLASSES = 1000
 _TRUTHS = ("true", "false")
 _MOSTLY, _FEW_VALUES, _PROBE_ROWS = 0.8, 10, 1000
 _FEW_CLASSES = 20
+_NO_PLAIN_NUMBER = rf"^0\d|%|{_CURRENCY}"  # As a number, such a label would lose its spelling.
 _NOTE_WIDTH = 200
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totaal|totale):?", re.IGNORECASE)
 
@@ -220,9 +221,11 @@ class ColumnReader:
                 columns[name] = column if typed else _as_text(column)
         return pd.DataFrame(columns, copy=False)
 
-    def labels(self, name: Any) -> pd.Series:
+    def labels(self, name: Any, text: Sequence[Any] = ()) -> pd.Series:
         """Whole numbers if that loses nothing, and otherwise text. Every row must have one."""
         labels = self._spelled_labels(cells := self.sheet.column(name))
+        if self.sheet.delimiter and is_numeric(labels) and cells.nunique() > labels.nunique():
+            labels = self._without_merging(cells, labels, text)
         if labels.isna().any():
             raise self.sheet.fault(cells, labels.isna(), "this row has no label")
         if (count := labels.nunique()) > max(_FEW_CLASSES, min(MAX_CLASSES, len(labels) // 2)):
@@ -272,8 +275,23 @@ class ColumnReader:
             cells = cells.infer_objects()
             return cells if is_numeric(cells) else _as_text(cells)
         values, odd = self._numerals(cells)
-        codes = cells.str.match(r"0\d").any() or (values.abs() >= MAX_EXACT).any()
+        codes = cells.str.contains(_NO_PLAIN_NUMBER).any() or (values.abs() >= MAX_EXACT).any()
         return _as_text(cells) if odd.any() or codes or values.isna().all() else values
+
+    def _without_merging(
+        self, cells: pd.Series, values: pd.Series, text: Sequence[Any]
+    ) -> pd.Series:
+        """1 and 1.0 are one class. But 1.1 and 1.10 may be two, as sections and versions are."""
+        if any(self.sheet.column(each).name == cells.name for each in text):
+            return _as_text(cells)
+        first = cells.groupby(values).transform("first")
+        if (differs := (values % 1 > 0) & (cells != first)).any():
+            problem = (
+                f"{{}} is the same number as {first[differs].iloc[0]!r}; spell them alike if they "
+                "are one class, or name the column in `text` if they are two"
+            )
+            raise self.sheet.fault(cells, differs, problem)
+        return values
 
     def _note_odd_classes(self, classes: list[str]) -> None:
         spellings: dict[str, str] = {}

@@ -146,12 +146,12 @@ def read_table(
     label = options.get("label") if labels == "none" else required(options, "label")
     named = [] if label is None else [label]
     sheet = read_sheet(options["data"], named, options.get("encoding"))
-    reader = ColumnReader(sheet, options.get("decimal"))
+    reader, text = ColumnReader(sheet, options.get("decimal")), options.get("text", ())
     if labels == "none":
         y = pd.Series(0, reader.sheet.cells.index)
     else:
-        y = reader.labels(label) if labels == "classes" else reader.numbers(label)
-    X = reader.features([*named, *options.get("ignore", ())], options.get("text", ()))
+        y = reader.labels(label, text) if labels == "classes" else reader.numbers(label)
+    X = reader.features([*named, *options.get("ignore", ())], text)
     notes = [each.replace(sheet.name, without_local_paths(sheet.name)) for each in sheet.notes]
     return Table(X, y, sheet.other_readings(X) if with_readings else (), notes)
 

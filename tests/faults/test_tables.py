@@ -162,3 +162,40 @@ def test_decimal_weights_never_give_a_wrong_label(seed, zero_on_the_boundary):
     positive = hypothesis(grid) > 0
     wrong = (positive != (query(grid) >= 0)) & (positive != above(grid, w, theta))
     assert not (wrong & selector(grid)).any()
+
+
+def with_labels(rng, labels):
+    table = pd.DataFrame({"x": rng.uniform(0, 3, 200).round(2)})
+    table["y"] = np.array(labels)[table["x"].astype(int).clip(0, 2)]
+    table.to_csv("t.csv", index=False)
+    return table
+
+
+def test_labels_that_are_one_number_are_never_merged_unasked(rng):
+    with_labels(rng, ["1.1", "1.10", "1.2"])
+    with pytest.raises(InputError, match=r"is the same number as '1\.10?'"):
+        pqverify.predict("t.csv", "t.csv", label="y")
+    result = pqverify.predict("t.csv", "t.csv", label="y", text=["y"])
+    assert set(result.predictions) == {"1.1", "1.10", "1.2"}
+    with_labels(rng, ["1", "1.0", "2"])
+    assert set(pqverify.predict("t.csv", "t.csv", label="y").predictions) == {1, 2}
+
+
+@pytest.mark.parametrize("labels", [["5%", "10%", "100%"], ["$5", "$10", "$20"]])
+def test_labels_with_a_sign_are_predicted_as_they_are_spelled(rng, labels):
+    with_labels(rng, labels)
+    result = pqverify.predict("t.csv", "t.csv", label="y")
+    assert (set(result.predictions), result.mistakes.wrong < 20) == (set(labels), True)
+
+
+def test_empty_test_rows_that_move_later_predictions_are_noted(rng):
+    table = with_labels(rng, ["a", "b", "c"])
+    for row, is_noted in ((5, True), (len(table) - 1, False)):
+        table.drop(row).reindex(table.index).to_csv("gaps.csv", index=False)
+        notes = pqverify.predict("t.csv", "gaps.csv", label="y").notes
+        assert any("later ones move up" in each for each in notes) == is_noted
+
+
+def test_a_list_of_texts_is_refused_with_what_to_do():
+    with pytest.raises(InputError, match="Vectorise the texts"):
+        PQClassifier(LogisticRegression()).fit(["good film", "bad film"] * 50, [0, 1] * 50)
