@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
+import numpy as np
+
 from pqverify.commands.files import (
     is_result,
     read_results,
@@ -146,12 +148,13 @@ def audit(
     require_writable(regression_test, regression.is_regression_test, inputs)
     require_writable(state, lambda path: True, inputs)  # Opening it checks what it holds.
     references = regression.references(learner, stated) if regression_test else {}
+    sweep = np.ravel(sweep).tolist()
     swept = [guarantee_for(subject, **{**options, **each}) for each in _sweep(stated, sweep)]
     rounds = swept or [stated]
     require_enough_budget(rounds[0])
     results: list[AuditResult] = []
     with (
-        open_state(state, learner, stated, sweep=list(sweep)) as opened,
+        open_state(state, learner, stated, sweep=sweep) as opened,
         open_workers(jobs=jobs, progress=progress, scheduler=scheduler, state=opened) as open_runs,
     ):
         for each in rounds:
@@ -274,9 +277,11 @@ def _saved_case(
     cases = [(each, case) for each in results if (case := _case_in(each, name))]
     own = [case for each, case in cases if _is_audit_of(each, name)]
     checks = [each for each in results if isinstance(each, CheckResult)]
-    if checks and not own:
+    constants = [e for e in results if isinstance(e, MeasureResult) and "claim" in e.settings]
+    if (checks or constants) and not own:
         claim = resolved(learner)
-        for check in checks:
+        about_claims: list[CheckResult | MeasureResult] = [*checks, *constants]
+        for check in about_claims:
             if witness := check.counterexample_of(getattr(claim, "id", None)):
                 return _claim_guarantee(claim, params, options), {"counterexample": witness}
     if not cases:

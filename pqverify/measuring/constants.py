@@ -19,6 +19,8 @@ _PRECISION = 0.002
 # A closed form may lie this far on the safe side of the bound, since no search is perfect.
 _CLOSED_FORM_REACH = 0.015
 _OUTWARD_STEPS = (1 / 2, 1, 3, 15, 255)
+# These are tried only if the stated value is refuted, since a huge one can make a claim slow.
+_FAR_STEPS = (2**16 - 1, 2**32 - 1)
 
 Check = Callable[[Any, list[Any] | None], Evidence]
 """Attacks the claim with this value for the parameter: on a new seed, or only with given cases."""
@@ -112,7 +114,7 @@ class ConstantSearch:
         # Values on both sides, ever farther out, that keep the sign of the constant.
         others = [
             value
-            for step in map(Fraction, _OUTWARD_STEPS)
+            for step in map(Fraction, _OUTWARD_STEPS + _FAR_STEPS * is_refuted)
             for value in (
                 stated + size * step,
                 stated / (1 + step) if stated > 0 else stated - size * step,
@@ -185,11 +187,14 @@ class ConstantSearch:
         # With no refuted value to stand beside, an unrefuted one says nothing of the best.
         standing = self._standing if witness else None
         estimate = None if standing is None else float(standing)
-        form, estimate, proved = self._closed_form or (None, estimate, False)
+        form, value, proved = self._closed_form or (None, estimate, False)
+        bound = None if self._refuted is None else float(self._refuted)
+        if value is not None and estimate is not None and bound is not None:
+            estimate = min(value, estimate, key=lambda each: abs(each - bound))
         doubts = [found.doubt for found in self._evidence.values() if not found.witness]
         return Need(
             learner=self._claim.id,
-            bound=None if self._refuted is None else float(self._refuted),
+            bound=bound,
             estimate=estimate,
             counterexample=witness.counterexample if witness else None,
             scenario=(case_in_words(witness.case), witness.finding) if witness else (),

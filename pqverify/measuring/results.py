@@ -96,6 +96,10 @@ class MeasureResult(Displayed):
         outcomes = {point.outcome for each in unknown for point in each.curve}
         return 3 if "broken" in outcomes else 4 if unknown else 0
 
+    def counterexample_of(self, id: str | None) -> dict[str, Any] | None:
+        """The witness against the tightest refuted constant of this claim."""
+        return self.measurements[0].counterexample if self.settings.get("claim", "") == id else None
+
     def saved_case(self, learner: str) -> dict[str, Any] | None:
         """What `replay` needs: this learner's counterexample, or else the first."""
         found = [each for each in self.measurements if each.counterexample and each.settings]

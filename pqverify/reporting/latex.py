@@ -31,6 +31,12 @@ _ESCAPES = {each: f"\\{each}" for each in "#$%&_{}"} | {
     "*": "{*}",
     '"': "''",
 }
+_ESCAPES |= {"\u2013": "--", "\u2014": "---", "\u2018": "`", "\u2019": "'", "“": "``", "”": "''"}
+_ESCAPES |= {"\u2212": "$-$", "²": "$^2$", "³": "$^3$", "°": r"$^\circ$"}
+_SIGNS = "le ge ne approx pm times cdot in notin subseteq to Rightarrow infty surd sum dots"
+_ESCAPES |= {
+    sign: f"$\\{name}$" for sign, name in zip("≤≥≠≈±\u00d7·∈∉⊆→⇒∞√∑…", _SIGNS.split(), strict=True)
+}
 # TeX can read files and redefine itself, so a formula may use only commands that typeset.
 _MATHS_COMMANDS = frozenset(
     """alpha beta gamma delta epsilon varepsilon eta theta kappa lambda mu nu pi
@@ -45,11 +51,11 @@ _MATHS_COMMANDS = frozenset(
 
 
 def _letter(character: str) -> str:
-    if character.isascii():
+    if character.isascii() or character in _ESCAPES:
         return _ESCAPES.get(character, character)
     name = unicodedata.name(character, "")
-    greek = name.removeprefix("GREEK SMALL LETTER ").lower().replace("lamda", "lambda")
-    if greek in _MATHS_COMMANDS:
+    greek = re.sub("^GREEK (SMALL|CAPITAL) LETTER ", "", name).lower().replace("lamda", "lambda")
+    if (greek := greek.title() if character.isupper() else greek) in _MATHS_COMMANDS:
         return f"$\\{greek}$"
     # Every LaTeX engine knows the accented letters of Western Europe.
     known = "\u00c0" <= character <= "\u00ff" and " WITH " in name

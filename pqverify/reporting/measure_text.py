@@ -25,6 +25,9 @@ def finding(need: Need, result: MeasureResult) -> str:
     find, bound, estimate = result.find, number(need.bound), number(need.estimate)
     if need.estimate is None and need.bound is None:
         return f"Nothing was measured: {need.trouble or 'no value of it was refuted'}."
+    if need.estimate is None and is_constant(result):
+        low, high = (number(need.curve[end].value) for end in (0, -1))
+        return f"It is refuted at every {find} tried, from {low} to {high}."
     if need.estimate is None:
         advice = "A larger budget may reach a value at which it holds."
         return f"The promise failed at every {find} tried, as far as {bound}. {advice}"

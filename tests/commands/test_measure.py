@@ -15,9 +15,11 @@ from sklearn.dummy import DummyClassifier
 
 import pqverify
 from benchmarks.measure import khintchine, least_positive, measured
-from pqverify import InputError, claim, trial
+from pqverify import InputError, at_most, claim, trial
 from pqverify.commands.files import read_results
 from pqverify.measuring.results import CurvePoint, MeasureResult, Need
+from pqverify.reporting.document import Section
+from pqverify.reporting.latex import as_latex
 from pqverify.scenarios.classes import THRESHOLDS
 from tests.learner_kit import everything, signs
 
@@ -100,6 +102,31 @@ def test_the_best_constant_has_a_tight_case_and_a_closed_form():
     assert best.closed_form == "sqrt(2)/2"
     first, second = json.loads(best.scenario[0].removeprefix("a = "))
     assert Fraction(9, 10) < Fraction(first, second) < Fraction(10, 9)
+
+
+def test_a_far_constant_is_found_and_its_witness_replays():
+    @claim("cube", statement="n^3 <= c n.", given={"n": st.integers(1, 100)})
+    def cube(n, c=1):
+        return at_most(n**3, c * n)
+
+    result = pqverify.measure(cube, find="c")
+    assert 9950 < result.measurements[0].bound < 100**2 <= result.measurements[0].estimate < 10_050
+    assert pqverify.replay(result, cube).exit_code == 1
+
+
+def test_a_closed_form_does_not_replace_a_tighter_value_that_stands():
+    @claim("sum", statement="The sum of 1/k^2 is at most c.", given={"n": st.integers(1, 50)})
+    def partial_sum(n, c=3):
+        return at_most(sum(Fraction(1, k * k) for k in range(1, n + 1)), c)
+
+    truth = math.fsum(k**-2 for k in range(1, 51))
+    best = pqverify.measure(partial_sum, find="c").measurements[0]
+    assert best.bound < truth < best.estimate < 1.002 * truth
+
+
+def test_signs_and_greek_capitals_are_typeset():
+    text = as_latex(Section(["Δ ≤ ε ± ∞"], []))["report.tex"]
+    assert r"$\Delta$ $\le$ $\epsilon$ $\pm$ $\infty$" in text
 
 
 @pytest.mark.parametrize(

@@ -315,7 +315,7 @@ def test_a_sweep_reads_its_table_once(monkeypatch):
     reads, read = [], tables.read_sheet
     monkeypatch.setattr(tables, "read_sheet", lambda *given: reads.append(given) or read(*given))
     result = pqverify.audit(
-        by_dose, data=patients(), train_size=50, sweep=[80], budget=20, **PROMISE
+        by_dose, data=patients(), train_size=50, sweep=np.array([50, 80]), budget=20, **PROMISE
     )
     assert (len(reads), len(result.sweep), result.settings["data"]) == (1, 2, "python:DataFrame")
 
