@@ -36,7 +36,7 @@ class Candidate:
         self.seen, self.evidence, self.doubts = (Tally(self.allowed) for _ in range(3))
         self.level: float | None = None
         self.clauses: Counter[str] = Counter()
-        self.calls, self.failures, self.trials_a_run = 0, 0, 1
+        self.calls, self.failures, self.undecided, self.trials_a_run = 0, 0, 0, 1
         self.failing_losses: list[float] = []
 
     def scores_of(self, run: Run) -> Scores:
@@ -54,6 +54,7 @@ class Candidate:
             self.calls += 1
             self.evidence.add(scores)
             self.failures += sum(count for score, count in scores if score)
+            self.undecided += run.undecided
             self.doubts.add(((run.ratio or 1.0, 1),) if run.undecided else scores)
             if run.failing_loss is not None:
                 self.failing_losses.append(run.failing_loss)

@@ -1,6 +1,7 @@
 """A claim as a guarantee: one that draws from `rng`, or a contract, which takes `subject`."""
 
 import dataclasses
+import dis
 import functools
 import itertools
 import math
@@ -53,6 +54,14 @@ def _own_options(checker: Checker) -> dict[str, Option]:
                 f"`{name}` is an option of every audit; give that parameter another name"
             )
     return options
+
+
+def _ignores_subject(body: Any) -> bool:
+    code = getattr(body, "__code__", None)
+    if code is None or "subject" not in code.co_varnames:
+        return False
+    # Some instructions load two names at once, and an inner function gets it through a cell.
+    return not any("subject" in str(each.argval) for each in dis.get_instructions(code))
 
 
 class ClaimGuarantee(Guarantee):
@@ -166,6 +175,10 @@ class ClaimGuarantee(Guarantee):
     def failure(self, clause: str, case: Drawn[Any]) -> str:
         return "the promise fails" if clause in self.clauses else f"{clause} is over its limit"
 
+    def unchecked(self, losses: Mapping[str, float]) -> list[str]:
+        is_ignored = self._is_contract and _ignores_subject(self._checker.body)
+        return [f"{self.subject.name} itself: the contract never uses `subject`."] * is_ignored
+
     def doubt(self, bounds: Mapping[Any, Bound | None]) -> str | None:
         trials = (
             self.options["budget"] if self._is_contract else BUDGET_EXTENSION * self._checker.trials
@@ -183,4 +196,5 @@ class ClaimGuarantee(Guarantee):
             return reason
         testable = (isinstance(case, Tilted) or is_testable(bounds[case]) for case in bounds)
         reason = too_few_cases(sum(testable), len(bounds))
-        return reason and f"{reason} with a limit high enough for {trials:,} trials to test"
+        limit = f"a limit that {trials:,} trials can test, which is neither tiny nor near 1"
+        return reason and f"{reason} with {limit}"

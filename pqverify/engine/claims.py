@@ -75,21 +75,34 @@ class Domain:
         The set, in words.
     cases
         A function that gives every case, each as the keyword arguments of the claim's function.
+
+    Raises
+    ------
+    InputError
+        If `cases` is not a function.
     """
 
     description: str
     cases: Callable[[], Iterable[Arguments]]
 
+    def __post_init__(self) -> None:
+        if not callable(self.cases):
+            raise InputError('`cases` must be a function, such as lambda: [{"n": 1}, {"n": 2}]')
+
 
 @dataclass(frozen=True)
 class Checker:
-    """A function to refute, and where to look. With nowhere to look, it gives a guarantee."""
+    """A function to refute, and where to look. With nowhere to look, it gives a guarantee.
+
+    If it `guards_code`, what that code computes counts as it is, whether it rounded or not.
+    """
 
     body: Body
     given: Given | Domain | None
     examples: int
     trials: int
     sizes_itself: bool = False
+    guards_code: bool = False
 
     @classmethod
     def of(
@@ -113,6 +126,11 @@ class Checker:
     @property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         return inspect.signature(self.body).parameters
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        parameters = self.parameters.values()
+        return {each.name: each.default for each in parameters if each.default is not each.empty}
 
     @property
     def is_audit(self) -> bool:
@@ -278,7 +296,7 @@ def claim(
             statement=statement,
             rests_on=tuple(rests_on),
             guards=(guards,) if isinstance(guards, str) else tuple(guards),
-            checker=checker,
+            checker=dataclasses.replace(checker, guards_code=bool(guards)),
             proof=proof,
             mutants=tuple(mutants),
             caveat=caveat,

@@ -12,19 +12,31 @@ from typing import Any
 from hypothesis.errors import UnsatisfiedAssumption
 
 from pqverify.engine.choices import Script
-from pqverify.engine.claims import Arguments, Body, Checker, Domain, too_few_cases
+from pqverify.engine.claims import Arguments, Checker, Domain, too_few_cases
 from pqverify.engine.climbing import Climber
 from pqverify.engine.drawing import Drawn, StopSearch, find_simplest, redrawn
 from pqverify.engine.exactness import Decision, is_symbolic, settle, slacks
 from pqverify.engine.guard import stopwatch
 from pqverify.engine.outcomes import PremiseNotMet, comparisons_of
 from pqverify.engine.results import Evidence, Witness
-from pqverify.engine.rounding import ConstantSides, cause_of_violation, is_within_rounding
+from pqverify.engine.rounding import (
+    ConstantSides,
+    broken_by_other_rounding,
+    cause_of_violation,
+    is_within_rounding,
+    may_be_rounding,
+)
 from pqverify.engine.witnesses import described, plain, saved_arguments
 
 _LARGEST = sys.float_info.max
 _ADVICE = "could not be rechecked exactly; return fractions or sympy values, or pass `recheck`"
 _IN_FLOATS = " (in floating point, by a wide margin, at nearby inputs and with any rounding)"
+_ALL_TIES = f"in every case the floats were too close or too small to judge, and {_ADVICE}"
+_HIDDEN = (
+    "Rounding or an overflow may be the cause, since it holds on fractions or with other rounding. "
+    "Compute with `Fraction` or sympy; or, if the claim is about code in floats, name that code in "
+    "`guards`"
+)
 _MAX_SHRINK_CALLS = 200
 # A search that sizes itself counts its work, so that its verdict is the same on any machine. For
 # each of its `examples` it has this much. A draw costs 1, and more for its choices and for sympy.
@@ -35,7 +47,7 @@ _WORK_AN_EXAMPLE, _WORK_A_CHOICE, _WORK_IN_SYMPY = 12, 0.02, 3
 class _Attack:
     """With no `climber`, a whole domain is being enumerated."""
 
-    body: Body
+    checker: Checker
     climber: Climber | None
     shrinks: bool = True
     tried: int = 0
@@ -70,18 +82,25 @@ class _Attack:
         return case in self.witnesses
 
     def _run(self, case: Drawn[Arguments]) -> None:
-        for position, each in enumerate(comparisons_of(self.body(**case.value))):
+        body = self.checker.body
+        for position, each in enumerate(comparisons_of(body(**case.value))):
             self.work += _WORK_IN_SYMPY * (is_symbolic(each.observed) or is_symbolic(each.bound))
-            decision = settle(each, self.body, case.value, position, thorough=not self.climber)
+            decision = settle(each, body, case.value, position, thorough=not self.climber)
             self.constants.record(each, position)
             if decision.holds is None:
-                cause = cause_of_violation(each, self.body, case.value, position, self.constants)
+                cause = cause_of_violation(each, body, case.value, position, self.constants)
                 self.rounded += cause == "rounding"
                 if cause == "real":
                     self.in_floats.add(case)
                 elif cause == "unclear":
                     finding = f"in floating point {described(each)}, at {plain(case.value)}"
                     self.doubt = self.doubt or f"{finding}, and that {_ADVICE}"
+            # Sides that were rechecked no longer come from floats.
+            is_suspect = decision.comparison is each and not self.checker.guards_code
+            is_suspect &= decision.holds is False
+            if is_suspect and may_be_rounding(body, case.value, position):
+                self.doubt = self.doubt or f"at {plain(case.value)} {described(each)}. {_HIDDEN}"
+                continue
             if decision.holds is False or case in self.in_floats:
                 finding = described(decision.comparison) + _IN_FLOATS * (case in self.in_floats)
                 self.witnesses[case] = Witness(plain(case.value), finding, saved_arguments(case))
@@ -124,15 +143,20 @@ def search_exactly(
     checker: Checker, seed: int, hints: Sequence[Sequence[Any]] = (), *, shrinks: bool = True
 ) -> tuple[Evidence, list[Arguments]]:
     """The evidence, and the cases that met the premises. `hints` are choices to try first."""
+    note = None
     if isinstance(domain := checker.given, Domain):
-        attack = _Attack(checker.body, None)
+        attack = _Attack(checker, None)
         cases = (Drawn(each, (position,)) for position, each in enumerate(domain.cases()))
         found = next(filter(attack.refuted_by, cases), None)
+        would_prove = attack.exact and not (found or attack.doubt or checker.guards_code)
+        if would_prove and (case := broken_by_other_rounding(checker.body, attack.met)):
+            attack.exact = False
+            note = f"it computes in floats, and with other rounding it fails at {plain(case)}"
         method = f"enumerated {domain.description}"
         method += ", partly in floats that could not be rechecked" * (not attack.exact)
         doubt = too_few_cases(len(attack.met), attack.tried) if not attack.met else None
     else:
-        attack = _Attack(checker.body, climber := Climber(Random(seed)), shrinks)
+        attack = _Attack(checker, climber := Climber(Random(seed)), shrinks)
         examples, blind = checker.examples, checker.examples // (1 if checker.sizes_itself else 2)
         scripts = itertools.chain((Script(None, each) for each in hints), climber.scripts(blind))
         if checker.sizes_itself:
@@ -144,7 +168,7 @@ def search_exactly(
         doubt = too_few_cases(len(attack.met), attack.tried)
     if attack.rounded and not found:
         method += f"; {attack.rounded:,} in floats were put down to rounding"
-    ties = f"every case was a tie in floating point, and {_ADVICE}" * attack.only_float_ties
+    ties = _ALL_TIES * attack.only_float_ties
     closest = found or attack.closest[1]
     return Evidence(
         method,
@@ -154,13 +178,14 @@ def search_exactly(
         float(attack.least[1]) if attack.tightest else None,
         attack.tightest,
         proves=not attack.climber and attack.exact,
+        note=note,
         closest=closest.choices if attack.climber and closest else None,
     ), attack.met
 
 
 def try_cases(checker: Checker, cases: Sequence[Sequence[Any]]) -> Evidence:
     """The first of these, each given by its choices, that refutes the claim. Nothing is shrunk."""
-    attack = _Attack(checker.body, Climber(Random(0)))
+    attack = _Attack(checker, Climber(Random(0)))
     drawn = filter(None, (redrawn(checker.strategy, choices) for choices in cases))
     found = next(filter(attack.refuted_by, drawn), None)
     return Evidence("earlier cases", len(attack.met), attack.witnesses[found] if found else None)

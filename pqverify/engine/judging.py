@@ -115,7 +115,7 @@ def _with_proof(evidence: Evidence, proof: Proof, checked: "CheckedProof") -> Ev
         evidence,
         method=f"{methods} closed {proof.covers}; {evidence.method}",
         proves=evidence.proves or proof.whole,
-        proof=ProofResult(proof.covers, proof.whole, checked.steps),
+        proof=ProofResult(proof.covers, proof.whole, checked.steps, checked.direct),
     )
 
 
@@ -128,8 +128,10 @@ def _with_stated_proof(
         doubt = f"a step of its proof is false: {checked.false_step}"
         return dataclasses.replace(evidence, doubt=doubt)
     gap = checked.gap
+    if proof.whole and checked.selective:
+        gap = "its steps leave out a comparison that the claim's function returns"
     if proof.whole and (outside := next((c for c in cases if not checked.covers(c)), None)):
-        gap = f"its symbols do not cover the case {plain(outside)}"
+        gap = f"its symbols are not shown to cover the case {plain(outside)}"
     if gap:
         method = f"the prover could not close {proof.covers}; {evidence.method}"
         return dataclasses.replace(evidence, method=method, note=f"its proof did not close: {gap}")
@@ -159,6 +161,7 @@ def _search_and_prove(
     if evidence.witness or evidence.doubt:
         return evidence
     if stated and of_stated:
+        cases = [checker.defaults | dict(case) for case in cases]
         with_stated = _with_stated_proof(evidence, cases, stated, of_stated)
         if not of_own or of_own.gap or with_stated.proof is None:
             return with_stated

@@ -1,6 +1,7 @@
 """What a claim's function may say about one case: premises, inequalities and random trials."""
 
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from operator import ge, gt, le, lt
@@ -31,7 +32,21 @@ def premise(condition: object) -> None:
     ----------
     condition
         A bool, or a comparison such as `at_most(x, 5)`.
+
+    Raises
+    ------
+    InputError
+        If it is a function, a generator or a list of conditions, all of which Python takes as true.
     """
+    is_several = isinstance(condition, list | tuple) and any(
+        isinstance(each, bool | np.bool_ | Comparison) or hasattr(each, "rel_op")
+        for each in condition
+    )
+    if is_several or isinstance(condition, Iterator) or inspect.isroutine(condition):
+        raise InputError(
+            f"premise takes one condition, not a {type(condition).__name__}; "
+            "join several with all(...), or call it once for each"
+        )
     if isinstance(condition, Comparison):
         condition = _RELATIONS[condition.relation](condition.observed, condition.bound)
     if getattr(condition, "free_symbols", None):
@@ -186,8 +201,19 @@ def trial(failed: ArrayLike, allowed: float, name: str = "") -> Trials:
     -------
     Trials
         For the claim's function to return.
+
+    Raises
+    ------
+    InputError
+        If `failed` holds anything but true and false, or 1 and 0.
     """
-    return _trials(np.ravel(np.asarray(failed, dtype=bool)) * 1.0, Bound(float(allowed)), name)
+    endings = np.ravel(np.asarray(failed))
+    if not (is_truth_value := (endings == True) | (endings == False)).all():  # noqa: E712
+        raise InputError(
+            f"a trial's `failed` must be true or false, not {endings[~is_truth_value].item(0)!r}. "
+            "Give many trials as an array, and a rate or a loss to `average`"
+        )
+    return _trials(endings.astype(bool) * 1.0, Bound(float(allowed)), name)
 
 
 def average(

@@ -7,7 +7,6 @@ from fractions import Fraction
 from types import CodeType
 from typing import Any
 
-import numpy as np
 import sympy
 
 from pqverify.engine.algebra import (
@@ -16,16 +15,16 @@ from pqverify.engine.algebra import (
     Expression,
     Samples,
     Solver,
-    fits,
     requirements,
     satisfies,
     symbols_of,
 )
 from pqverify.engine.calculus import RELATION_OF, prove_by_derivatives
-from pqverify.engine.exactness import decide, is_exact, made_exact
+from pqverify.engine.exactness import decide, is_exact
+from pqverify.engine.instances import is_instance
 from pqverify.engine.outcomes import Comparison
 from pqverify.engine.results import ProofStep
-from pqverify.engine.tracing import Call, Trace, holds_symbol
+from pqverify.engine.tracing import Call, Trace
 from pqverify.engine.witnesses import described
 
 _MAX_TEXT = 300
@@ -35,7 +34,11 @@ _UNASKED_SHARE, _MAX_OPERATIONS, _MAX_EXPONENT = 0.5, 120, 16
 
 @dataclass(frozen=True)
 class CheckedProof:
-    """`gap` says why it did not close. `false_step` says where a step is false: at `point`."""
+    """`gap` says why it did not close. `false_step` says where a step is false: at `point`.
+
+    It is `direct` if its steps include all that the claim's function returned, and
+    `selective` if they are only some of that, and nothing else.
+    """
 
     gap: str | None = None
     false_step: str | None = None
@@ -43,6 +46,8 @@ class CheckedProof:
     calls: tuple[Call, ...] = ()
     steps: tuple[ProofStep, ...] = ()
     raised: bool = False
+    direct: bool = False
+    selective: bool = False
 
     @property
     def false_case(self) -> dict[str, Fraction]:
@@ -55,19 +60,7 @@ class CheckedProof:
 
     def covers(self, case: Mapping[str, Any]) -> bool:
         """False if the steps call the claim's function, and never for the values of this case."""
-        return not self.calls or any(_is_instance(case, call) for call in self.calls)
-
-
-def _is_instance(case: Mapping[str, Any], call: Call) -> bool:
-    point: Assignment = {}
-    for name in case.keys() & call.arguments.keys():
-        if isinstance(argument := call.arguments[name], sympy.Symbol):
-            value = sympy.sympify(made_exact(case[name]))
-            if not fits(value, argument) or point.setdefault(argument, value) != value:
-                return False
-        elif not (holds_symbol(argument) or np.all(case[name] == argument)):
-            return False
-    return satisfies(point, call.premises)
+        return not self.calls or any(is_instance(case, call) for call in self.calls)
 
 
 def _text(value: Any) -> str:
@@ -203,4 +196,10 @@ def check_proof(
     for premises in dict.fromkeys(map(trace.premises_of, trace.steps)):
         if premises and not _can_hold(premises, solver):
             return CheckedProof(f"no values were found that meet the premises {_text(premises)}")
-    return CheckedProof(calls=calls, steps=tuple(closed))
+    claimed, steps_made = set(map(id, trace.claimed)), set(map(id, trace.steps))
+    return CheckedProof(
+        calls=calls,
+        steps=tuple(closed),
+        direct=bool(claimed) and claimed <= steps_made,
+        selective=steps_made < claimed,
+    )

@@ -63,11 +63,16 @@ class ProofStep:
 
 @dataclass(frozen=True)
 class ProofResult:
-    """A proof that closed. Unless it is `whole`, what it `covers` is only a part of the claim."""
+    """A proof that closed. Unless it is `whole`, what it `covers` is only a part of the claim.
+
+    It is `direct` if its steps are the claim's own function, run on symbols. Otherwise they were
+    checked, but the argument from them to the claim was not.
+    """
 
     covers: str
     whole: bool
     steps: tuple[ProofStep, ...]
+    direct: bool = False
 
 
 @dataclass(frozen=True)
@@ -223,7 +228,8 @@ class Measurement:
     The bounds, and the `limit` that was promised, are on the failure rate or, if there is a `mean`
     loss, on its expectation. If unlucky samples were made common, `weighted` is the rate or the
     mean once each run is weighted back, and there is no upper bound. `loss` is the median over the
-    runs that failed, where a run fails by having too large a loss.
+    runs that failed, where a run fails by having too large a loss. In the `undecided` runs the loss
+    was over its limit, but by too little to rule out chance or rounding.
     """
 
     scenario: tuple[str, ...]
@@ -236,6 +242,7 @@ class Measurement:
     limit: float | None = None
     weighted: float | None = None
     loss: float | None = None
+    undecided: int = 0
 
     @property
     def count(self) -> str:
@@ -246,7 +253,8 @@ class Measurement:
                 f"{'rate' if self.mean is None else 'mean loss'} of {self.weighted:.3g}"
             )
         if self.mean is None:
-            return f"it failed {self.failures} of {self.runs} fresh runs"
+            perhaps = f", and perhaps {self.undecided} more" * bool(self.undecided)
+            return f"it failed {self.failures} of {self.runs} fresh runs{perhaps}"
         return f"its mean loss in {self.runs} fresh runs was {self.mean:.4g}"
 
 

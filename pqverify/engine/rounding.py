@@ -10,16 +10,18 @@ import ctypes
 import functools
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from random import Random
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from pqverify.engine.exactness import NEAR_TIE, slacks
-from pqverify.engine.outcomes import Comparison, comparisons_of
+from pqverify.engine.exactness import NEAR_TIE, as_decimal, decide, made_exact, slacks
+from pqverify.engine.guard import stopwatch
+from pqverify.engine.outcomes import Comparison, PremiseNotMet, comparisons_of
 
+T = TypeVar("T")
 Cause: TypeAlias = Literal["rounding", "unclear", "real"]
 
 # Each of these has a share of the two sides, and an amount.
@@ -107,10 +109,8 @@ def _trigonometry_rounded(towards: float, function: Any) -> Iterator[None]:
         yield
 
 
-def _with_other_rounding(
-    rerun: Callable[..., Any], case: Mapping[str, Any], position: int
-) -> list[Comparison]:
-    """The comparison with every operation rounded down, and up.
+def _under_other_rounding(function: Any, compute: Callable[[], T]) -> list[T]:
+    """What `compute` gives with every operation of `function` rounded down, and up.
 
     This shows lost digits that no nudge does, as in (1 + x / n) ** n for a huge n.
     """
@@ -120,11 +120,51 @@ def _with_other_rounding(
         with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
             try:
                 if library.fesetround(mode) == 0:
-                    with _trigonometry_rounded(towards, rerun):
-                        found.append(comparisons_of(rerun(**case))[position])
+                    with _trigonometry_rounded(towards, function):
+                        found.append(compute())
             finally:
                 library.fesetround(usual)
     return found
+
+
+def _with_other_rounding(
+    rerun: Callable[..., Any], case: Mapping[str, Any], position: int
+) -> list[Comparison]:
+    return _under_other_rounding(rerun, lambda: comparisons_of(rerun(**case))[position])
+
+
+def may_be_rounding(rerun: Callable[..., Any], case: Mapping[str, Any], position: int) -> bool:
+    """Whether a violation with exact sides goes away with other rounding, or on fractions.
+
+    Exact sides can still come from floats, as ceil(0.07 * 100) = 8 does, or from an overflow.
+    """
+
+    def holds(arguments: Mapping[str, Any]) -> bool:
+        try:
+            return bool(decide(comparisons_of(rerun(**arguments))[position]))
+        except PremiseNotMet:
+            return True
+
+    for read, integers in ((Fraction, True), (as_decimal, True), (as_decimal, False)):
+        # The function may need whole numbers, or floats.
+        with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+            if holds(made_exact(case, read, integers)):
+                return True
+    return any(_under_other_rounding(rerun, lambda: holds(case)))
+
+
+def broken_by_other_rounding(
+    rerun: Callable[..., Any], cases: Sequence[Mapping[str, Any]]
+) -> Mapping[str, Any] | None:
+    """The first case that is broken when every operation rounds down, or up."""
+
+    def is_broken(case: Mapping[str, Any]) -> bool:
+        with contextlib.suppress(Exception), stopwatch:
+            return any(decide(each) is False for each in comparisons_of(rerun(**case)))
+        return False
+
+    found = _under_other_rounding(rerun, lambda: next(filter(is_broken, cases), None))
+    return next(filter(None, found), None)
 
 
 class ConstantSides:

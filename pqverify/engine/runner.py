@@ -44,6 +44,7 @@ _RUNS_SHOWN = 24
 _EXHIBIT_TRIES, _BOUND_TRIES = 60, 8
 _UPPER_BOUND_LEVEL = 0.05
 _MAX_CANDIDATES_SHOWN = 3
+_MIN_RUNS_ALL_FAILED = 3
 _ROUNDING = 1e-9
 
 
@@ -88,6 +89,7 @@ def _measurement(guarantee: Guarantee, candidate: Candidate) -> Measurement:
         runs=evidence.trials,
         failures=0 if bound.within else candidate.failures,
         mean=bound.loss_of(evidence.mean) if bound.within else None,
+        undecided=candidate.undecided,
         limit=bound.limit,
         weighted=bound.loss_of(evidence.mean) if candidate.is_tilted else None,
         loss=statistics.median(candidate.failing_losses) if candidate.failing_losses else None,
@@ -97,7 +99,7 @@ def _measurement(guarantee: Guarantee, candidate: Candidate) -> Measurement:
 
 def _doubt_about(candidate: Candidate, guarantee: Guarantee, calls: int) -> str:
     if (doubts := candidate.doubts).total > 2 * candidate.evidence.total:
-        count = sum(runs for score, runs in doubts.counts.items() if score)
+        count = candidate.failures + candidate.undecided
         return (
             f"in {count} of {doubts.trials} fresh runs its loss was over the limit, but "
             "by too little to rule out chance or rounding"
@@ -107,6 +109,12 @@ def _doubt_about(candidate: Candidate, guarantee: Guarantee, calls: int) -> str:
     return (
         f"on one case {_measurement(guarantee, candidate).count}, which is over the limit{advice}"
     )
+
+
+def _always_failed(candidate: Candidate) -> bool:
+    """With a high limit and a small budget, even that may be too little for the test of doubt."""
+    is_rate = not (candidate.is_tilted or candidate.bound.within) and candidate.allowed < 1
+    return is_rate and candidate.failures == candidate.evidence.trials >= _MIN_RUNS_ALL_FAILED
 
 
 def _result(runs: Runs, confirmed: Candidate | None, faults: Faults, **more: Any) -> AuditResult:
@@ -276,6 +284,8 @@ class _Audit:
             own_level = DOUBT_LEVEL * (each.share or 0)
             if each.doubts.refutes(own_level) or search.pooled.refutes(DOUBT_LEVEL / 2):
                 return _doubt_about(each, self._guarantee, calls)
+        if (worst := search.worst) and _always_failed(worst):
+            return _doubt_about(worst, self._guarantee, calls)
         if self._ending == "time" and calls < max(budget / 10, self._min_budget):
             return f"time ran out after {calls} of its {budget:,} calls"
         if self._ending == "budget" and not calls and self._guarantee.bound:

@@ -26,8 +26,10 @@ from pqverify.engine.outcomes import Comparison, PremiseNotMet, comparisons_of, 
 
 _ALGEBRA = (str(Path(sympy.__file__).parent), str(Path(__file__).parent))
 _STANDARD_LIBRARY, _INSTALLED = sysconfig.get_path("stdlib"), "-packages"
-_DIVISIONS = {"__truediv__", "__floordiv__", "__mod__"}
-_REFLECTED_DIVISIONS = {"__rtruediv__", "__rfloordiv__", "__rmod__"}
+_DIVISIONS = {"__truediv__", "__floordiv__"}
+_REFLECTED_DIVISIONS = {"__rtruediv__", "__rfloordiv__"}
+# sympy 1.14 simplifies some remainders wrongly: 2 * (n % 3) % 5 becomes 2 * (n % 3) ** 2 % 5.
+_REMAINDERS = {"__mod__", "__rmod__", "__divmod__", "__rdivmod__"}
 # Built-in functions that take a symbol for true, or that tell it from the number it stands for.
 _INSPECTING = {"all", "any", "bool", "filter", "format", "getattr", "hasattr", "isinstance", "repr"}
 _INSPECTING |= {"str", "type"}
@@ -111,6 +113,12 @@ def _uses_only_trusted_code(frame: FrameType) -> bool:
     return True
 
 
+def _builds_remainder(operands: list[Any]) -> bool:
+    """`sympy.Mod(...)` goes through a cache, which gets all of the arguments as one tuple."""
+    arguments = operands[0] if isinstance(operands[0], tuple) else operands
+    return any(each is sympy.Mod for each in arguments)
+
+
 class _GiveUp(BaseException):
     pass
 
@@ -146,8 +154,9 @@ class Call(NamedTuple):
 class Trace:
     """What the steps did. `gap` is the first reason why they prove less than they seem to.
 
-    `body` is the code of the claim's own function. `computed` has each expression that was built,
-    and `divisors` each that was divided by, with the premises that were in force at the time.
+    `body` is the code of the claim's own function, and `claimed` has what it returned. `computed`
+    has each expression that was built, and `divisors` each that was divided by, with the premises
+    that were in force at the time.
     If the proof is `unasked`, the steps are held to stricter rules, and stopped at the first gap.
     """
 
@@ -155,6 +164,7 @@ class Trace:
     unasked: bool = False
     gap: str | None = None
     steps: list[Comparison] = field(default_factory=list)
+    claimed: list[Comparison] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     computed: list[tuple[Any, tuple[Any, ...]]] = field(default_factory=list)
     divisors: list[tuple[Any, tuple[Any, ...]]] = field(default_factory=list)
@@ -208,6 +218,8 @@ class Trace:
                 self._note(caller, "compares a symbol with ==, !=, `in` or a look-up")
             if name in _BITWISE:
                 self._note(caller, "takes the bits of a symbol")
+            if name in _REMAINDERS or _builds_remainder(operands):
+                self._note(caller, "takes a remainder, which sympy may simplify wrongly")
             if any(isinstance(each, float) for each in operands):
                 self._note(caller, "computes with a float")
         is_division = name in _DIVISIONS | _REFLECTED_DIVISIONS and len(operands) == 2
@@ -236,6 +248,7 @@ class Trace:
             returned = argument if isinstance(argument, list | tuple) else [argument]
             if steps := [each for each in returned if isinstance(each, Comparison)]:
                 self._returned += [(step, tuple(self._premises)) for step in steps]
+                self.claimed += steps * (frame.f_code is self.body)
                 del self._premises[self._starts[frame] :]
         return self._in_authors_code
 

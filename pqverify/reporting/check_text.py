@@ -6,6 +6,8 @@ from pqverify.engine.results import CheckResult, ClaimResult, ErratumResult, Ver
 from pqverify.engine.witnesses import case_in_words
 from pqverify.reporting.plain_text import aligned, indented
 
+INDIRECT = "The steps were checked, but not the argument from them to the claim."
+
 
 def mutant_count(claim: ClaimResult) -> str:
     total = len(claim.mutants)
@@ -70,6 +72,7 @@ def _proofs(result: CheckResult) -> list[str]:
     """What each proof covers, since `proved` says nothing beyond it."""
     lines = [
         f"{each.id} is proved {'for' if each.proof.whole else 'in part'}: {each.proof.covers}."
+        + f" {INDIRECT}" * (each.proof.whole and not each.proof.direct)
         for each in result.claims
         if each.proof
     ]

@@ -16,7 +16,7 @@ from pqverify.engine.results import (
 )
 from pqverify.engine.witnesses import case_in_words
 from pqverify.reporting import document as doc
-from pqverify.reporting.check_text import mutant_count, slack_text
+from pqverify.reporting.check_text import INDIRECT, mutant_count, slack_text
 from pqverify.reporting.pictures.dependencies import dependency_graph
 
 _LEGEND = (
@@ -97,6 +97,8 @@ def _proof_facts(proof: ProofResult | None) -> Iterator[tuple[str, doc.Line | No
     if proof is None:
         return
     yield "Proved" if proof.whole else "Proved in part", doc.prose(proof.covers)
+    if proof.whole and not proof.direct:
+        yield "Not checked", [INDIRECT]
     for number, step in enumerate(proof.steps[:_MAX_STEPS], 1):
         line: list[doc.Span] = [doc.Mono(step.statement)]
         line += [" if ", doc.Mono(", ".join(step.premises))] if step.premises else []

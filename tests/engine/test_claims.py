@@ -212,3 +212,91 @@ def test_an_import_hook_is_not_taken_for_the_claims_code(monkeypatch):
     monkeypatch.setattr(sympy.Add, "flatten", classmethod(importing))
     assert checked(lambda n: at_most(n + 12345, 99999))[0].verdict == "proved"
     assert "colorsys" in sys.modules
+
+
+@pytest.mark.parametrize(
+    ("body", "given"),
+    [
+        (lambda n: equal(math.ceil(n / 100 * 100), n), {"n": st.integers(1, 99)}),
+        (lambda k: equal(math.ceil(math.log(2**k, 2)), k), {"k": st.integers(1, 40)}),
+        (
+            lambda a, n: equal(math.floor(a * n) + math.ceil((1 - a) * n), n),
+            {"a": st.just(0.99), "n": st.sampled_from([100, 500])},
+        ),
+        (
+            lambda xs: at_most(max(xs), np.prod(xs)),
+            {"xs": st.lists(st.integers(500, 1000), min_size=8, max_size=12)},
+        ),
+    ],
+)
+def test_rounding_or_overflow_behind_whole_numbers_refutes_only_code(body, given):
+    result = checked(body, given)[0]
+    assert (result.verdict, "Rounding or an overflow" in result.reason) == ("inconclusive", True)
+    assert checked(body, given, guards=["mine.code"])[0].verdict == "refuted"
+
+
+def test_floats_behind_whole_numbers_still_refute_where_rounding_is_not_the_cause():
+    result = checked(lambda n: at_most(math.ceil(math.sqrt(n)), 20))[0]
+    assert result.witness.case == {"n": 401}
+
+
+def test_a_domain_that_holds_only_by_rounding_is_not_proved():
+    domain = Domain("n from 60 to 70", lambda: [{"n": n} for n in range(60, 71)])
+    assert checked(lambda n: at_most(math.ceil(1 + 2**-n), 1), domain)[0].verdict == "held"
+    assert checked(lambda n: at_most(math.ceil(1 + 2**-n), 2), domain)[0].verdict == "proved"
+    with pytest.raises(pqverify.InputError, match="must be a function"):
+        Domain("a list", [{"n": 1}])
+
+
+def test_a_remainder_that_sympy_simplifies_wrongly_proves_nothing():
+    def body(n):
+        rest = (n % 100_003 // 100_002 * 2) % 3
+        return equal(2 * rest % 5, 2 * rest * rest % 5)
+
+    assert (body(100_002).observed, body(100_002).bound) == (4, 3)
+    assert checked(body, {"n": st.integers(1, 10**6)}, examples=20)[0].verdict == "held"
+
+
+K = sympy.Symbol("k", integer=True, nonnegative=True)
+
+
+def two_bounds(n, c=0):
+    return [at_most(c, n * n + 1), at_most(2 * n, n * n + 1)]
+
+
+@pytest.mark.parametrize(
+    ("steps", "verdict"),
+    [
+        (lambda: two_bounds(K), "proved"),
+        (lambda: two_bounds(K - 3), "proved"),
+        (lambda: two_bounds(2 * K) + two_bounds(2 * K + 1), "proved"),
+        (lambda: two_bounds(2 * K), "held"),
+        (lambda: two_bounds(K + 1), "held"),
+        (lambda: two_bounds(K, c=Fraction(1, 2)), "held"),
+        (lambda: two_bounds(K)[0], "held"),
+    ],
+)
+def test_a_proof_must_run_the_whole_claim_on_all_of_its_cases(steps, verdict):
+    given = {"n": st.integers(0, 1000).map(int)}  # A mapped strategy gets no proof unasked.
+    result = checked(two_bounds, given, proof=Proof("every n", steps), examples=30)[0]
+    assert result.verdict == verdict
+    assert result.proof is None or result.proof.direct
+
+
+def test_a_proof_whose_steps_are_not_the_claim_says_so():
+    proof = Proof("every n", lambda: at_most(0, K))
+    made = claim("c", statement="s", given=NUMBERS, proof=proof)(lambda n: at_most(0, int(n)))
+    assert "but not the argument from them to the claim" in str(pqverify.check(made))
+
+
+@pytest.mark.parametrize("failed", [0.02, None, "no", [0, 2], iter([False]), math.nan])
+def test_a_trial_takes_only_truth_values(failed):
+    with pytest.raises(pqverify.InputError, match="must be true or false"):
+        trial(failed, 0.05)
+    assert trial([True, 0, 1.0, sympy.false], 0.05).scores == (1, 0, 1, 0)
+
+
+@pytest.mark.parametrize("condition", [iter([False]), [False], (at_most(1, 0),), lambda: False])
+def test_a_premise_that_python_always_takes_as_true_is_refused(condition):
+    with pytest.raises(pqverify.InputError, match="one condition"):
+        premise(condition)

@@ -91,6 +91,23 @@ def test_the_bits_of_a_symbol_prove_nothing():
     assert "bits" in check_proof(lambda: equal(N & True, N)).gap
 
 
+@pytest.mark.parametrize(
+    "remainder", [lambda: N % 3, lambda: 3 % N, lambda: divmod(N, 3)[1], lambda: sympy.Mod(N, 3)]
+)
+def test_a_remainder_proves_nothing(remainder):
+    for _ in range(2):  # The second time, sympy has it in its cache.
+        assert "remainder" in check_proof(lambda: at_least(remainder(), 0)).gap
+
+
+def test_a_call_on_expressions_covers_the_cases_that_solve_them():
+    def body(pair):
+        return at_most(0, pair[0] ** 2)
+
+    checked = check_proof(lambda: body((P / 2, 1 - P / 2)), body.__code__)
+    cases = [(0.25, 0.75), (0.25, 0.5), (0, 1), (0.25,)]
+    assert [checked.covers({"pair": each}) for each in cases] == [True, False, False, False]
+
+
 def test_a_premise_is_only_for_the_comparisons_of_its_function():
     def small(x):
         premise(x <= 1)

@@ -152,3 +152,33 @@ def test_numpy_error_settings_change_no_verdict():
 def test_noise_is_tried_under_a_marginal(audit_here):
     options = {"contract": "agnostic-pq", "marginal": "gaussian", "train_size": 1000}
     assert "train_noise" in audit_here(careful, **options, shrink_budget=0).counterexample
+
+
+def test_a_learner_that_always_fails_does_not_pass_at_a_high_delta():
+    def constant(X, y, X_test, rng):
+        return lambda Z: np.ones(len(Z))
+
+    options = PROMISE | {"contract": "tds", "train_size": 20, "delta": 0.9, "budget": 200}
+    assert pqverify.audit(constant, **options).exit_code in (1, 4)
+
+
+def test_a_clause_that_noise_makes_unbreakable_is_named_or_refused():
+    options = PROMISE | {"contract": "agnostic-pq", "noise": "random", "factor": 2, "budget": 20}
+    # The limit is 0.1 + 2 x 2 x rate, and no error is over 1 - rate. They meet at a rate of 0.18.
+    for rate, is_named in ((0.17, False), (0.18, True)):
+        result = pqverify.audit(abstainer, **options, noise_rate=rate, shrink_budget=0)
+        assert ("No learner can break the accuracy" in " ".join(result.unchecked)) == is_named
+    with pytest.raises(InputError, match="No learner can break"):
+        pqverify.audit(abstainer, **options, noise_rate=0.18, clause="accuracy")
+
+
+def test_a_contract_that_ignores_its_subject_says_so():
+    def ignoring(subject, rng):
+        return pqverify.trial(False, 0.1)
+
+    def nested(subject, rng):
+        return pqverify.trial(any(subject(x) < 0 for x in (1, 2)), 0.1)
+
+    for body in (ignoring, nested):
+        result = pqverify.audit(abs, contract=pqverify.claim("c", statement="s")(body), budget=30)
+        assert ("never uses `subject`" in str(result)) == (body is ignoring)

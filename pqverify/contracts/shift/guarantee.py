@@ -76,6 +76,8 @@ class ShiftGuarantee(LearnerGuarantee):
         if self.is_expected:
             self._bound_the_mean()
         audited = tuple(each for each in self.contract.clauses if each.name in self.audited)
+        if len(self._unbreakable()) == len(audited):
+            raise InputError(f"{self._unbreakable()[0]} Lower `factor` or `noise_rate`.")
         # Each random loss, and each bound on lambda, may be wrong in the same run.
         self.beta /= sum(1 + self.counts_lambda(each) for each in audited if each.event) or 1
         self._adversary = Adversary(self.contract, audited, self.setting, self.test_size)
@@ -134,6 +136,20 @@ class ShiftGuarantee(LearnerGuarantee):
             return self.limit(clause)
         return self.limit(clause) + self.setting.factor * scenario.joint_error
 
+    def _unbreakable(self) -> list[str]:
+        """Under random noise, even a learner that inverts the concept is right on the flips."""
+        if self.setting.noise != "random":
+            return []
+        rate = as_decimal(self.options["noise_rate"])
+        limit = self.error_limit + self.setting.factor * 2 * rate
+        most = 1 if self.is_transductive else 1 - rate
+        return [
+            f"No learner can break the {each.name} clause: with this noise its limit is "
+            f"{float(limit):g}, and no error is over {float(most):g}."
+            for each in self.contract.clauses
+            if each.name in self.audited and self.counts_lambda(each) and limit >= most
+        ]
+
     def must_accept(self, scenario: Scenario) -> bool:
         tolerance = self.setting.tolerance
         return scenario.unshifted or bool(tolerance and scenario.moved_mass <= tolerance)
@@ -178,7 +194,7 @@ class ShiftGuarantee(LearnerGuarantee):
         return f"where {assumed}" if assumed else "on every scenario"
 
     def unchecked(self, losses: Mapping[str, float]) -> list[str]:
-        setting, lines = self.setting, super().unchecked(losses)
+        setting, lines = self.setting, super().unchecked(losses) + self._unbreakable()
         if setting.marginal and self.strategy is None and self._adversary.shifts_matter:
             is_exact = setting.marginal_name and not setting.is_conditioned
             if not (is_exact or setting.on_cube):
