@@ -5,7 +5,7 @@ import functools
 
 from sklearn.ensemble import RandomForestClassifier
 
-from pqverify.engine.runner import run_replay
+from pqverify.engine.replaying import run_replay
 from pqverify.engine.runs import InlinePool, Runs, RunSetup
 from pqverify.learners.selective import models, risk
 from pqverify.learners.selective.models import ManyClassForest

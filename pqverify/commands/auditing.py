@@ -26,8 +26,9 @@ from pqverify.engine.errors import InputError, require_count
 from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.loading import Subject, resolved
 from pqverify.engine.options import DEFAULT_BUDGET, RunOptions, declared, required
+from pqverify.engine.replaying import run_replay
 from pqverify.engine.results import AuditResult, CheckResult, SweepPoint
-from pqverify.engine.runner import require_enough_budget, run_audit, run_replay
+from pqverify.engine.runner import require_enough_budget, run_audit
 from pqverify.engine.runs import OpenRuns, Runs, RunSetup
 from pqverify.measuring.results import MeasureResult
 from pqverify.reporting import regression

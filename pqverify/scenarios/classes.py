@@ -185,8 +185,8 @@ _SIZED: dict[str, tuple[Callable[[int], ConceptClass], int]] = {
     "dnf": (functools.partial(compound.dnf, CONJUNCTIONS), 3),
 }
 CONCEPT_CLASSES = {
-    family.name: family
-    for family in (
+    each.name: each
+    for each in (
         THRESHOLDS,
         INTERVALS,
         BOXES,
@@ -201,14 +201,14 @@ CONCEPT_CLASSES = {
 def concept_class(concepts: str | ConceptClass, size: int | None = None) -> ConceptClass:
     if not isinstance(concepts, str | ConceptClass):
         raise InputError(f"concepts must be a name or a ConceptClass, not {concepts!r}")
-    family = (
+    found = (
         look_up("concept class", concepts, CONCEPT_CLASSES)
         if isinstance(concepts, str)
         else concepts
     )
     if size is None:
-        return family
+        return found
     if not isinstance(concepts, str) or concepts not in _SIZED:
-        raise InputError(f"`concept_size` is for {', '.join(_SIZED)}, not for {family.name}")
+        raise InputError(f"`concept_size` is for {', '.join(_SIZED)}, not for {found.name}")
     require_count("concept_size", size, least=2)
     return _SIZED[concepts][0](size)

@@ -22,17 +22,17 @@ def _some_size(least: int, most: int, rng: Rng) -> int:
     return most if rng.random() < 0.5 else int(rng.integers(least, most + 1))
 
 
-def _simpler_lists(family: ConceptClass, parts: list[Parameters]) -> Iterator[list[Parameters]]:
+def _simpler_lists(concepts: ConceptClass, parts: list[Parameters]) -> Iterator[list[Parameters]]:
     """With one part fewer, or with one part simpler."""
     for i, part in enumerate(parts):
         yield from [parts[:i] + parts[i + 1 :]] * (len(parts) > 1)
-        for each in family.simpler(**part) if family.simpler else ():
+        for each in concepts.simpler(**part) if concepts.simpler else ():
             yield [*parts[:i], each, *parts[i + 1 :]]
 
 
-def _joined(family: ConceptClass, word: str, parts: list[Parameters]) -> str:
-    assert family.wording is not None
-    return f" {word} ".join(f"({family.wording(**each)})" for each in parts)
+def _joined(concepts: ConceptClass, word: str, parts: list[Parameters]) -> str:
+    assert concepts.wording is not None
+    return f" {word} ".join(f"({concepts.wording(**each)})" for each in parts)
 
 
 def intersections(halfspace: ConceptClass, size: int) -> ConceptClass:

@@ -38,7 +38,7 @@ def _are_bits(X: Floats) -> Mask:
 
 @dataclass(frozen=True)
 class ConceptClass(SharedByCases):
-    """A family of labelling rules. A class of your own needs only `name`, `positive` and `draw`.
+    """A set of labelling rules. A class of your own needs only `name`, `positive` and `draw`.
 
     Parameters
     ----------
@@ -112,26 +112,26 @@ class ConceptClass(SharedByCases):
 class Concept:
     """One labelling rule. Calling it gives the exact label, -1 or +1, of each row."""
 
-    family: ConceptClass = field(repr=False)
+    concept_class: ConceptClass = field(repr=False)
     parameters: Parameters
 
     def __call__(self, X: Floats) -> Integers:
-        return signs(self.family.positive(X, **self.parameters))
+        return signs(self.concept_class.positive(X, **self.parameters))
 
     def __str__(self) -> str:
-        if self.family.wording:
-            return f"+1 iff {self.family.wording(**self.parameters)}"
-        return f"{self.family.name} with {dict(self.parameters)}"
+        if self.concept_class.wording:
+            return f"+1 iff {self.concept_class.wording(**self.parameters)}"
+        return f"{self.concept_class.name} with {dict(self.parameters)}"
 
     def edge(self, X: Floats, rng: Rng) -> tuple[Floats, Floats]:
-        if self.family.edge:
-            return self.family.edge(X, rng, **self.parameters)
+        if self.concept_class.edge:
+            return self.concept_class.edge(X, rng, **self.parameters)
         return self._bisected_edge(X, rng)
 
     def distance(self, X: Floats, rng: Rng) -> Floats:
         """How far each row is from the boundary; only an estimate if the class has no formula."""
-        if self.family.distance:
-            return self.family.distance(X, **self.parameters)
+        if self.concept_class.distance:
+            return self.concept_class.distance(X, **self.parameters)
         return lengths(X - self.edge(X, rng)[0])
 
     def _bisected_edge(self, X: Floats, rng: Rng) -> tuple[Floats, Floats]:
@@ -140,12 +140,12 @@ class Concept:
             return X, np.zeros_like(X)
         inside = np.where(positive[:, None], X, rng.choice(X[positive], len(X)))
         outside = np.where(positive[:, None], rng.choice(X[~positive], len(X)), X)
-        if self.family.on_cube:
+        if self.concept_class.on_cube:
             return self._adjacent(inside, outside, rng)
         inward = (inside - outside) / lengths(inside - outside)[:, None]
         for _ in range(_BISECTION_STEPS):
             middle = (inside + outside) / 2
-            middle = self.family.snap(middle) if self.family.snap else middle
+            middle = self.concept_class.snap(middle) if self.concept_class.snap else middle
             hit = (self(middle) > 0)[:, None]
             inside, outside = np.where(hit, middle, inside), np.where(hit, outside, middle)
         return inside, inward

@@ -162,7 +162,7 @@ def _slab(cloud: Cloud, rng: Rng) -> tuple[Floats, Mask]:
     """Every point is very near to the boundary, on its own side."""
     on, inward = cloud.concept.edge(cloud.points, rng)
     sides = cloud.concept(cloud.points)[:, None]
-    if cloud.setting.family.snap:
+    if cloud.setting.concept_class.snap:
         return _all_seen(on - inward * (sides < 0))
     thinned = on + (cloud.points - on) * 2.0 ** rng.choice([-7, -20, -36, -36])
     return _all_seen(thinned + inward * sides * clearance(cloud.setting, on, rng))

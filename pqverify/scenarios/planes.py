@@ -40,10 +40,10 @@ def boundary_plane(concept: Concept, points: Floats, rng: Rng) -> Plane:
     """
     on, inward = concept.edge(points[:64], rng)
     point, normal = on[row := int(rng.integers(len(on)))], inward[row]
-    if concept.family.on_cube:
+    if concept.concept_class.on_cube:
         normal, deciding = np.zeros_like(point), deciding_coordinates(concept, point)
         normal[deciding] = 2 * point[deciding] - 1
-    elif not (concept.family.edge or concept.family.snap):
+    elif not (concept.concept_class.edge or concept.concept_class.snap):
         # Bisection finds the boundary but not its slope, so fit a plane to more points of it.
         near = point + _NEARBY * rng.standard_normal((4 * len(point) + 16, len(point)))
         fitted = np.linalg.svd(concept.edge(near, rng)[0] - point, full_matrices=False)[2][-1]

@@ -151,7 +151,7 @@ class Scenario:
             self.train_weights.astype(object) * test_total
             + self.test_weights.astype(object) * train_total
         )
-        least, least_cost = masses[wrong].sum(), self.concept.family.least_cost
+        least, least_cost = masses[wrong].sum(), self.concept.concept_class.least_cost
         # The best concept for the atoms alone might err on a stated marginal.
         if least_cost and self.train.total:
             gain = least_cost(self.points, -masses * self.labels)
@@ -173,7 +173,7 @@ class Scenario:
             raise InputError(
                 "this scenario's rows come from a marginal that only its promise names"
             )
-        setting = Setting(self.concept.family, self.points.shape[1]).under(self.marginal)
+        setting = Setting(self.concept.concept_class, self.points.shape[1]).under(self.marginal)
         X, y = (rows := Rows(self, setting, rng)).train(train_size)
         X_test = rows.test(test_size, labelled=False)[0]
         return X, with_flips(self.train_noise, X, y, rng), X_test

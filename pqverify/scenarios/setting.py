@@ -52,8 +52,10 @@ MARGINALS: dict[str, Sampler] = {"gaussian": gaussian, "uniform": uniform}
 _NAMES = ((gaussian, "gaussian"), (uniform, "uniform"), (fair_bits, "uniform"))
 
 
-def named_marginal(name: str, family: ConceptClass) -> Sampler:
-    return fair_bits if name == "uniform" and family.snap else look_up("marginal", name, MARGINALS)
+def named_marginal(name: str, concepts: ConceptClass) -> Sampler:
+    return (
+        fair_bits if name == "uniform" and concepts.snap else look_up("marginal", name, MARGINALS)
+    )
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Setting:
     `marginal_is_stated` is false, is conditioned on the radius and the domain too.
     """
 
-    family: ConceptClass
+    concept_class: ConceptClass
     dim: int
     epsilon: Fraction = Fraction(1, 10)
     train_size: int = 100
@@ -81,15 +83,15 @@ class Setting:
 
     def __post_init__(self) -> None:
         require_count("dim", self.dim, most=MAX_DIMENSIONS)
-        if self.family.dim not in (None, self.dim):
-            raise InputError(f"{self.family.name} need dim {self.family.dim}, not {self.dim}")
+        if (concepts := self.concept_class).dim not in (None, self.dim):
+            raise InputError(f"{concepts.name} need dim {concepts.dim}, not {self.dim}")
         for name in ("margin", "radius"):
             if getattr(self, name) is not None:
                 require_positive(name, getattr(self, name))
         if self.radius and self.radius < _MIN_RADIUS:
             raise InputError(f"a radius under {_MIN_RADIUS:g} cannot be checked in floats")
-        if self.margin and not self.family.distance:
-            raise InputError(f"{self.family.name} have no `distance`, so no margin can be assumed")
+        if self.margin and not concepts.distance:
+            raise InputError(f"{concepts.name} have no `distance`, so no margin can be assumed")
         if self.noise not in NOISE_MODELS:
             raise unknown_name("noise", self.noise, NOISE_MODELS)
         if self.noise == "adversarial" and self.noise_rate:
@@ -106,7 +108,7 @@ class Setting:
 
     @property
     def on_cube(self) -> bool:
-        return self.family.on_cube or self.marginal is fair_bits
+        return self.concept_class.on_cube or self.marginal is fair_bits
 
     @property
     def is_conditioned(self) -> bool:
@@ -123,20 +125,20 @@ class Setting:
             return self
         if self.marginal:
             raise InputError(f"a scenario's marginal is {marginal}, and the promise states another")
-        sampler = named_marginal(marginal, self.family)
+        sampler = named_marginal(marginal, self.concept_class)
         return dataclasses.replace(self, marginal=sampler, marginal_is_stated=False)
 
     def allows(self, X: Floats, concept: Concept) -> Mask:
         """Which rows meet every assumption."""
         within = np.abs(X) <= LARGEST_COORDINATE
         allowed = np.ones(len(X), dtype=bool) if within.all() else np.asarray(within.all(axis=1))
-        if self.family.allows:
-            allowed &= self.family.allows(X)
+        if self.concept_class.allows:
+            allowed &= self.concept_class.allows(X)
         if self.radius:
             allowed &= lengths(X) <= self.radius * (1 - _SAFETY)
-        if self.margin and self.family.distance:
+        if self.margin and self.concept_class.distance:
             rounding = np.abs(X).max(axis=1) * self.dim * 2.0**-50
-            distance = self.family.distance(X, **concept.parameters) - rounding
+            distance = self.concept_class.distance(X, **concept.parameters) - rounding
             allowed &= distance >= self.margin * (1 + _SAFETY)
         if self.assume:
             with blaming("your assumption"):
@@ -144,7 +146,7 @@ class Setting:
         return allowed
 
     def snapped(self, X: Floats) -> Floats:
-        return self.family.snap(X) if self.family.snap else X
+        return self.concept_class.snap(X) if self.concept_class.snap else X
 
     def keeps_enough(self, concept: Concept, rng: Rng) -> bool:
         """Whether so much of the marginal meets the assumptions that its rows can be drawn."""
@@ -163,8 +165,8 @@ class Setting:
             return X
         if self.radius and (lengths(X) > self.radius * (1 + _SAFETY)).any():
             raise InputError(f"the marginal gives points outside the radius {self.radius:g}")
-        if self.family.allows and not self.family.allows(X).all():
-            raise InputError(f"the marginal gives points outside the domain of {self.family.name}")
+        if (concepts := self.concept_class).allows and not concepts.allows(X).all():
+            raise InputError(f"the marginal gives points outside the domain of {concepts.name}")
         return X
 
     def _own_rows(self, size: int, rng: Rng) -> Floats:

@@ -149,7 +149,7 @@ def light_atoms_in_train(side: TrainingSide, targets: Mask, rng: Rng) -> Scenari
 
 def jittered_atom(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
     """Like `deep_atom`, but no test row repeats another."""
-    if side.setting.family.snap:
+    if side.setting.concept_class.snap:
         return None
     target = _deepest(side, targets)
     jitter = rng.uniform(-1, 1, (512, side.setting.dim)) / (8 * math.sqrt(side.setting.dim))
@@ -200,7 +200,9 @@ def two_atoms(side: TrainingSide, targets: Mask, rng: Rng) -> Scenario | None:
     row = rng.integers(len(on))
     on, inward = on[[row]], inward[[row]]
     step = inward * (_OFF_THE_BOUNDARY + clearance(side.setting, on, rng))
-    points = np.vstack([on, on - inward] if side.setting.family.snap else [on + step, on - step])
+    points = np.vstack(
+        [on, on - inward] if side.setting.concept_class.snap else [on + step, on - step]
+    )
     if not side.setting.allows(points, side.concept).all():
         return None
     share = _over_allowance(side, rng.choice([2.5, 1000, 1000]))

@@ -137,10 +137,10 @@ def scenarios(
             raise unknown_name(name, value, FEATURES[name])
     if shift is not None:
         look_up("shift", shift, SHIFTS)
-    family = concept_class(concepts)
-    dim = (family.dim or 2) if dim is None else dim
+    found = concept_class(concepts)
+    dim = (found.dim or 2) if dim is None else dim
     setting = Setting(
-        family, dim, as_decimal(epsilon), train_size, noisy, margin=margin, radius=radius
+        found, dim, as_decimal(epsilon), train_size, noisy, margin=margin, radius=radius
     )
 
     def build(recipe: Recipe, name: str) -> Scenario | None:
@@ -197,13 +197,13 @@ def marginal_scenarios(
         If a name is unknown, or the marginal does not lie in the domain of the class.
     """
     require_probability("epsilon", epsilon)
-    family = concept_class(concepts, concept_size)
-    dim = (family.dim or 2) if dim is None else dim
-    name = marginal or ("uniform" if family.snap else "gaussian")
-    setting = Setting(family, dim, as_decimal(epsilon), noisy=noisy, factor=Fraction(noisy))
+    found = concept_class(concepts, concept_size)
+    dim = (found.dim or 2) if dim is None else dim
+    name = marginal or ("uniform" if found.snap else "gaussian")
+    setting = Setting(found, dim, as_decimal(epsilon), noisy=noisy, factor=Fraction(noisy))
     setting = setting.under(name)
-    if family.snap and not setting.on_cube:
-        raise InputError(f"the marginal gives points outside the domain of {family.name}")
+    if found.snap and not setting.on_cube:
+        raise InputError(f"the marginal gives points outside the domain of {found.name}")
     families = CUBE_FAMILIES if setting.on_cube else REAL_FAMILIES
     if shift is not None:
         look_up("shift", shift, families)
@@ -217,9 +217,9 @@ def marginal_scenarios(
         assume(side)
         assert side is not None
         rng, concept = derive_rng(*recipe), side.concept
-        simpler = family.simpler(**concept.parameters) if family.simpler else ()
+        simpler = found.simpler(**concept.parameters) if found.simpler else ()
         concepts = sorted(
-            [concept, *(family(**each) for each in simpler)], key=lambda c: len(str(c))
+            [concept, *(found(**each) for each in simpler)], key=lambda c: len(str(c))
         )
         side = side.labelled_by(concept := choose(concepts))
         if noisy and draw(st.booleans()):

@@ -56,7 +56,7 @@ def draw_probes(cloud: Cloud, train: Floats, hidden: Floats, rng: Rng) -> Floats
 
 def _straddling(cloud: Cloud, starts: Floats, width: float, rng: Rng) -> list[Floats]:
     on, inward = cloud.concept.edge(cloud.setting.snapped(starts), rng)
-    if cloud.setting.family.snap:
+    if cloud.setting.concept_class.snap:
         return [on[::2], (on - inward)[::2]]
     steps = rng.choice(_STEPS, (len(on), 1)) * width + clearance(cloud.setting, on, rng)
     stepped = on + inward * steps * rng.choice([-1, 1], (len(on), 1))
@@ -193,7 +193,7 @@ def _support_size(recipe: Recipe, setting: Setting) -> int:
 
 def _fitted_to_assumptions(points: Floats, setting: Setting) -> Floats:
     """Scaled by a power of two, so that a margin or a radius leaves most of the points."""
-    if setting.family.snap:
+    if setting.concept_class.snap:
         return points
     width = float(np.ptp(points[:64], axis=0).max()) or 1.0
     if setting.margin and width < 16 * setting.margin:
@@ -209,8 +209,8 @@ def _draw_cloud(recipe: Recipe, setting: Setting, size: int, rng: Rng) -> Cloud:
         points = setting.draw_marginal(size, rng)
         # A concept drawn for the outermost points makes one class rare.
         cut = points if recipe.layout != "one-class" else points[np.argsort(points[:, 0])[:8]]
-        return Cloud(points, setting.family.concept_for(cut, rng), setting)
-    discrete = setting.family.snap is not None
+        return Cloud(points, setting.concept_class.concept_for(cut, rng), setting)
+    discrete = setting.concept_class.snap is not None
     points = draw_cloud(recipe.shape, recipe.frame, size, setting.dim, rng, discrete=discrete)
     points = setting.snapped(_fitted_to_assumptions(points, setting))
     if recipe.weights in ("heavy-atom", "borderline") and rng.random() < 0.3:
@@ -218,7 +218,7 @@ def _draw_cloud(recipe: Recipe, setting: Setting, size: int, rng: Rng) -> Cloud:
     # Cutting between the points keeps the boundary off any lattice that they are on.
     between = not discrete and recipe.layout != "boundary" and rng.random() < 0.3
     cut = points + (np.roll(points, 1, axis=0) - points) / 8 if between else points
-    concept = setting.family.concept_for(cut, rng)
+    concept = setting.concept_class.concept_for(cut, rng)
     if discrete and (concept(points) > 0).mean() < 0.1:
         points[::2] = concept.edge(points, rng)[0][::2]
     return Cloud(points, concept, setting)

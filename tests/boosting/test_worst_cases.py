@@ -3,7 +3,7 @@
 from fractions import Fraction
 
 from pqverify.boosting import Kind
-from pqverify.boosting.claims.exact import Adversary, adversaries, error, grown
+from pqverify.boosting.claims.exact import BoostAdversary, adversaries, error, grown
 from pqverify.engine.drawing import draw_values
 
 
@@ -14,5 +14,5 @@ def test_the_adversaries_reach_every_kind_of_node_that_the_paper_has():
 
 
 def test_an_accepted_leaf_errs_by_the_whole_four_epsilon():
-    adversary = Adversary(train=[1], test=[1], epsilon=Fraction(1, 10), gap=Fraction(3, 4))
+    adversary = BoostAdversary(train=[1], test=[1], epsilon=Fraction(1, 10), gap=Fraction(3, 4))
     assert error(grown(adversary), adversary) == Fraction(4, 10)

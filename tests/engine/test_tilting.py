@@ -18,7 +18,8 @@ from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine import proposals
 from pqverify.engine.guarantee import Run
 from pqverify.engine.proposals import CountCondition, Draws, Event, Tilted, WeightedAtoms, binomial
-from pqverify.engine.runner import audit_in_process, run_replay
+from pqverify.engine.replaying import run_replay
+from pqverify.engine.runner import audit_in_process
 from pqverify.engine.runs import InlinePool, Runs, RunSetup, Task
 from pqverify.reporting.audit_text import audit_as_text
 from pqverify.scenarios.classes import THRESHOLDS

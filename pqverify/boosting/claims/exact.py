@@ -85,7 +85,7 @@ _GRID = 32
 
 
 @dataclass(frozen=True, kw_only=True)
-class Adversary:
+class BoostAdversary:
     """The two distributions, and how each estimate errs.
 
     The oracle rejects only where some bit has rates `gap` apart, and from level `accepts_from` on
@@ -158,7 +158,7 @@ def share_positive(hypothesis: Any) -> Fraction:
 class WorstCaseSampler(ExactSampler):
     """`reached` gets the mass of each atom on each side, at each level and position."""
 
-    adversary: Adversary
+    adversary: BoostAdversary
     reached: dict[tuple[int, int], list[Any]] = field(default_factory=dict)
 
     @cached_property
@@ -216,7 +216,7 @@ class Visit(NamedTuple):
 
 
 def grown(
-    adversary: Adversary,
+    adversary: BoostAdversary,
     *,
     balancer: Callable[[Any], Balance] = Balance.for_rate,
     **changes: Any,
@@ -235,7 +235,7 @@ def rejection(visits: list[Visit], *kinds: Kind) -> Fraction:
     return sum((v.masses[0] for v in leaves if not v.node.selects), Fraction(0))
 
 
-def error(visits: list[Visit], adversary: Adversary, *kinds: Kind) -> Fraction:
+def error(visits: list[Visit], adversary: BoostAdversary, *kinds: Kind) -> Fraction:
     """The test mass that is selected and wrong: in all leaves, or those of these `kinds`."""
     total = Fraction(0)
     for visit in visits:
@@ -246,7 +246,7 @@ def error(visits: list[Visit], adversary: Adversary, *kinds: Kind) -> Fraction:
 
 
 @st.composite
-def adversaries(draw: st.DrawFn, *, noisy: bool = False) -> Adversary:
+def adversaries(draw: st.DrawFn, *, noisy: bool = False) -> BoostAdversary:
     """Three atoms: mostly training, shared, and mostly test."""
     heavy, light = st.sampled_from([40, 10, 200]), st.integers(0, 4)
     train = [draw(heavy), draw(light), draw(st.integers(0, 1))]
@@ -258,7 +258,7 @@ def adversaries(draw: st.DrawFn, *, noisy: bool = False) -> Adversary:
         extras["factor"] = draw(st.integers(1, 2))
         for side in ("train_noise", "test_noise"):
             extras[side] = [Fraction(draw(noise), scale) for scale in (10_000, 1000, 10_000)]
-    return Adversary(
+    return BoostAdversary(
         train=train,
         test=test,
         epsilon=draw(st.sampled_from([Fraction(1, 16), Fraction(1, 32 if noisy else 8)])),

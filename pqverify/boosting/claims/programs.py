@@ -10,7 +10,7 @@ import sympy
 from hypothesis import strategies as st
 
 from pqverify.boosting.claims.exact import (
-    Adversary,
+    BoostAdversary,
     Visit,
     adversaries,
     error,
@@ -119,7 +119,7 @@ MODELLED = (
 _NEVER_RARE = Fraction(1, 10**100)
 
 
-def _kind_due(visit: Visit, adversary: Adversary) -> set[Kind]:
+def _kind_due(visit: Visit, adversary: BoostAdversary) -> set[Kind]:
     """Algorithm 2's rule, read off the paper."""
     node, depth = visit.node, adversary.constants.depth
     least = 3 * adversary.epsilon / (4 * depth * (depth + 1))
@@ -153,7 +153,9 @@ def _sampled_nodes_have_mass() -> Comparison:
     examples=60,
 )
 def tds_boost(
-    adversary: Adversary, depth: int | None, sampled: tuple[Kind, ...] = (Kind.SPLIT, Kind.ACCEPTED)
+    adversary: BoostAdversary,
+    depth: int | None,
+    sampled: tuple[Kind, ...] = (Kind.SPLIT, Kind.ACCEPTED),
 ) -> list[Comparison]:
     """At the full depth rare leaves take all the mass first, so shallow programs are tried too."""
     adversary = dataclasses.replace(adversary, depth=depth)
@@ -192,7 +194,7 @@ def tds_boost(
     given={"weights": weight_lists(2), "depth": st.integers(2, 6)},
 )
 def last_level_can_be_sampled(weights: list[int], depth: int) -> Comparison:
-    unshifted = Adversary(train=weights, test=weights, epsilon=Fraction(1, 10), gap=_HALF)
+    unshifted = BoostAdversary(train=weights, test=weights, epsilon=Fraction(1, 10), gap=_HALF)
     mass = sum(v.masses[0] for v in grown(unshifted, depth=depth) if v.node.level == depth)
     return greater_than(mass, 0, "the training mass of level T")
 
@@ -241,7 +243,7 @@ def martingale_tail(
     balancer: Callable[[Any], Balance] = Balance.for_rate,
 ) -> list[Comparison]:
     """Disjoint atoms and no rare leaves, so that all the mass walks to the last level."""
-    adversary = Adversary(
+    adversary = BoostAdversary(
         train=[1, 0],
         test=[0, 1],
         epsilon=Fraction(1, 10),
@@ -307,7 +309,7 @@ _RARE_LEAVES = Proof("the rare leaves' share, for every T", _rare_leaves_are_lig
     caveat=MODELLED,
     examples=60,
 )
-def rejection_bound(adversary: Adversary, most: Any = 4) -> list[Comparison]:
+def rejection_bound(adversary: BoostAdversary, most: Any = 4) -> list[Comparison]:
     visits, epsilon = grown(adversary), adversary.epsilon
     rare = [visit.masses[0] for visit in visits if visit.node.kind is Kind.TRAIN_RARE]
     return [
@@ -330,7 +332,7 @@ def rejection_bound(adversary: Adversary, most: Any = 4) -> list[Comparison]:
     caveat=MODELLED,
     examples=60,
 )
-def error_bound(adversary: Adversary, times: Any = 5) -> list[Comparison]:
+def error_bound(adversary: BoostAdversary, times: Any = 5) -> list[Comparison]:
     visits, epsilon = grown(adversary), adversary.epsilon
     shares = {Kind.TEST_RARE: _HALF, Kind.LAST_LEVEL: _HALF, Kind.ACCEPTED: Fraction(4)}
     return [

@@ -11,7 +11,7 @@ import sympy
 from hypothesis import strategies as st
 
 from pqverify.boosting.claims.exact import (
-    Adversary,
+    BoostAdversary,
     IntervalVoter,
     adversaries,
     atom_rows,
@@ -258,7 +258,7 @@ def _one_leaf() -> Comparison:
     examples=160,
 )
 def agnostic_bound(
-    adversary: Adversary, scale: Callable[[Fraction], Fraction] = lambda eta: 1 / eta
+    adversary: BoostAdversary, scale: Callable[[Fraction], Fraction] = lambda eta: 1 / eta
 ) -> list[Comparison]:
     epsilon, eta, joint = adversary.epsilon, adversary.eta, adversary.joint_error
     limit = 4 * adversary.factor * joint / eta + (5 + adversary.factor) * epsilon

@@ -208,7 +208,7 @@ class Adversary:
         """Rounds of one probing run and some blind ones. Hypothesis has little to choose here."""
         setting, choose = self.setting, at_random(rng)
         own = ["uniform"] if setting.on_cube else ["gaussian", "gaussian", "uniform"]
-        if not setting.marginal and setting.family.snap and not setting.on_cube:
+        if not setting.marginal and setting.concept_class.snap and not setting.on_cube:
             return
         blind = [*(_BLIND_ON_CUBE if setting.on_cube else _BLIND_ON_REALS)] * self.shifts_matter
         # Noise is an adversary even with no shift, where a learner has to accept.

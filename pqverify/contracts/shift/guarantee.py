@@ -58,16 +58,16 @@ class ShiftGuarantee(LearnerGuarantee):
         options, agnostic = self.options, self.contract.agnostic
         self.is_transductive = bool(options.get("transductive"))
         self._refuse_what_has_no_meaning()
-        family = concept_class(required(options, "concepts"), options.get("concept_size"))
+        concepts = concept_class(required(options, "concepts"), options.get("concept_size"))
         marginal = options.get("marginal")
         self.setting = Setting(
-            family,
-            options.get("dim", family.dim) or required(options, "dim"),
+            concepts,
+            options.get("dim", concepts.dim) or required(options, "dim"),
             self.error_limit,
             required(options, "train_size"),
             noisy=agnostic,
             factor=as_decimal(options["factor"]) if agnostic else Fraction(0),
-            marginal=named_marginal(marginal, family) if isinstance(marginal, str) else marginal,
+            marginal=named_marginal(marginal, concepts) if isinstance(marginal, str) else marginal,
             noise=options.get("noise", "adversarial"),
             tolerance=as_decimal(options.get("tolerance", 0)),
             **{name: options.get(name) for name in ("margin", "radius", "assume", "noise_rate")},
@@ -83,8 +83,8 @@ class ShiftGuarantee(LearnerGuarantee):
         self._adversary = Adversary(self.contract, audited, self.setting, self.test_size)
         self.strategy = options.get("scenarios")
         self.promise = (
-            f"For {family.name} in dimension {self.setting.dim}, with {self.sizes_in_words} rows, "
-            f"{self._assumptions()}, {self.failures_in_words}"
+            f"For {concepts.name} in dimension {self.setting.dim}, with {self.sizes_in_words} "
+            f"rows, {self._assumptions()}, {self.failures_in_words}"
         )
 
     @property
@@ -321,7 +321,7 @@ class ShiftGuarantee(LearnerGuarantee):
     def restored(self, saved: dict[str, Any]) -> Scenario:
         scenario = make_scenario(
             saved["points"] or np.empty((0, self.setting.dim)),
-            self.setting.family(**saved["concept"]),
+            self.setting.concept_class(**saved["concept"]),
             saved["train_weights"],
             saved["test_weights"],
             labels=saved["labels"],
@@ -354,11 +354,9 @@ class ShiftGuarantee(LearnerGuarantee):
         setting, scenario = self.setting, drawn.value
         if not isinstance(scenario, Scenario):
             raise InputError(f"expected a Scenario, as make_scenario gives, not {scenario!r}")
-        if (scenario.points.shape[1], scenario.concept.family.name) != (
-            setting.dim,
-            setting.family.name,
-        ):
-            raise InputError(f"a scenario is not one of {setting.family.name} in dim {setting.dim}")
+        name, dim = setting.concept_class.name, setting.dim
+        if (scenario.concept.concept_class.name, scenario.points.shape[1]) != (name, dim):
+            raise InputError(f"a scenario is not one of {name} in dim {dim}")
         if not setting.allows(scenario.points, scenario.concept).all():
             raise InputError("a scenario breaks an assumption of the promise")
         if bool(setting.under(scenario.marginal).marginal) == bool(scenario.train.total):

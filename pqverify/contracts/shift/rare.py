@@ -203,7 +203,7 @@ class _ClauseAttack:
     def _split(self, heavy: list[Point], light: list[Point]) -> list[list[Point]]:
         """Each light atom as a row of lighter ones, towards the nearest heavy one of its label."""
         setting, others, chains = self._guarantee.setting, np.array(heavy), []
-        if len(light) not in _PARTS or setting.family.snap:
+        if len(light) not in _PARTS or setting.concept_class.snap:
             return []
         steps = np.arange(_PARTS[len(light)])[:, None] / 16
         for point in np.array(light):

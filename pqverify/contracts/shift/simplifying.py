@@ -155,8 +155,10 @@ def _plainer_transforms(transform: Transform) -> Iterator[Transform]:
 def _with_simpler_concepts(scenario: Scenario, setting: Setting) -> Iterator[Scenario]:
     """A transform that has a plane follows the boundary to its new place."""
     concept, transform, rng = scenario.concept, scenario.transform, derive_rng("simplify")
-    simpler = concept.family.simpler or (lambda **parameters: ())
-    for each in (concept.family(**parameters) for parameters in simpler(**concept.parameters)):
+    simpler = concept.concept_class.simpler or (lambda **parameters: ())
+    for each in (
+        concept.concept_class(**parameters) for parameters in simpler(**concept.parameters)
+    ):
         if len(str(each)) >= len(str(concept)) or not setting.keeps_enough(each, rng):
             continue
         if isinstance(transform, Scaled | Matched):
@@ -269,10 +271,10 @@ class AtomSimplifier:
 
     def _shorter_together(self) -> Iterator[Mixture]:
         concept = self._mixture.concept
-        simpler = concept.family.simpler or (lambda **parameters: ())
+        simpler = concept.concept_class.simpler or (lambda **parameters: ())
         for parameters in simpler(**concept.parameters):
             for points in (rounded(self._mixture.points, 1), self._mixture.points):
-                yield from self._if_shorter(points, concept.family(**parameters))
+                yield from self._if_shorter(points, concept.concept_class(**parameters))
 
     def _shorter(self, where: tuple[slice | int, slice | int]) -> Iterator[Mixture]:
         for digits in (None, *_DIGITS):

@@ -204,7 +204,7 @@ class ScenarioTrial:
         """
         points, setting = self.scenario.points, self.rows.setting
         shown: dict[str, Any] = {"answers": predictor(points).tolist() if len(points) else []}
-        if setting.dim not in _GRID_STEPS or setting.family.snap:
+        if setting.dim not in _GRID_STEPS or setting.concept_class.snap:
             return shown
         if setting.marginal:
             points = np.vstack([points, setting.draw_marginal(100, np.random.default_rng(0))])
