@@ -73,17 +73,22 @@ def _read_typed(cells: pd.Series, mark: str) -> pd.Series:
 
 
 class Numerals:
-    """The numbers of one sheet. A column that could have either mark follows the others."""
+    """The numbers of one sheet. A column that could have either mark follows the others.
+
+    `unread` are the columns that are not read as numbers, and so have no say in that.
+    """
 
     def __init__(self, sheet: Sheet, decimal: str | None) -> None:
         if decimal not in (None, *_OTHER_MARK):
             raise InputError(f"the decimal mark is '.' or ',', not {decimal!r}")
         self._sheet, self._decimal = sheet, decimal
+        self.unread: set[Any] = set()
 
     def __call__(self, cells: pd.Series) -> tuple[pd.Series, pd.Series]:
         """Floats, with NaN for a gap or for what is no finite number; and which are the latter."""
         cells = cells.mask(cells.isin(GAPS))
-        values = _read(cells, self._decimal or self._mark(cells))
+        is_typed = cells.name in self._sheet.typed_numbers
+        values = _read(cells, "." if is_typed else self._decimal or self._mark(cells))
         values = values.where(np.isfinite(values))
         return values, values.isna() & cells.notna()
 
@@ -99,16 +104,24 @@ class Numerals:
         return +votes, sample[point & comma]
 
     @cached_property
-    def _marks_elsewhere(self) -> set[str]:
-        texts = (cells for _, cells in self._sheet.cells.items() if cells.dtype == TEXT)
-        return {mark for cells in texts for mark in self._votes(cells)[0]}
+    def _marks_by_column(self) -> dict[Any, set[str]]:
+        return {
+            name: set(self._votes(cells)[0])
+            for name, cells in self._sheet.cells.items()
+            if cells.dtype == TEXT and name not in self._sheet.typed_numbers
+        }
 
     def _mark(self, cells: pd.Series) -> str:
         votes, either = self._votes(cells)
         if votes or either.empty:
             return max(".,", key=votes.__getitem__)
-        if len(self._marks_elsewhere) == 1:
-            return min(self._marks_elsewhere)
+        read = (marks for name, marks in self._marks_by_column.items() if name not in self.unread)
+        if len(elsewhere := set[str]().union(*read)) == 1:
+            note = f"column {cells.name!r} was read with decimal commas, as another column has them"
+            is_surprising = elsewhere == {self._sheet.delimiter}
+            if is_surprising and not any(note in each for each in self._sheet.notes):
+                self._sheet.note(note)
+            return min(elsewhere)
         if self._sheet.delimiter != ";" and not either.str.contains(",").any():
             return "."
         raise self._sheet.fault(
@@ -123,7 +136,8 @@ MAX_CLASSES = 1000
 _TRUTHS = ("true", "false")
 _MOSTLY, _FEW_VALUES, _PROBE_ROWS = 0.8, 10, 1000
 _FEW_CLASSES = 20
-_NO_PLAIN_NUMBER = rf"^0\d|%|{_CURRENCY}"  # As a number, such a label would lose its spelling.
+# Labels such as 007, 5%, $3, 1E2, 1- and (1) are more likely names than numbers.
+_NO_PLAIN_NUMBER = rf"^0\d|%|{_CURRENCY}|^\d+[eE]\d|\d-$|^\("
 _NOTE_WIDTH = 200
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totaal|totale):?", re.IGNORECASE)
 
@@ -188,6 +202,7 @@ class ColumnReader:
     def features(self, leave_out: Sequence[Any], text: Sequence[Any] = ()) -> pd.DataFrame:
         sheet = self.sheet
         left_out, texts = ({sheet.column(each).name for each in both} for both in (leave_out, text))
+        self._numerals.unread = left_out | texts
         columns = {
             name: _as_text(cells) if name in texts else self._inferred(cells)
             for name, cells in sheet.cells.items()
@@ -210,6 +225,8 @@ class ColumnReader:
     ) -> pd.DataFrame:
         cells, columns = self.sheet.cells, {}
         positions = find_columns(train, list(cells), self.sheet.header)
+        numeric = np.compress([is_numeric(each) for _, each in train.items()], positions)
+        self._numerals.unread = set(cells.columns.delete(numeric))
         for (name, model), position in zip(train.items(), positions, strict=True):
             column = cells.iloc[:, position]
             if is_numeric(model):
@@ -224,8 +241,10 @@ class ColumnReader:
     def labels(self, name: Any, text: Sequence[Any] = ()) -> pd.Series:
         """Whole numbers if that loses nothing, and otherwise text. Every row must have one."""
         labels = self._spelled_labels(cells := self.sheet.column(name))
-        if self.sheet.delimiter and is_numeric(labels) and cells.nunique() > labels.nunique():
-            labels = self._without_merging(cells, labels, text)
+        if self.sheet.delimiter and cells.name in {self.sheet.column(each).name for each in text}:
+            labels = _as_text(cells)
+        elif self.sheet.delimiter and is_numeric(labels) and cells.nunique() > labels.nunique():
+            self._require_one_spelling(cells, labels)
         if labels.isna().any():
             raise self.sheet.fault(cells, labels.isna(), "this row has no label")
         if (count := labels.nunique()) > max(_FEW_CLASSES, min(MAX_CLASSES, len(labels) // 2)):
@@ -278,12 +297,8 @@ class ColumnReader:
         codes = cells.str.contains(_NO_PLAIN_NUMBER).any() or (values.abs() >= MAX_EXACT).any()
         return _as_text(cells) if odd.any() or codes or values.isna().all() else values
 
-    def _without_merging(
-        self, cells: pd.Series, values: pd.Series, text: Sequence[Any]
-    ) -> pd.Series:
+    def _require_one_spelling(self, cells: pd.Series, values: pd.Series) -> None:
         """1 and 1.0 are one class. But 1.1 and 1.10 may be two, as sections and versions are."""
-        if any(self.sheet.column(each).name == cells.name for each in text):
-            return _as_text(cells)
         first = cells.groupby(values).transform("first")
         if (differs := (values % 1 > 0) & (cells != first)).any():
             problem = (
@@ -291,7 +306,6 @@ class ColumnReader:
                 "are one class, or name the column in `text` if they are two"
             )
             raise self.sheet.fault(cells, differs, problem)
-        return values
 
     def _note_odd_classes(self, classes: list[str]) -> None:
         spellings: dict[str, str] = {}

@@ -9,7 +9,7 @@ import pandas as pd
 from pqverify.tables.sheets import GAPS, TEXT, Sheet
 
 _ISO_DATE = r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d.*)?"
-_EPOCH = pd.Timestamp(0, tz="UTC")
+_EPOCH = pd.Timestamp(0, tz="UTC").as_unit("s")  # Nanoseconds cannot reach the year 9999.
 _PART = r"(?:\d{1,2}(?:st|nd|rd|th)?|\d{4}|[A-Za-z]{3,9})"
 _SPELLED = (
     rf"^(?:[A-Za-z]{{3,9}}, )?(?P<day>{_PART}(?:[-/., ]{{1,2}}{_PART}){{2}})"

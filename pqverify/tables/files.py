@@ -100,8 +100,12 @@ def _read_workbook(content: bytes, name: str, expected: Sequence[Any]) -> Sheet:
         sheet.note(f"of its {len(found)} worksheets, only {title!r} was read")
     above = (sheet.header_row or 1) - 1
     as_saved = partial(pd.read_excel, sheet_name=title, header=above, engine="calamine")
+    columns = zip(sheet.cells, worksheets[title].iloc[above + 1 :].items(), strict=False)
+    typed = (name for name, (_, cells) in columns if any(type(each) is float for each in cells))
     return dataclasses.replace(
-        sheet, read_by_pandas=lambda: as_saved(io.BytesIO(content)).dropna(how="all")
+        sheet,
+        read_by_pandas=lambda: as_saved(io.BytesIO(content)).dropna(how="all"),
+        typed_numbers=frozenset(typed),
     )
 
 

@@ -77,7 +77,8 @@ class Sheet:
 
     `delimiter` is empty if the source stores types. `notes` gathers what was skipped or assumed.
     `read_by_pandas` reads the same source as a user's own code would. `sha256` is that of the file,
-    if there is one.
+    if there is one. `typed_numbers` are a workbook's columns with numeric cells, whose decimal mark
+    is a point in every locale.
     """
 
     name: str
@@ -87,6 +88,7 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
     read_by_pandas: Callable[[], pd.DataFrame] | None = None
     sha256: str = ""
+    typed_numbers: frozenset[Any] = frozenset()
 
     def other_readings(self, ours: pd.DataFrame) -> list[pd.DataFrame]:
         """The same columns as pandas gives them, and with only our numbers kept."""

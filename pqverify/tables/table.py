@@ -118,9 +118,9 @@ class Table:
 
     def redacted(self, fault: Fault) -> Fault:
         """Libraries quote the cells that they stumble on, so only a traceback's frames are kept."""
-        if not fault.traceback:
-            return fault
         message = self.without_cells(fault.message)
+        if not fault.traceback:  # Of our own messages, only that on a wrong label quotes a value.
+            return fault._replace(message=message) if fault.kind == "labels" else fault
         frames = re.findall(
             r'^(?:Traceback .*|  File ".*(?:\n    .*)?)\n', fault.traceback, re.MULTILINE
         )
@@ -128,7 +128,10 @@ class Table:
 
     def without_cells(self, message: str) -> str:
         """An error message of the model's, with what may be a cell of the table blanked out."""
-        words = {word for each in self.columns for word in each.categories or () if word in message}
+        cells = (cell for each in self.columns for cell in each.categories or ())
+        # A message may quote a cell as it is, or with its line breaks and backslashes escaped.
+        forms = (form for cell in cells for form in (cell, repr(cell)[1:-1], ascii(cell)[1:-1]))
+        words = {form for form in forms if form in message}
         for word in sorted(filter(str.strip, words), key=len, reverse=True):
             message = re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", "<cell>", message)
         return _NUMBER.sub("<number>", re.sub(r"\d{4}-\d\d-\d\d", "<date>", message))

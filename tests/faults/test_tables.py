@@ -20,6 +20,9 @@ from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine.runner import audit_in_process
 from pqverify.halfspaces import learn_halfspace
 from pqverify.scenarios.halfspaces import above
+from pqverify.tables.columns import ColumnReader
+from pqverify.tables.files import read_sheet
+from pqverify.tables.table import read_table
 from tests.table_kit import replay_in_process, use_few_trees
 
 PROMISE = {"label": "y", "epsilon": 0.2, "delta": 0.05}
@@ -181,7 +184,10 @@ def test_labels_that_are_one_number_are_never_merged_unasked(rng):
     assert set(pqverify.predict("t.csv", "t.csv", label="y").predictions) == {1, 2}
 
 
-@pytest.mark.parametrize("labels", [["5%", "10%", "100%"], ["$5", "$10", "$20"]])
+@pytest.mark.parametrize(
+    "labels",
+    [["5%", "10%", "100%"], ["$5", "$10", "$20"], ["1E2", "10E1", "2E1"], ["1-", "1", "2"]],
+)
 def test_labels_with_a_sign_are_predicted_as_they_are_spelled(rng, labels):
     with_labels(rng, labels)
     result = pqverify.predict("t.csv", "t.csv", label="y")
@@ -199,3 +205,42 @@ def test_empty_test_rows_that_move_later_predictions_are_noted(rng):
 def test_a_list_of_texts_is_refused_with_what_to_do():
     with pytest.raises(InputError, match="Vectorise the texts"):
         PQClassifier(LogisticRegression()).fit(["good film", "bad film"] * 50, [0, 1] * 50)
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_a_workbooks_numbers_need_no_decimal_mark(rng, decimal):
+    columns = {"x": [1.234, 2.345] * 10, "z": [1.5, 2] * 10, "typed": ["1,5", "2,5"] * 10}
+    pd.DataFrame(columns | {"y": [0, 1] * 10}).to_excel("t.xlsx", index=False)
+    table = read_table({"data": "t.xlsx", "label": "y", "decimal": decimal}, "classes")
+    assert table.points[:2].tolist() == [[1.234, 1.5, 1.5], [2.345, 2, 2.5]]
+
+
+@pytest.mark.parametrize("option", ["ignore", "text"])
+def test_a_column_that_is_not_read_as_numbers_sets_no_decimal_mark(rng, option):
+    columns = {"x": [1.234, 2.345] * 10, "tags": ["1,2", "3,4"] * 10, "y": [0, 1] * 10}
+    pd.DataFrame(columns).to_csv("t.csv", index=False)
+    table = read_table({"data": "t.csv", "label": "y", option: ["tags"]}, "classes")
+    assert table.points[:2, 0].tolist() == [1.234, 2.345]
+    test = ColumnReader(read_sheet("t.csv", ["x"])).features_like(table.frame)
+    assert test["x"].tolist() == columns["x"]
+    assert "decimal commas" in read_table({"data": "t.csv", "label": "y"}, "classes").notes_in_words
+
+
+@pytest.mark.parametrize("ends", [("9999-12-31", "0001-01-01"), ("31.12.9999", "30.01.2024")])
+def test_dates_that_stand_for_no_end_are_read(rng, ends):
+    table = pd.DataFrame({"until": [*ends] * 40, "x": rng.normal(size=80), "y": [0, 1] * 40})
+    table.to_csv("t.csv", index=False)
+    assert pqverify.predict("t.csv", "t.csv", label="y").mistakes.wrong == 0
+    assert audited(DummyClassifier(), "t.csv", budget=20).scenarios
+
+
+def test_a_wrong_label_that_is_a_cell_is_not_saved(rng):
+    table = pd.DataFrame({"salary": 51234 + 37.0 * np.arange(200), "y": [0, 1] * 100})
+    result = audited(Ridge(alpha=0).fit(table[["salary"]], table.salary), table, budget=20)
+    assert "<number>" in result.misbehaviour[0].message
+
+
+def test_a_pac_audit_on_a_table_promises_nothing_about_slices(rng):
+    table = with_labels(rng, [0, 0, 1])
+    result = audited(DecisionTreeClassifier(), table, contract="pac", budget=20)
+    assert ("slice" in result.promise, "Slices." in " ".join(result.unchecked)) == (False, True)

@@ -77,10 +77,15 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
                 f"{self._confirmable}, of which half are held back"
             )
         self.slicer, self._is_fixed = Slicer(table, self._min_rows), False
-        self.promise = (
+        scope = (
             f"Test is any slice of at least {self._min_rows:,} of the table's {len(table):,} rows, "
             f"cut by up to {MAX_CONDITIONS} conditions. Train is all rows, or those outside the "
-            f"slice if they hold half of each class. With up to {self.sizes_in_words} rows "
+            "slice if they hold half of each class."
+            if self.contract.sees_test
+            else f"Train is all of the table's {len(table):,} rows, and there is no shift."
+        )
+        self.promise = (
+            f"{scope} With up to {self.sizes_in_words} rows "
             f"drawn from them (a fitted model is used as it is), {self.failures_in_words} The "
             "table's labels count as the truth, so their noise counts as error. Half of the rows "
             "are held back from training and from the search, and only they are evidence."
@@ -230,6 +235,8 @@ class SliceGuarantee(classifiers.LearnerGuarantee):
         return self.table.redacted(fault)
 
     def unchecked(self, losses: Mapping[str, float]) -> list[str]:
+        if not self.contract.sees_test:
+            return [*super().unchecked(losses), "Slices. The contracts pq and tds search them."]
         small = (
             f"A slice of under about {self._confirmable:,} rows is too small to confirm anything."
         )
