@@ -4,11 +4,12 @@ An audit is a function of its settings and its runs, so resuming is running it a
 runs already known.
 """
 
+import ast
 import contextlib
 import hashlib
 import importlib.util
 import inspect
-import modulefinder
+import itertools
 import os
 import re
 import sys
@@ -83,12 +84,26 @@ class State:
 _RANDOM_NAME = re.compile(rb"\x8c [0-9a-f]{32}")
 
 
+def _imported_files(file: Path, folders: list[Path]) -> Iterator[Path]:
+    """Those that its imports may name. `modulefinder` would fail on a namespace package."""
+    try:
+        nodes = list(ast.walk(ast.parse(file.read_bytes())))
+    except (SyntaxError, ValueError):  # Loading it will say what is wrong.
+        return
+    for node in (each for each in nodes if isinstance(each, ast.Import | ast.ImportFrom)):
+        level, module = getattr(node, "level", 0), getattr(node, "module", None) or ""
+        roots = file.parents[level - 1 : level] if level else folders
+        for place, alias in itertools.product(roots, node.names):
+            for part in filter(None, f"{module}.{alias.name}".split(".")):
+                place /= part
+                yield from filter(Path.is_file, (place / "__init__.py", place.with_suffix(".py")))
+
+
 def _with_local_imports(file: Path) -> bytes:
-    finder = modulefinder.ModuleFinder(path=[str(file.parent), str(Path.cwd())])
-    with contextlib.suppress(Exception):  # Loading it will say what is wrong.
-        finder.run_script(str(file))
-    files = {getattr(module, "__file__", None) for module in finder.modules.values()}
-    return b"".join(Path(each).read_bytes() for each in sorted(filter(None, {*files, str(file)})))
+    files, folders = [file], [file.parent, Path.cwd()]
+    for each in files:  # The list grows meanwhile.
+        files += (new for new in dict.fromkeys(_imported_files(each, folders)) if new not in files)
+    return b"".join(each.read_bytes() for each in files)
 
 
 def _file_of(value: Any) -> Path | None:

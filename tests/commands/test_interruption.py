@@ -10,6 +10,7 @@ import pytest
 
 from pqverify import InputError
 from pqverify.commands.files import replacing
+from pqverify.commands.states import _fingerprint
 from pqverify.reporting.saved import encoded
 from pqverify.workers.processes import available_memory
 
@@ -93,3 +94,16 @@ def test_the_memory_guard_takes_a_containers_limit(tmp_path):
     (limited := tmp_path / "limited").write_text(f"{2**29}\n")
     assert available_memory([unlimited, tmp_path / "absent"]) == psutil.virtual_memory().total
     assert available_memory([unlimited, limited]) == 2**29
+
+
+@pytest.mark.parametrize("changed", ["space/helper.py", "space/inner.py", "beside.py"])
+def test_a_state_knows_each_local_file_that_the_learner_imports(tmp_path, changed):
+    (tmp_path / "space").mkdir()  # With no __init__.py, it is a namespace package.
+    (tmp_path / "mine.py").write_text("from space import helper\nimport beside, json")
+    (tmp_path / "space/helper.py").write_text("from .inner import SIGN")
+    for name in ("space/inner.py", "beside.py"):
+        (tmp_path / name).write_text("SIGN = 1")
+    before = _fingerprint(f"{tmp_path}/mine.py:learner")
+    with (tmp_path / changed).open("a") as file:
+        file.write("\nSIGN = -1")
+    assert _fingerprint(f"{tmp_path}/mine.py:learner") != before
