@@ -25,17 +25,19 @@ def configured(subject: Subject, arguments: tuple[str, ...], **offered: float) -
     """
     learner = subject.loaded()
     if is_estimator(learner):
-        return _configured_estimator(learner, subject.params, offered)
+        return _configured_estimator(learner, subject, offered)
     return subject.function(arguments, **offered)
 
 
-def _configured_estimator(estimator: Any, params: Mapping[str, Any], offered: Any) -> Any:
+def _configured_estimator(estimator: Any, subject: Subject, offered: Mapping[str, Any]) -> Any:
     """An estimator's own `epsilon` often means something else, so only a class is offered it."""
+    params = subject.params
     try:
         if isinstance(estimator, type):
             named = inspect.signature(estimator).parameters
             ours = hasattr(estimator, "select")
             given = {name: value for name, value in offered.items() if name in named and ours}
+            subject.taken.update(given.keys() - params.keys())
             return estimator(**given | dict(params))
         return fresh_clone(estimator).set_params(**params) if params else estimator
     except (TypeError, ValueError) as error:

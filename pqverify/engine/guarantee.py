@@ -107,7 +107,8 @@ class Run(NamedTuple):
     is `undecided` if a loss was over its limit, but not beyond doubt. With no `scores`, the case
     did not apply and nothing was called. If its samples were tilted, its score is already
     multiplied by their likelihood `ratio`. `atoms` is the size of the largest support that it drew
-    from, and `samples` says what it drew, for a `Tilted` case with no events.
+    from, and `samples` says what it drew, for a `Tilted` case with no events. `took_delta` is
+    whether the subject was given the promise's delta.
     """
 
     scores: Scores = ((0.0, 1),)
@@ -123,6 +124,7 @@ class Run(NamedTuple):
     atoms: int = 0
     samples: dict[str, Sample] | None = None
     failing_loss: float | None = None
+    took_delta: bool = False
 
 
 TrialFunction: TypeAlias = Callable[[Case, Request], Trial | None]

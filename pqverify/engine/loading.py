@@ -109,12 +109,16 @@ def _sklearn_config() -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Subject:
-    """What is under audit. It is loaded in the workers, so a file's code never runs here."""
+    """What is under audit. It is loaded in the workers, so a file's code never runs here.
+
+    `taken` gathers, in a worker, the names of the offered values that it turned out to take.
+    """
 
     name: str
     load: Callable[[], Any]
     params: Mapping[str, Any] = field(default_factory=dict)
     sklearn_config: dict[str, Any] = field(default_factory=_sklearn_config)
+    taken: set[str] = field(default_factory=set, compare=False, repr=False)
 
     @classmethod
     def of(cls, learner: Any, params: Mapping[str, Any] | None = None) -> "Subject":
@@ -144,6 +148,7 @@ class Subject:
         names = list(signature.parameters)[len(arguments) :]
         unbound = set(names) - set(getattr(learner, "keywords", ()))
         keywords = {name: offered[name] for name in unbound & offered.keys()} | dict(self.params)
+        self.taken.update(keywords.keys() - self.params.keys())
         try:
             signature.bind(*arguments, **keywords)
         except TypeError as error:

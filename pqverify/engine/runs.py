@@ -116,7 +116,7 @@ class RunSetup:
                 return Run(fault=guarantee.redacted(error.fault))
             if events == () and task.purpose == "search":
                 return run._replace(samples=draws.samples())
-            return run._replace(atoms=draws.atoms)
+            return run._replace(atoms=draws.atoms, took_delta="delta" in guarantee.subject.taken)
 
         return work
 

@@ -9,11 +9,12 @@ from pqverify.measuring.results import CurvePoint, Need
 _LEVEL = 0.05
 
 
-def certified_rate(runs: Runs) -> Need:
+def certified_rate(runs: Runs) -> Need | None:
     """The number of runs is fixed beforehand, so Clopper and Pearson's bound applies.
 
     The largest bound covers the worst case, so the cases need not share its level. A run that
     crashed or was undecided counts as a failure for the upper bound, and as a pass for the lower.
+    It is None if the learner takes `delta`, since its rate then depends on the very value to find.
     """
     guarantee, cases = runs.guarantee, runs.guarantee.fixed_cases
     count, faults = max(1, guarantee.options["budget"] // len(cases)), []
@@ -21,6 +22,8 @@ def certified_rate(runs: Runs) -> Need:
     for position, case in enumerate(cases):
         candidate, unsure = Candidate(case, guarantee.bound or Bound(0), guarantee), 0
         for run in runs.repeated(Task(f"certify/{position}", case, "confirm"), count, likely=count):
+            if run.took_delta:
+                return None
             candidate.record(run, as_evidence=True)
             unsure += bool(run.fault or run.undecided)
             faults += [run.fault.message] if run.fault else []

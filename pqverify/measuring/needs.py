@@ -71,6 +71,13 @@ def _point(value: float, result: AuditResult) -> CurvePoint:
     return CurvePoint(value, outcome, calls, rate, worst.limit)
 
 
+def _saw_failures(result: AuditResult) -> bool:
+    return any(
+        each.failures or each.undecided or (each.mean or 0) > (each.limit or 0)
+        for each in filter(None, (result.worst, *result.suspects))
+    )
+
+
 @dataclass
 class NeedSearch:
     """`cases` holds the saved counterexamples so far, the last found last. Learners share it."""
@@ -95,9 +102,14 @@ class NeedSearch:
 
     @property
     def _first_pass(self) -> float | None:
-        return next(
-            (v for v in self._values("passed", "inconclusive") if v > (self._bound or 0)), None
-        )
+        """An inconclusive value may have tested nothing, as when the learner refused its samples.
+
+        So it counts only above a violation, or if it failed too slightly to confirm.
+        """
+        doubtful = self._values("inconclusive")
+        standing = [v for v in doubtful if self._bound or _saw_failures(self._results[v])]
+        standing += self._values("passed")
+        return min((each for each in standing if each > (self._bound or 0)), default=None)
 
     def _try(self, value: float, share: float, shrink: bool = False) -> bool:
         """False if the budget or the number of audits is used up."""
@@ -150,7 +162,7 @@ class NeedSearch:
         scale, bound, passing = self.scale, self._bound, self._first_pass
         if bound is None and passing is not None:
             value = passing / _MAX_STRIDE ** (1 if scale.whole else 2)
-        elif bound is None:  # It crashed on every value so far, as it may with very few rows.
+        elif bound is None:  # It crashed or refused at every value so far, as with very few rows.
             value = max(self._points, default=scale.first / _MAX_STRIDE) * _MAX_STRIDE
         else:
             ceiling = passing or max(self._points) * _MAX_STRIDE
@@ -204,6 +216,9 @@ class NeedSearch:
             estimate = math.ceil(estimate) if self.scale.whole else self.scale.rounded(estimate)
         found = self._results[bound] if bound is not None else None
         faults = [each.message for result in self._results.values() for each in result.misbehaviour]
+        troubles = [f"the learner misbehaved: {each}" for each in faults]
+        if estimate is None:
+            troubles += filter(None, (each.inconclusive for each in self._results.values()))
         return Need(
             learner=self.learner,
             bound=bound,
@@ -214,5 +229,5 @@ class NeedSearch:
             else (),
             settings=found.settings if found else {},
             curve=tuple(self._points[value] for value in sorted(self._points)),
-            trouble=f"the learner misbehaved: {faults[0]}" if faults else None,
+            trouble=next(iter(troubles), None),
         )

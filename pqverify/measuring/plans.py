@@ -19,6 +19,7 @@ from pqverify.engine.results import AuditResult, versions
 from pqverify.engine.runner import run_audit
 from pqverify.engine.runs import OpenRuns
 from pqverify.engine.seeds import derive_seed
+from pqverify.engine.witnesses import plain
 from pqverify.measuring.certifying import certified_rate
 from pqverify.measuring.needs import MAX_AUDITS, SCALES, NeedSearch
 from pqverify.measuring.results import MeasureResult, Need
@@ -46,9 +47,12 @@ class MeasurePlan:
             resolved(theory),
         )
         self._scale = look_up("value of `find`", find, SCALES)
-        grid = {name.replace("-", "_"): values for name, values in (grid or {}).items()}
-        if len(grid) > 1 or not all(map(len, grid.values())) or find in grid:
+        grid = {name.replace("-", "_"): plain(values) for name, values in (grid or {}).items()}
+        if len(grid) > 1 or find in grid or not all(type(v) is list and v for v in grid.values()):
             raise InputError("`grid` takes one option, other than the one to find, and its values")
+        for name, values in grid.items():
+            if not all(isinstance(each, int | float) for each in values):
+                raise InputError(f"the values of `{name}` in `grid` must be numbers, not {values}")
         for name in given.keys() & {find, *grid}:
             raise InputError(f"`{name}` is being varied, so leave it out")
         self.points = [{name: each} for name, values in grid.items() for each in values] or [{}]
@@ -60,6 +64,9 @@ class MeasurePlan:
         self._found: list[tuple[GridPoint, Need | NeedSearch]] = []
         first: dict[str, Any] = {**given, **self.points[0], find: self._scale.first}
         self.first = guarantee_for(subjects[0], **first)
+        if find == "test_size" and not getattr(self.first, "test_size", True):
+            raise InputError("this contract draws no test rows, so `test_size` cannot be measured")
+        self._theories = list(map(self._theory_at, self.points))
 
     def _guarantee(
         self, subject: Subject, point: GridPoint, value: float, **more: Any
@@ -94,17 +101,22 @@ class MeasurePlan:
         with open_runs(guarantee, f"{subject.name} at {self.find} {value:g}") as runs:
             return run_audit(runs)
 
-    def _certify(self, open_runs: OpenRuns, point: GridPoint) -> None:
+    def _certify(self, open_runs: OpenRuns, point: GridPoint, subject: Subject) -> Need | None:
         """On fixed scenarios the question is how high delta can be, and every run answers that."""
+        first = self.first
+        if self.find != "delta" or not first.fixed_cases or (first.bound and first.bound.within):
+            return None
         limits = {"budget": self._options["budget"], "alpha": self._alpha}
-        for subject in self.subjects:
-            guarantee = self._guarantee(subject, point, self._scale.first, **limits)
-            with open_runs(guarantee, subject.name) as runs:
-                self._found.append((point, certified_rate(runs)))
+        guarantee = self._guarantee(subject, point, self._scale.first, **limits)
+        with open_runs(guarantee, subject.name) as runs:
+            return certified_rate(runs)
 
     def _search(self, open_runs: OpenRuns, point: GridPoint, cases: list[dict[str, Any]]) -> None:
         searches = []
         for subject in self.subjects:
+            if need := self._certify(open_runs, point, subject):
+                self._found.append((point, need))
+                continue
             audit = functools.partial(self._audit, open_runs, subject, point)
             search = NeedSearch(subject.name, self._scale, audit, self._options["budget"], cases)
             searches.append(search)
@@ -116,31 +128,31 @@ class MeasurePlan:
             search.shrink()
 
     def _theory_at(self, point: GridPoint) -> float | None:
+        """It also checks the point's options, so that a bad one is refused before any run."""
+        guarantee = self._guarantee(self.subjects[0], point, self._scale.first)
         if self._theory is None:
             return None
-        known = {**self._given, **point}
+        dim = getattr(getattr(guarantee, "setting", None), "dim", None)
+        known = ({"dim": dim} if dim else {}) | {**self._given, **point}
         with blaming("your theory"):
             named = inspect.signature(self._theory).parameters.keys() & known.keys()
             found = self._theory(**{name: known[name] for name in named})
-            return float(getattr(found, self.find, found))
+            value = float(getattr(found, self.find, found))
+        return value if math.isfinite(value) else None
 
     def run(self, open_runs: OpenRuns) -> MeasureResult:
-        theories, interrupted = list(map(self._theory_at, self.points)), False
+        interrupted = False
         cases: list[dict[str, Any]] = []
-        bounds_a_mean = self.first.bound and self.first.bound.within
         try:
             for point in self.points:
-                if self.find == "delta" and self.first.fixed_cases and not bounds_a_mean:
-                    self._certify(open_runs, point)
-                else:
-                    self._search(open_runs, point, cases)
+                self._search(open_runs, point, cases)
         except KeyboardInterrupt:
             interrupted = True
         needs = [
             dataclasses.replace(
                 found if isinstance(found, Need) else found.need(),
                 at=point,
-                theory=theories[self.points.index(point)],
+                theory=self._theories[self.points.index(point)],
             )
             for point, found in self._found
         ]

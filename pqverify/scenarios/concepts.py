@@ -1,5 +1,6 @@
 """What a concept class is: a few functions of its parameters."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ import numpy as np
 from pqverify.engine.arrays import Floats, Integers, Mask, Rng, signs
 from pqverify.engine.errors import InputError, blaming
 from pqverify.engine.loading import SharedByCases
+from pqverify.engine.witnesses import plain
 
 Parameters: TypeAlias = Mapping[str, Any]
 
@@ -105,7 +107,13 @@ class ConceptClass(SharedByCases):
             concept = self(**self.draw(points, rng))
             if concept(points[:2]).shape != (2,):
                 raise InputError(f"`positive` of {self.name} must give one bool a row")
-        return concept
+        with contextlib.suppress(InputError):
+            if (self(**plain(concept.parameters))(points[:2]) == concept(points[:2])).all():
+                return concept
+        raise InputError(
+            f"a concept of {self.name} would not survive being saved. `draw` must give JSON data: "
+            "finite numbers, text, lists, and dicts with text for keys"
+        )
 
 
 @dataclass(frozen=True)

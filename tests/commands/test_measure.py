@@ -104,6 +104,37 @@ def test_the_best_constant_has_a_tight_case_and_a_closed_form():
     assert Fraction(9, 10) < Fraction(first, second) < Fraction(10, 9)
 
 
+def test_a_learner_that_takes_delta_is_not_certified_at_one_value_of_it():
+    def always_within(X, y, rng, delta):
+        sign = -1 if rng.random() < 0.9 * delta else 1
+        return lambda Z: sign * signs(Z[:, 0] >= 1)
+
+    fixed = st.just(pqverify.make_scenario([[0], [1]], THRESHOLDS(t=1), [1, 1]))
+    options = PAC | {"epsilon": 0.1, "train_size": 5, "scenarios": fixed, "budget": 600}
+    need = measured(always_within, "delta", options)
+    assert (need.bound, need.upper_bound) == (None, None)
+
+
+def test_sizes_that_a_learner_refuses_are_no_passes():
+    def wrong_from_30(X, y, rng):
+        if len(X) < 30:
+            raise ValueError("too few")
+        return lambda Z: np.full((2, len(Z)), 1e9 if len(X) < 100 else [[-np.inf], [np.inf]])
+
+    options = {"contract": "prediction-interval", "epsilon": 0.1, "refusal": "ValueError"}
+    need = measured(wrong_from_30, "train_size", options | {"budget": 1200})
+    assert 30 <= need.bound < 100 <= need.estimate
+
+
+def test_a_grid_may_be_an_array_and_a_theory_gets_the_dimension(tmp_path):
+    options = PAC | {"find": "train_size", "delta": 0.3, "budget": 100}
+    options |= {"theory": lambda dim, epsilon: dim if epsilon > 0.4 else math.inf}
+    grid = {"epsilon": np.array([0.3, 0.5])}
+    pqverify.measure(least_positive, grid=grid, json=tmp_path / "m.json", **options)
+    (saved,) = read_results(tmp_path / "m.json")
+    assert [each.theory for each in saved.measurements] == [None, 1]
+
+
 def test_a_far_constant_is_found_and_its_witness_replays():
     @claim("cube", statement="n^3 <= c n.", given={"n": st.integers(1, 100)})
     def cube(n, c=1):
@@ -135,6 +166,10 @@ def test_signs_and_greek_capitals_are_typeset():
         ({"find": "rows"}, "the choices are train_size"),
         ({"find": "epsilon"}, "`epsilon` is being varied"),
         ({"find": "train_size", "grid": {"dim": [1], "margin": [1]}}, "one option"),
+        ({"find": "train_size", "grid": {"margin": 1}}, "and its values"),
+        ({"find": "train_size", "grid": {"marginal": ["uniform"]}}, "must be numbers"),
+        ({"find": "train_size", "grid": {"margin": [0.1, -1]}}, "margin"),
+        ({"find": "test_size", "train_size": 9}, "draws no test rows"),
         ({"find": "train_size", "time_limit": 9}, "only cap is `budget`"),
         ({"find": "train_size", "theory": lambda: 1 / 0}, "your theory raised"),
     ],

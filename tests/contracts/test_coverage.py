@@ -341,3 +341,38 @@ def test_a_class_that_the_model_never_saw_is_in_no_set():
     adapted = pqverify.adapt(Wrapped(), fit_share=0.75, calibrate={"note": "passed on"})
     sets = adapted.learner(0.1, np.arange(3))(np.zeros((4, 1)), np.array([2, 0, 2, 1]), None)
     assert sets(np.zeros((1, 1))).tolist() == [[True, False, True]]
+
+
+def test_a_test_that_never_detects_a_shift_has_no_power():
+    def nan_if_small(a, b):
+        return np.nan if (p := stats.ttest_ind(a, b).pvalue) <= 0.05 else p
+
+    def refusing(a, b):
+        if abs(a.mean() - b.mean()) > 5 * (a.std() + b.std()):
+            raise ValueError("they differ")
+        return 1.0
+
+    promise = LEVEL | {"power": 0.9, "effect_size": 1000}
+    assert audit(nan_if_small, promise).clause == "power"
+    assert audit(refusing, promise, refusal="ValueError").exit_code in (1, 4)
+
+
+@pytest.mark.parametrize("test", [lambda a, b, delta=0: 2 * delta, lambda a, b, delta: 2 * delta])
+def test_a_two_sample_test_is_given_delta(test):
+    assert audit(test, LEVEL, budget=40).exit_code == 0
+
+
+@pytest.mark.parametrize("cell", ["zelda{}@example.org", "Zelda {}\nElm Street", "CORP\\zelda{}"])
+def test_a_refusal_on_a_table_quotes_no_cell(cell):
+    class Strict:
+        def fit(self, X, y):
+            raise ValueError(f"could not convert {X['who'].iloc[0]!r}")
+
+        def predict(self, X):
+            return X
+
+    table = pd.DataFrame({"who": [cell.format(n) for n in range(60)], "y": [0, 1] * 30})
+    for options in ({"refusal": "ValueError"}, {}):
+        text = str(audit(Strict(), RISK, data=table, label="y", budget=20, **options))
+        assert "could not convert '<cell>'" in text
+        assert "zelda" not in text.lower()

@@ -8,11 +8,13 @@ import time
 
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import pqverify
 from pqverify import ConceptClass, InputError
+from pqverify.scenarios.classes import THRESHOLDS
 from tests.estimator_kit import Selective
 from tests.learner_kit import PROMISE, abstainer, careful, careless
 
@@ -182,3 +184,21 @@ def test_a_contract_that_ignores_its_subject_says_so():
     for body in (ignoring, nested):
         result = pqverify.audit(abs, contract=pqverify.claim("c", statement="s")(body), budget=30)
         assert ("never uses `subject`" in str(result)) == (body is ignoring)
+
+
+def test_always_rejecting_shifted_scenarios_shows_nothing():
+    shifted = st.just(pqverify.make_scenario([[0], [1]], THRESHOLDS(t=1), [1, 1], [1, 9]))
+    options = PROMISE | {"contract": "tds", "scenarios": shifted, "budget": 40}
+    rejecter = lambda X, y, X_test, rng: None  # noqa: E731
+    assert pqverify.audit(rejecter, **options, clause="completeness").exit_code == 4
+    assert "it rejected in every run" in str(pqverify.audit(rejecter, **options))
+
+
+@pytest.mark.parametrize("end", [np.inf, {1: 0.0}])
+def test_a_concept_that_cannot_be_saved_is_refused_at_once(end):
+    def positive(X, end):
+        return X[:, 0] < (end[1] if isinstance(end, dict) else end)
+
+    concepts = ConceptClass("rays", positive, lambda points, rng: {"end": end})
+    with pytest.raises(InputError, match="would not survive being saved"):
+        pqverify.audit(careful, **PROMISE | {"concepts": concepts, "dim": 1, "budget": 20})

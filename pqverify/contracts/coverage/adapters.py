@@ -155,12 +155,16 @@ def adapt(
     return Adapted(model, fit_share, dict(calibrate or {}), dict(predict or {}))
 
 
-def is_two_sample_test(function: Any) -> bool:
-    """Whether it is called as scipy's tests are: with two samples, and no `rng` after them."""
+def is_two_sample_test(function: Any, keywords: set[str]) -> bool:
+    """Whether it is called as scipy's tests are: with two samples, and no `rng` after them.
+
+    `keywords` are the parameters that get their values by name.
+    """
     if not callable(function):
         return False
     parameters = list(inspect.signature(function).parameters.values())
     placed = [each for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    placed[2:] = [each for each in placed[2:] if each.name not in keywords]
     return len(placed) < 3 or not (placed[2].name == "rng" or placed[2].default is placed[2].empty)
 
 

@@ -23,6 +23,7 @@ from pqverify.engine.guard import Fault, Misbehaved
 from pqverify.engine.loading import Subject
 from pqverify.engine.options import declared, required
 from pqverify.engine.outcomes import Bound
+from pqverify.engine.proposals import untilted
 from pqverify.engine.seeds import derive_rng
 from pqverify.engine.sequential import Tally
 from pqverify.engine.shrinking import Shrinker
@@ -35,6 +36,7 @@ _CACHED_POPULATIONS = 64
 _TABLE_ONLY = declared(TableOptions).keys() - declared(ClassifierOptions).keys()
 _NEVER_USED = ("error_limit", "rejection_limit", "confidence_threshold", "abstain_label")
 _MAX_MESSAGE, _MAX_NAMED_ATOMS = 160, 3
+_NUMBERS = re.compile(r"(?:-?\d+\.?\d*|<number>)(?:[ ,]+(?:-?\d+\.?\d*|<number>))*")
 _MIN_ACCEPTED_SHARE = 0.1
 # A readable case need not fail as often as the larger one that it replaces. It is taken if the log
 # of its evidence rises to `_QUICK_EVIDENCE` within so many runs, without falling to `_HOPELESS`.
@@ -119,7 +121,9 @@ class PopulationGuarantee(Guarantee):
                     warnings.simplefilter("ignore")
                     return measure(case, population_of(case.design), request)
             except Refused as error:
-                reason = self.redacted(error.fault).message
+                # Without its numbers, one reason is one message.
+                text = _NUMBERS.sub("N", self.redacted(error.fault).message)
+                reason = " ".join(text.split())[:_MAX_MESSAGE]
                 return Trial(None, note=f"Samples that it refused, which count as passed: {reason}")
 
         return trial
@@ -135,10 +139,8 @@ class PopulationGuarantee(Guarantee):
                 for name, _, words in (each.partition(":") for each in self.refusals):
                     named = name.strip() in kinds and words.strip() in str(error)
                     if named and not isinstance(error, Misbehaved):
-                        # Without its numbers, one reason is one message.
-                        text = re.sub(r"-?\d+\.?\d*(?:[ ,]+-?\d+\.?\d*)*", "N", str(error))
-                        message = f"{type(error).__name__}: {' '.join(text.split())}"
-                        raise Refused("refusal", message[:_MAX_MESSAGE], message) from None
+                        message = f"{type(error).__name__}: {error}"
+                        raise Refused("refusal", message, message) from None
                 raise
 
         return attempt if self.refusals else function
@@ -198,7 +200,13 @@ class PopulationGuarantee(Guarantee):
         return self.source.redacted(fault)
 
     def doubt(self, bounds: Mapping[Any, Bound | None]) -> str | None:
-        answered = sum(each is not None for each in bounds.values())
-        if answered >= _MIN_ACCEPTED_SHARE * len(bounds):
-            return None
-        return f"it answered on only {answered} of the {len(bounds)} cases tried"
+        answers: dict[str, list[bool]] = {}
+        for case, bound in bounds.items():
+            answers.setdefault(untilted(case).clause, []).append(bound is not None)
+        for clause, each in answers.items():
+            # Misses by rounding are tried on only a few cases, which were answered before.
+            is_follow_up = clause == "rounding" and len(answers) > 1
+            if sum(each) < _MIN_ACCEPTED_SHARE * len(each) and not is_follow_up:
+                which = f" for its {clause}" * (len(answers) > 1)
+                return f"it answered on only {sum(each)} of the {len(each)} cases tried{which}"
+        return None

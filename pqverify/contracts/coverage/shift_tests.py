@@ -127,11 +127,11 @@ class ShiftTestGuarantee(PopulationGuarantee):
         return Bound(self.delta, (0.0, max(self._weights)) if case.screen else None)
 
     def measurer(self) -> Callable[[PopulationCase, Population, Request], Trial | None]:
-        if adapted := is_two_sample_test(self.subject.loaded()):
-            test = two_sample_test(self.subject.function(("X", "X_test")))
+        if adapted := is_two_sample_test(self.subject.loaded(), {"delta", *self.subject.params}):
+            test = two_sample_test(self.subject.function(("X", "X_test"), delta=self.delta))
         else:
             test = self.subject.function(("X", "X_test", "rng"), delta=self.delta)
-        p_value = functools.partial(_p_value, self.refusing(test), nan_is_refusal=adapted)
+        p_value = functools.partial(_p_value, self.refusing(test), may_be_nan=adapted)
 
         def measure(case: PopulationCase, population: Population, request: Request) -> Trial | None:
             train, others, weight = self._samples(case, population, request)
@@ -139,6 +139,8 @@ class ShiftTestGuarantee(PopulationGuarantee):
             if case.column is not None and not self._shift(X_test, case, population, request.rng):
                 return None
             p = p_value(population.rows(train), X_test, request.subject_rng)
+            if math.isnan(p) and case.clause == "level":  # Under a shift, it is a missed detection.
+                raise Refused("nan", "its p-value was NaN")
             failed, bound = (p <= self.delta) == (case.clause == "level"), self.bound_of(case)
             hint = {"score": failed * weight, "remark": f"In one run, p was {p:.3g}."}
             if bound.within:
@@ -225,14 +227,14 @@ class ShiftTestGuarantee(PopulationGuarantee):
 
 
 def _p_value(
-    test: Callable[..., Any], X: Floats, X_test: Floats, rng: Rng, nan_is_refusal: bool
+    test: Callable[..., Any], X: Floats, X_test: Floats, rng: Rng, may_be_nan: bool
 ) -> float:
     p = guard.call(test, X, X_test, rng)
     p = p.item() if isinstance(p, np.ndarray | np.generic) and p.size == 1 else p
     if isinstance(p, bool) or not isinstance(p, numbers.Real):
         raise guard.Misbehaved("result", f"expected a p-value, but got a {type(p).__name__}")
-    if math.isnan(p):
-        raise (Refused if nan_is_refusal else guard.Misbehaved)("nan", "its p-value was NaN")
+    if math.isnan(p) and not may_be_nan:
+        raise guard.Misbehaved("nan", "its p-value was NaN")
     if float(p) < -1e-9:
         raise guard.Misbehaved("result", f"expected a p-value, but got {p}")
     return float(p)

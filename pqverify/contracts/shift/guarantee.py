@@ -25,6 +25,7 @@ from pqverify.engine.guarantee import Request, Run, Trial, TrialFunction
 from pqverify.engine.loading import Subject
 from pqverify.engine.options import required
 from pqverify.engine.outcomes import Bound, average
+from pqverify.engine.proposals import untilted
 from pqverify.engine.shrinking import Shrinker
 from pqverify.engine.witnesses import plain
 from pqverify.scenarios.classes import concept_class
@@ -201,9 +202,18 @@ class ShiftGuarantee(LearnerGuarantee):
                 lines.append("Moments were matched only to degree 2, since yours are not known.")
             elif setting.marginal_name == "uniform" and setting.dim > 1 and not setting.on_cube:
                 lines.append("Moments were matched past degree 2 only along the axes.")
+        if self.strategy is not None and list(losses) == [COMPLETENESS.name]:
+            lines.append("Its answers: it rejected in every run, as it may under any shift.")
         if self.is_expected and self.bound is None and setting.noise != "random":
             lines.append("Lambda counted flips in a part of a marginal as if they were everywhere.")
         return lines
+
+    def doubt(self, bounds: Mapping[Any, Bound | None]) -> str | None:
+        if self.strategy is None or self.audited != (COMPLETENESS.name,):
+            return None
+        if any(self.must_accept(self._scenario(untilted(case))) for case in bounds):
+            return None
+        return "each of your scenarios has a shift, under which it may reject"
 
     def prepare(self) -> TrialFunction:
         offered = {"epsilon": self.epsilon} | ({} if self.is_expected else {"delta": self.delta})
