@@ -12,7 +12,8 @@ import math
 import operator
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
+from unittest import mock
 
 import numpy as np
 import sympy
@@ -40,6 +41,31 @@ _SIGNS = {"positive": ">", "negative": "<", "nonnegative": ">=", "nonpositive": 
 HYPERBOLIC = (sympy.cosh, sympy.sinh, sympy.tanh)
 SMOOTH = (sympy.exp, sympy.erf, sympy.erfc, sympy.sin, sympy.cos, sympy.atan, *HYPERBOLIC)
 _TOTAL = (*SMOOTH, sympy.Abs, sympy.sign, sympy.floor, sympy.ceiling, sympy.Piecewise)
+
+
+@contextlib.contextmanager
+def without_wrong_deductions() -> Iterator[None]:
+    """Switch off two private rules by which sympy 1.14 derives false facts about integers.
+
+    One finds 1/(m + n) - 1/100 positive, since it is so at m = n = 1. The other takes 2**n / 6 for
+    an integer. If a later sympy lacks either name, this raises, and nothing is proved.
+    """
+    handlers = sympy.Mul._prop_handler
+    usual = handlers["integer"]
+
+    def no_sign(expression: Expression) -> None:
+        return None
+
+    def is_integer(product: Expression) -> bool | None:
+        is_risky = any(each.is_Rational and each.q > 2 for each in product.args)
+        return None if is_risky else cast(bool | None, usual(product))
+
+    with (
+        mock.patch.object(sympy.core.exprtools, "_monotonic_sign", no_sign),
+        mock.patch.dict(handlers, integer=is_integer),
+    ):
+        sympy.core.cache.clear_cache()  # Cached expressions remember what was derived.
+        yield
 
 
 class Unsupported(Exception):
@@ -73,6 +99,10 @@ def requirements(expression: Expression) -> Iterator[tuple[Expression, str]]:
     for part in sympy.ordered(expression.atoms(sympy.Pow, sympy.Function)):
         if isinstance(part, sympy.log):
             yield part.args[0], "positive"
+        elif isinstance(part, sympy.Piecewise):
+            if part.args[-1].cond != sympy.true:  # Some piece must apply.
+                pieces = ((1, each.cond) for each in part.args)
+                yield sympy.Piecewise(*pieces, (0, True)), "positive"
         elif not part.is_Pow:
             yield from [(part, "real")] * (not isinstance(part, _TOTAL))
         elif not part.exp.is_integer:

@@ -27,6 +27,7 @@ from hypothesis.internal.conjecture.providers import AVAILABLE_PROVIDERS, Primit
 from hypothesis.strategies import SearchStrategy
 
 from pqverify.engine.choices import Script
+from pqverify.engine.errors import InputError
 
 T = TypeVar("T")
 
@@ -222,7 +223,7 @@ def run_hypothesis(
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(run_hypothesis, strategy, scripts, wanted, attempts).result()
 
-    started = False
+    started = draws_later = False
 
     def noting_the_start() -> Iterator[Script]:
         nonlocal started
@@ -243,10 +244,13 @@ def run_hypothesis(
     )
     @hypothesis.given(strategy)
     def probe(value: T) -> None:
+        nonlocal draws_later
         nodes = current_build_context().data.nodes
         choices = tuple(node.value for node in nodes if not node.was_forced)
         # Hypothesis starts with a value of its own, and stops there if it was the only one.
-        if (started or not choices) and wanted(value, choices):
+        count, is_wanted = len(nodes), (started or not choices) and wanted(value, choices)
+        draws_later |= len(current_build_context().data.nodes) > count
+        if is_wanted or draws_later:
             raise _Wanted
 
     token = _scripts.set(noting_the_start())
@@ -256,4 +260,9 @@ def run_hypothesis(
             probe()
     finally:
         _scripts.reset(token)
+    if draws_later:
+        raise InputError(
+            "a case must be drawn whole, so st.data(), st.randoms() and st.functions() cannot be "
+            "used. Write it with st.composite, or take `rng`"
+        )
     return None

@@ -11,6 +11,7 @@ from typing import Any
 from hypothesis.errors import UnsatisfiedAssumption
 
 from pqverify.engine import guard
+from pqverify.engine.arrays import Rng
 from pqverify.engine.claims import Checker, too_few_cases
 from pqverify.engine.drawing import (
     Drawn,
@@ -21,13 +22,14 @@ from pqverify.engine.drawing import (
     shrink_drawn,
 )
 from pqverify.engine.errors import InputError, require_positive, require_probability
-from pqverify.engine.exactness import settle, slacks
+from pqverify.engine.exactness import OnCopies, settle, slacks
 from pqverify.engine.finite import distributions_in, sampling_through
 from pqverify.engine.guarantee import Guarantee, Loss, Request, Trial, TrialFunction
 from pqverify.engine.loading import Subject
 from pqverify.engine.options import BUDGET_EXTENSION, Option, RunOptions, declared
-from pqverify.engine.outcomes import Bound, PremiseNotMet, Trials, comparisons_of
+from pqverify.engine.outcomes import Bound, Comparison, PremiseNotMet, Trials, comparisons_of
 from pqverify.engine.proposals import Tilted, listed
+from pqverify.engine.rounding import cause_of_violation, is_forgiven
 from pqverify.engine.sequential import candidate_share, trials_to_confirm
 from pqverify.engine.shrinking import Shrinker
 from pqverify.engine.witnesses import case_in_words, plain, read_choice, saved_arguments
@@ -64,6 +66,18 @@ def _ignores_subject(body: Any) -> bool:
     return not any("subject" in str(each.argval) for each in dis.get_instructions(code))
 
 
+class _SameDraws(OnCopies):
+    """Each call gets `rng` as it stood when this was made."""
+
+    def __init__(self, body: Any, rng: Rng) -> None:
+        super().__init__(body)
+        self._rng, self._state = rng, rng.bit_generator.state
+
+    def __call__(self, **arguments: Any) -> Any:
+        self._rng.bit_generator.state = self._state
+        return super().__call__(**arguments, rng=self._rng)
+
+
 class ClaimGuarantee(Guarantee):
     """A run is one call of a contract, or else as many calls as give `trials_a_run` trials."""
 
@@ -83,6 +97,7 @@ class ClaimGuarantee(Guarantee):
         self.options.pop("contract", None)  # It holds the strategy, which workers do without.
         self._checker, self.strategy = dataclasses.replace(checker, given={}), checker.strategy
         self._values = {each: given[each] for each in own if each in given}
+        self._takes_rng = "rng" in checker.parameters
         self._is_contract = "contract" in given and "subject" in checker.parameters
         self.promise = statement + f" Here {case_in_words(plain(self._values))}." * bool(
             self._values
@@ -97,21 +112,23 @@ class ClaimGuarantee(Guarantee):
             body = functools.partial(
                 body, subject=functools.partial(subject, **params) if params else subject
             )
-        takes_rng = "rng" in self._checker.parameters
+        body_on_copies = OnCopies(body)
+        takes_rng = self._takes_rng
         least = 1 if self._is_contract else self._checker.trials_a_run
 
         def outcome_of(arguments: Mapping[str, Any], request: Request) -> Any:
             try:
                 with sampling_through(request):
-                    return body(**arguments, **{"rng": request.rng} if takes_rng else {})
+                    return body_on_copies(**arguments, **{"rng": request.rng} if takes_rng else {})
             except (PremiseNotMet, UnsatisfiedAssumption):
                 return PremiseNotMet
 
         def trial(case: Drawn[Any], request: Request) -> Trial | None:
+            rerun = _SameDraws(body, request.rng) if takes_rng else body_on_copies
             if (outcome := guard.call(outcome_of, case.value, request)) is PremiseNotMet:
                 return None
             if not isinstance(outcome, Trials):
-                return self._compared(outcome, body, case.value)
+                return self._compared(outcome, rerun, case.value)
             scores = list(outcome.scores)
             is_tilted = request.draws and request.draws.is_tilted  # Only the first call would be.
             for _ in range(0 if is_tilted else math.ceil(least / len(scores)) - 1):
@@ -131,13 +148,33 @@ class ClaimGuarantee(Guarantee):
             raise InputError(str(error)) from None
         losses = []
         for position, each in enumerate(comparisons):
-            holds = settle(each, body, arguments, position).holds
+            holds = self._holds(each, body, arguments, position)
             share = slacks(each)[1] if holds else -1
             thresholds = (1, math.inf if holds is None else 1)
             losses.append(
                 Loss(self.audited[0], min(1, 1 - share) if holds else 2, 1, thresholds=thresholds)
             )
         return Trial(losses, bound=_NEVER)
+
+    def _holds(
+        self, comparison: Comparison, body: Any, arguments: Mapping[str, Any], position: int
+    ) -> bool | None:
+        """None if floats leave it open. A subject answers for its own rounding."""
+        decision = settle(comparison, body, arguments, position)
+        if self._is_contract and is_forgiven(decision, comparison):
+            return None
+        if decision.holds is not None:
+            return decision.holds
+
+        def is_constant(position: int, side: str) -> bool:
+            return self._is_contract or side == "bound"
+
+        # Whole inputs often put a formula on an exact tie. Random ones and a subject seldom do.
+        must_move = not (self._is_contract or self._takes_rng)
+        cause = cause_of_violation(
+            comparison, body, arguments, position, is_constant, must_move=must_move
+        )
+        return False if cause == "real" else None
 
     def cases(self, seed: int) -> Iterator[Hashable]:
         if self._is_contract:

@@ -132,6 +132,11 @@ class Checker:
         parameters = self.parameters.values()
         return {each.name: each.default for each in parameters if each.default is not each.empty}
 
+    def with_floats(self, case: Arguments) -> dict[str, Any]:
+        """The case and each default that is a float, since those may be rounded too."""
+        floats = {name: each for name, each in self.defaults.items() if isinstance(each, float)}
+        return floats | dict(case)
+
     @property
     def is_audit(self) -> bool:
         return self.given is None and {"seed", "alpha"} <= self.parameters.keys()

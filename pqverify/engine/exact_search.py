@@ -15,7 +15,7 @@ from pqverify.engine.choices import Script
 from pqverify.engine.claims import Arguments, Checker, Domain, too_few_cases
 from pqverify.engine.climbing import Climber
 from pqverify.engine.drawing import Drawn, StopSearch, find_simplest, redrawn
-from pqverify.engine.exactness import Decision, is_symbolic, settle, slacks
+from pqverify.engine.exactness import Decision, OnCopies, is_symbolic, settle, slacks
 from pqverify.engine.guard import stopwatch
 from pqverify.engine.outcomes import PremiseNotMet, comparisons_of
 from pqverify.engine.results import Evidence, Witness
@@ -23,6 +23,7 @@ from pqverify.engine.rounding import (
     ConstantSides,
     broken_by_other_rounding,
     cause_of_violation,
+    is_forgiven,
     is_within_rounding,
     may_be_rounding,
 )
@@ -82,13 +83,18 @@ class _Attack:
         return case in self.witnesses
 
     def _run(self, case: Drawn[Arguments]) -> None:
-        body = self.checker.body
+        body = OnCopies(self.checker.body)
         for position, each in enumerate(comparisons_of(body(**case.value))):
             self.work += _WORK_IN_SYMPY * (is_symbolic(each.observed) or is_symbolic(each.bound))
             decision = settle(each, body, case.value, position, thorough=not self.climber)
             self.constants.record(each, position)
+            if self.checker.guards_code and is_forgiven(decision, each):
+                self.doubt = self.doubt or (
+                    f"at {plain(case.value)} {described(each)}. It holds on fractions, so the code "
+                    "that it guards, or its own formula, loses its digits in floats"
+                )
             if decision.holds is None:
-                cause = cause_of_violation(each, body, case.value, position, self.constants)
+                cause = cause_of_violation(each, body, case.value, position, self.constants.has)
                 self.rounded += cause == "rounding"
                 if cause == "real":
                     self.in_floats.add(case)
@@ -98,7 +104,7 @@ class _Attack:
             # Sides that were rechecked no longer come from floats.
             is_suspect = decision.comparison is each and not self.checker.guards_code
             is_suspect &= decision.holds is False
-            if is_suspect and may_be_rounding(body, case.value, position):
+            if is_suspect and may_be_rounding(body, self.checker.with_floats(case.value), position):
                 self.doubt = self.doubt or f"at {plain(case.value)} {described(each)}. {_HIDDEN}"
                 continue
             if decision.holds is False or case in self.in_floats:
@@ -112,7 +118,10 @@ class _Attack:
         identity = comparison.relation == "=="
         is_tie = share <= 0 or (not decision.exact and is_within_rounding(slack, share))
         self.exact &= decision.exact
-        self.only_float_ties &= is_tie and not (decision.exact or (identity and decision.holds))
+        # Two sides that both underflow, or both overflow, confirm no identity.
+        is_extreme = comparison.observed == comparison.bound in (0, math.inf, -math.inf)
+        is_confirmed = identity and decision.holds and not is_extreme
+        self.only_float_ties &= is_tie and not (decision.exact or is_confirmed)
         if math.isnan(share):
             return
         # An identity, or 0 against 0, has no slack to speak of, so it neither steers nor is shown.
@@ -149,7 +158,8 @@ def search_exactly(
         cases = (Drawn(each, (position,)) for position, each in enumerate(domain.cases()))
         found = next(filter(attack.refuted_by, cases), None)
         would_prove = attack.exact and not (found or attack.doubt or checker.guards_code)
-        if would_prove and (case := broken_by_other_rounding(checker.body, attack.met)):
+        again = [checker.with_floats(each) for each in domain.cases()] if would_prove else []
+        if again and (case := broken_by_other_rounding(OnCopies(checker.body), again)):
             attack.exact = False
             note = f"it computes in floats, and with other rounding it fails at {plain(case)}"
         method = f"enumerated {domain.description}"

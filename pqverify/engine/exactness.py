@@ -37,6 +37,24 @@ def made_exact(value: Any, read: Callable[[float], Any] = Fraction, integers: bo
     return Fraction(value) if integers and type(value) is int else value
 
 
+def _copied(value: Any) -> Any:
+    if isinstance(value, np.ndarray) or type(value) is set:
+        return value.copy()
+    if type(value) is dict:
+        return {key: _copied(each) for key, each in value.items()}
+    return type(value)(map(_copied, value)) if type(value) in (list, tuple) else value
+
+
+class OnCopies:
+    """Calls a claim's function on copies, so that sorting an argument cannot change its case."""
+
+    def __init__(self, body: Callable[..., Any]) -> None:
+        self._body, self.func = body, getattr(body, "func", body)
+
+    def __call__(self, **arguments: Any) -> Any:
+        return self._body(**_copied(arguments))
+
+
 def is_symbolic(value: object) -> bool:
     return hasattr(value, "free_symbols")
 

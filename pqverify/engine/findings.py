@@ -55,7 +55,7 @@ def doubt_about(candidate: Candidate, guarantee: Guarantee, calls: int) -> str:
         count = candidate.failures + candidate.undecided
         return (
             f"in {count} of {doubts.trials} fresh runs its loss was over the limit, but "
-            "by too little to rule out chance or rounding"
+            "chance or rounding could not be ruled out"
         )
     needed = 2 * (calls + candidate.calls_to_confirm)
     advice = f"; a budget of about {needed:,.0f} would settle it" if needed < math.inf else ""

@@ -18,6 +18,7 @@ from pqverify.engine.algebra import (
     requirements,
     satisfies,
     symbols_of,
+    without_wrong_deductions,
 )
 from pqverify.engine.calculus import RELATION_OF, prove_by_derivatives
 from pqverify.engine.exactness import decide, is_exact
@@ -94,17 +95,19 @@ def _closed(
     """The method that closes the step, and the lines of its argument."""
     if not all(map(is_exact, (step.observed, step.bound))):
         return None
-    if decide(step, simplify=False):
-        return "sympy", ()
     is_identity = step.relation == "=="
     gap = sympy.sympify(step.observed - step.bound if is_identity else step.slack)
+    # Trying some points first also guards against a slip in sympy.
+    samples = Samples(symbols_of([gap, *premises]))
+    for point in samples.lowest(-abs(gap) if is_identity else gap, premises):
+        _refute(step, premises, point)
+    if decide(step, simplify=False):
+        return "sympy", ()
     relation = "==" if is_identity else ">" if step.strict else ">="
     answer = solver.solve([*premises, solver.denial(gap, relation)], _share_for(gap))
     if answer.solvable is False:
         return "z3", ()
-    samples = Samples(symbols_of([gap, *premises]))
-    lowest = samples.lowest(-abs(gap) if is_identity else gap, premises)
-    for point in (*(() if answer.point is None else _roundings(answer.point)), *lowest):
+    for point in () if answer.point is None else _roundings(answer.point):
         _refute(step, premises, point)
     if not is_identity and (lines := prove_by_derivatives(gap, step.strict, premises, solver)):
         return "the signs of derivatives", [_text(line) for line in lines]
@@ -165,6 +168,7 @@ def _can_hold(premises: Sequence[Condition], solver: Solver) -> bool:
     return any(satisfies(point, premises) for point in (answer.point or {}, *points))
 
 
+@without_wrong_deductions()
 def check_proof(
     steps: Callable[[], Any], body: CodeType | None = None, *, unasked: bool = False
 ) -> CheckedProof:

@@ -229,7 +229,7 @@ class Measurement:
     loss, on its expectation. If unlucky samples were made common, `weighted` is the rate or the
     mean once each run is weighted back, and there is no upper bound. `loss` is the median over the
     runs that failed, where a run fails by having too large a loss. In the `undecided` runs the loss
-    was over its limit, but by too little to rule out chance or rounding.
+    was over its limit, but chance or rounding could not be ruled out.
     """
 
     scenario: tuple[str, ...]

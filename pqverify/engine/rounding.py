@@ -17,7 +17,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from pqverify.engine.exactness import NEAR_TIE, as_decimal, decide, made_exact, slacks
+from pqverify.engine.exactness import NEAR_TIE, Decision, as_decimal, decide, made_exact, slacks
 from pqverify.engine.guard import stopwatch
 from pqverify.engine.outcomes import Comparison, PremiseNotMet, comparisons_of
 
@@ -34,6 +34,10 @@ _NUDGES, _MIN_RERUNS, _MAX_DRIFT = 8, 3, Fraction(1, 4)
 _ROUNDING_MODES = {0x400: -math.inf, 0x800: math.inf, 0x800000: -math.inf, 0x400000: math.inf}
 # The C library rounds these to the nearest in every mode.
 _TRIGONOMETRIC = (math.sin, math.cos, math.tan, math.atan, np.sin, np.cos, np.tan, np.arctan)
+# In other modes it moves even the logarithm of a power of the base.
+_LOGARITHMS = {math.log2: 2, math.log10: 10, np.log2: 2, np.log10: 10}
+_TO_INTEGERS = (math.floor, math.ceil, math.trunc, np.floor, np.ceil, np.trunc)
+_MAX_EXACT = 2**53
 _SIDES, _FEW_BITS, _MIN_REPEATS = ("observed", "bound"), 24, 30
 
 
@@ -92,21 +96,41 @@ def _nearby(
 
 
 @contextlib.contextmanager
-def _trigonometry_rounded(towards: float, function: Any) -> Iterator[None]:
-    """Move their results by one unit in the last place, wherever `function` may look them up."""
-
-    def moved(original: Any, *arguments: Any) -> Any:
-        step = np.nextafter if isinstance(original, np.ufunc) else math.nextafter
-        return step(original(*arguments), towards)
-
-    own = getattr(getattr(function, "func", function), "__globals__", {})
+def _wrapped(originals: Sequence[Any], wrapper: Callable[..., Any], body: Any) -> Iterator[None]:
+    """Make each a call of `wrapper(original, ...)`, wherever `body` may look it up."""
+    own, known = getattr(getattr(body, "func", body), "__globals__", {}), set(map(id, originals))
     with contextlib.ExitStack() as stack:
         for names in (vars(math), vars(np), own):
-            for name, each in list(names.items()):
-                if any(each is known for known in _TRIGONOMETRIC):
-                    stack.callback(names.__setitem__, name, each)
-                    names[name] = functools.partial(moved, each)
+            for name, each in [(name, each) for name, each in names.items() if id(each) in known]:
+                stack.callback(names.__setitem__, name, each)
+                names[name] = functools.partial(wrapper, each)
         yield
+
+
+def _moved(towards: float, original: Any, *arguments: Any) -> Any:
+    """Its result, moved by one unit in the last place."""
+    step = np.nextafter if isinstance(original, np.ufunc) else math.nextafter
+    return step(original(*arguments), towards)
+
+
+def _moved_if_long(towards: float, original: Any, value: Any) -> Any:
+    """Python rounds a long integer to the nearest float in every mode."""
+    is_rounded = type(value) is int and abs(value) > _MAX_EXACT
+    return _moved(towards, original, value) if is_rounded else original(value)
+
+
+def _exact_on_powers(original: Any, value: Any) -> Any:
+    result = original(value)
+    is_power = np.ndim(result) == 0 and _LOGARITHMS[original] ** round(result) == value
+    return type(result)(round(result)) if is_power else result
+
+
+def _snapped(original: Any, value: Any) -> Any:
+    """A float that is all but a whole number is taken to be that number."""
+    if np.asarray(value).dtype.kind != "f":
+        return original(value)
+    is_near = np.isclose(value, np.rint(value), rtol=_ROUNDING[1], atol=0)
+    return original(np.where(is_near, np.rint(value), value)[()])
 
 
 def _under_other_rounding(function: Any, compute: Callable[[], T]) -> list[T]:
@@ -120,7 +144,11 @@ def _under_other_rounding(function: Any, compute: Callable[[], T]) -> list[T]:
         with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
             try:
                 if library.fesetround(mode) == 0:
-                    with _trigonometry_rounded(towards, function):
+                    with (
+                        _wrapped(_TRIGONOMETRIC, functools.partial(_moved, towards), function),
+                        _wrapped([math.sqrt], functools.partial(_moved_if_long, towards), function),
+                        _wrapped(list(_LOGARITHMS), _exact_on_powers, function),
+                    ):
                         found.append(compute())
             finally:
                 library.fesetround(usual)
@@ -133,6 +161,20 @@ def _with_other_rounding(
     return _under_other_rounding(rerun, lambda: comparisons_of(rerun(**case))[position])
 
 
+def _without_rounding(
+    rerun: Callable[..., Any], case: Mapping[str, Any], test: Callable[[Any], bool]
+) -> bool:
+    """Whether `test` is true of the case as fractions, or once nearly whole floats are whole."""
+    readings = ((Fraction, True), (as_decimal, True), (as_decimal, False))
+    with warnings.catch_warnings(action="ignore"), _wrapped(_TO_INTEGERS, _snapped, rerun):
+        for arguments in (case, *(made_exact(case, *each) for each in readings)):
+            # The function may need whole numbers, or floats.
+            with contextlib.suppress(Exception):
+                if test(arguments):
+                    return True
+    return False
+
+
 def may_be_rounding(rerun: Callable[..., Any], case: Mapping[str, Any], position: int) -> bool:
     """Whether a violation with exact sides goes away with other rounding, or on fractions.
 
@@ -140,31 +182,43 @@ def may_be_rounding(rerun: Callable[..., Any], case: Mapping[str, Any], position
     """
 
     def holds(arguments: Mapping[str, Any]) -> bool:
-        try:
-            return bool(decide(comparisons_of(rerun(**arguments))[position]))
-        except PremiseNotMet:
-            return True
+        return bool(decide(comparisons_of(rerun(**arguments))[position]))
 
-    for read, integers in ((Fraction, True), (as_decimal, True), (as_decimal, False)):
-        # The function may need whole numbers, or floats.
-        with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
-            if holds(made_exact(case, read, integers)):
-                return True
-    return any(_under_other_rounding(rerun, lambda: holds(case)))
+    def holds_or_is_set_aside() -> bool:
+        with contextlib.suppress(PremiseNotMet):
+            return holds(case)
+        return True
+
+    return _without_rounding(rerun, case, holds) or any(
+        _under_other_rounding(rerun, holds_or_is_set_aside)
+    )
 
 
 def broken_by_other_rounding(
     rerun: Callable[..., Any], cases: Sequence[Mapping[str, Any]]
 ) -> Mapping[str, Any] | None:
-    """The first case that is broken when every operation rounds down, or up."""
+    """The first case that is broken once nearly whole floats are whole, or with other rounding."""
 
     def is_broken(case: Mapping[str, Any]) -> bool:
         with contextlib.suppress(Exception), stopwatch:
             return any(decide(each) is False for each in comparisons_of(rerun(**case)))
         return False
 
-    found = _under_other_rounding(rerun, lambda: next(filter(is_broken, cases), None))
-    return next(filter(None, found), None)
+    def first_broken() -> Mapping[str, Any] | None:
+        return next(filter(is_broken, cases), None)
+
+    with _wrapped(_TO_INTEGERS, _snapped, rerun):
+        snapped = first_broken()
+    return snapped or next(filter(None, _under_other_rounding(rerun, first_broken)), None)
+
+
+def is_forgiven(decision: Decision, comparison: Comparison) -> bool:
+    """Whether it was grossly broken in floats, and holds only since it was rerun on fractions."""
+    was_exact = decision.exact and decision.comparison is comparison
+    if was_exact or comparison.recheck or not decision.holds:
+        return False
+    gap, share = slacks(comparison)
+    return share < 0 and _exceeds(gap, share, _GROSS)
 
 
 class ConstantSides:
@@ -193,9 +247,15 @@ def cause_of_violation(
     rerun: Callable[..., Any],
     case: Mapping[str, Any],
     position: int,
-    constants: ConstantSides,
+    is_constant: Callable[[int, str], bool],
+    *,
+    must_move: bool = True,
 ) -> Cause:
-    """Why the comparison that `rerun(**case)` gave at `position` is broken in floats."""
+    """Why the comparison that `rerun(**case)` gave at `position` is broken in floats.
+
+    `is_constant` says whether a side, at a position, is meant to be the same for any input.
+    Unless it `must_move`, a violation may be real even though no input can be nudged.
+    """
     gap, share = slacks(comparison)
     if is_within_rounding(gap, share):
         return "rounding"
@@ -205,9 +265,13 @@ def cause_of_violation(
         return bool(others) and all(low <= slacks(each)[0] <= high for each in others)
 
     # An infinity or a NaN may come from an overflow.
-    if isinstance(gap, float) or not (near := _nearby(rerun, case, position, _SLIGHT_NUDGE)):
+    if isinstance(gap, float):
         return "unclear"
     is_gross = _exceeds(gap, share, _GROSS)
+    if not (near := _nearby(rerun, case, position, _SLIGHT_NUDGE)):
+        if must_move or not is_gross:
+            return "unclear"
+        return "real" if is_steady(_with_other_rounding(rerun, case, position)) else "unclear"
     if not is_steady(near + _with_other_rounding(rerun, case, position)):
         return "unclear" if is_gross else "rounding"
     if not (is_gross and is_steady(further := _nearby(rerun, case, position, _WIDE_NUDGE))):
@@ -215,6 +279,6 @@ def cause_of_violation(
     for side in _SIDES:  # Cancellation leaves a number with few digits, which no nudge changes.
         value = getattr(comparison, side)
         is_stuck = _has_few_digits(value) and all(getattr(each, side) == value for each in further)
-        if is_stuck and not constants.has(position, side):
+        if is_stuck and not is_constant(position, side):
             return "unclear"
     return "real"

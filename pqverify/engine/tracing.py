@@ -30,6 +30,7 @@ _DIVISIONS = {"__truediv__", "__floordiv__"}
 _REFLECTED_DIVISIONS = {"__rtruediv__", "__rfloordiv__"}
 # sympy 1.14 simplifies some remainders wrongly: 2 * (n % 3) % 5 becomes 2 * (n % 3) ** 2 % 5.
 _REMAINDERS = {"__mod__", "__rmod__", "__divmod__", "__rdivmod__"}
+_EQUALITY = {"__eq__", "__ne__", "__hash__"}
 # Built-in functions that take a symbol for true, or that tell it from the number it stands for.
 _INSPECTING = {"all", "any", "bool", "filter", "format", "getattr", "hasattr", "isinstance", "repr"}
 _INSPECTING |= {"str", "type"}
@@ -57,6 +58,11 @@ def holds_symbol(value: Any) -> bool:
     if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object):
         return any(map(holds_symbol, np.ravel(value) if isinstance(value, np.ndarray) else value))
     return isinstance(value, sympy.Expr) and bool(value.free_symbols)
+
+
+def _is_open_condition(value: Any) -> bool:
+    is_condition = isinstance(value, sympy.logic.boolalg.Boolean) and not value.is_Symbol
+    return is_condition and bool(value.free_symbols)
 
 
 def _is_standard(file: str) -> bool:
@@ -127,13 +133,16 @@ def _may_branch_on_symbol(frame: FrameType) -> bool:
     """Whether the line about to run tests the truth, or the type, of what may be a symbol."""
     names = {**frame.f_globals, **frame.f_locals}
     line = _instructions(frame.f_code, frame.f_lineno)
-    if not any(map(holds_symbol, frame.f_locals.values())):
+    used = (names.get(each.argval) for each in line if each.opname == "LOAD_GLOBAL")
+    if not any(map(holds_symbol, (*frame.f_locals.values(), *used))):
         return False
     for before, each in itertools.pairwise([None, *line]):
         assert each is not None
         if each.opname == "LOAD_GLOBAL" and each.argval in _INSPECTING:
             return True
         if each.opname == "MATCH_CLASS":
+            return True
+        if each.opname == "IS_OP" and not (before and before.argval is None):
             return True
         tests = each.opname == "UNARY_NOT" or ("_IF_" in each.opname and "NONE" not in each.opname)
         if tests and not (before and before.opname in _COMPARING):
@@ -211,6 +220,8 @@ class Trace:
         if caller is None or not _is_authors(caller):
             return None
         name, operands = frame.f_code.co_name, list(frame.f_locals.values())[:2]
+        if name in _EQUALITY and any(map(_is_open_condition, operands)):
+            self._note(caller, "compares a condition with ==, !=, `in` or a look-up")
         if any(map(holds_symbol, operands)):
             # Building a dictionary for `subs` hashes symbols too, and is no look-up.
             building = "MAP" in dis.opname[caller.f_code.co_code[caller.f_lasti]]

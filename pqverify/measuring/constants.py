@@ -18,6 +18,7 @@ MAX_CHECKS = 48
 _PRECISION = 0.002
 # A closed form may lie this far on the safe side of the bound, since no search is perfect.
 _CLOSED_FORM_REACH = 0.015
+_MAX_CONSTANT = 1e290
 _OUTWARD_STEPS = (1 / 2, 1, 3, 15, 255)
 # These are tried only if the stated value is refuted, since a huge one can make a claim slow.
 _FAR_STEPS = (2**16 - 1, 2**32 - 1)
@@ -42,11 +43,9 @@ def stated_constant(claim: Claim, name: str) -> Any:
         isinstance(default, numbers.Real) or hasattr(default, "evalf")
     ):
         raise InputError(f"give the parameter {name} of {claim.id} a number as its default")
+    if not abs(default) < _MAX_CONSTANT:
+        raise InputError(f"the default of {name} in {claim.id} must be under {_MAX_CONSTANT:g}")
     return default
-
-
-def _is_close(refuted: Fraction, standing: Fraction) -> bool:
-    return abs(refuted - standing) <= _PRECISION * max(abs(float(refuted)), 1e-6)
 
 
 def _between(first: Fraction, second: Fraction) -> Fraction:
@@ -85,6 +84,10 @@ class ConstantSearch:
         self._standing: Fraction | None = None
         self._closed_form: tuple[str, float, bool] | None = None
 
+    def _is_close(self, refuted: Fraction, standing: Fraction) -> bool:
+        least = 1e-6 * min(1, abs(float(self._stated)) or 1)  # The best constant may be 0.
+        return abs(refuted - standing) <= _PRECISION * max(abs(float(refuted)), least)
+
     def _given(self, value: Fraction, exact: Any) -> Any:
         """What the claim gets: the `exact` form if there is one, and else the value in its type."""
         if exact is not None:
@@ -120,6 +123,7 @@ class ConstantSearch:
                 stated / (1 + step) if stated > 0 else stated - size * step,
             )
         ]
+        others += [-size, -256 * size] if stated > 0 else []  # Last, the other sign.
         other = None if is_refuted else next(filter(self._is_known_refuted, others), None)
         if other is None:
             other = next((each for each in others if self._is_refuted(each) != is_refuted), None)
@@ -139,7 +143,7 @@ class ConstantSearch:
         """
         may_guess = True
         while self._checks < MAX_CHECKS - 4:
-            earlier, was_close = refuted, _is_close(refuted, standing)
+            earlier, was_close = refuted, self._is_close(refuted, standing)
             refuted, beside = self._tightened(refuted, standing)
             yield refuted, standing
             # A guess that was refuted is not followed by another, or they might only creep on.
@@ -152,12 +156,14 @@ class ConstantSearch:
             else:
                 standing = value
             yield refuted, standing
-            if not is_refuted and (was_close or (self._cases and _is_close(refuted, standing))):
+            if not is_refuted and (
+                was_close or (self._cases and self._is_close(refuted, standing))
+            ):
                 return
 
     def _tightened(self, refuted: Fraction, standing: Fraction) -> tuple[Fraction, Fraction]:
         """The two close values between which the tightest cases so far stop refuting."""
-        while self._cases and not _is_close(refuted, standing):
+        while self._cases and not self._is_close(refuted, standing):
             if self._is_known_refuted(value := _between(refuted, standing)):
                 refuted = value
             else:
@@ -204,7 +210,7 @@ class ConstantSearch:
             ),
             closed_form=form,
             proved=proved,
-            trouble=doubts[0] if doubts and all(doubts) else None,
+            trouble=next(filter(None, doubts), None) if all(doubts) or not witness else None,
         )
 
 

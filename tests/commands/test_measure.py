@@ -145,6 +145,18 @@ def test_a_far_constant_is_found_and_its_witness_replays():
     assert pqverify.replay(result, cube).exit_code == 1
 
 
+@pytest.mark.parametrize(
+    ("stated", "truth"), [(1, Fraction(-3, 4)), (Fraction(1, 10**9), Fraction(1, 10**12))]
+)
+def test_a_constant_of_another_sign_or_a_tiny_one_is_found(stated, truth):
+    @claim("least", statement="At most c.", given={"n": st.integers(1, 9)})
+    def least(n, c=stated):
+        return at_most(truth - (n - 1) * abs(truth), c)
+
+    best = pqverify.measure(least, find="c").measurements[0]
+    assert best.estimate == pytest.approx(float(truth), rel=0.005, abs=0)
+
+
 def test_a_closed_form_does_not_replace_a_tighter_value_that_stands():
     @claim("sum", statement="The sum of 1/k^2 is at most c.", given={"n": st.integers(1, 50)})
     def partial_sum(n, c=3):

@@ -4,6 +4,7 @@ import inspect
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -141,3 +142,12 @@ def test_audits_in_threads_give_their_own_results_and_patch_nothing():
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(tried, range(4))) == [tried(0), tried(1)] * 2
     assert Optimiser.run is before
+
+
+def test_a_subject_answers_for_its_floats():
+    @pqverify.claim("unit", statement="At most 1.", given={"n": st.integers(5, 50)})
+    def unit(subject, n, rng):
+        return pqverify.at_most(subject(rng.random(n)), 1)
+
+    assert pqverify.audit(np.sum, contract=unit, budget=50).exit_code == 1
+    assert pqverify.audit(np.mean, contract=unit, budget=50).exit_code == 0

@@ -300,3 +300,68 @@ def test_a_trial_takes_only_truth_values(failed):
 def test_a_premise_that_python_always_takes_as_true_is_refused(condition):
     with pytest.raises(pqverify.InputError, match="one condition"):
         premise(condition)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda n, coverage=0.95: less_than(20 * math.ceil((1 - coverage) * n), n + 20),
+        lambda n: equal(math.floor((1 - 0.9) * n), n // 10),
+        lambda n: less_than(math.floor(math.sqrt((10**8 + n) ** 2 - 1)), 10**8 + n),
+    ],
+)
+def test_a_rounded_default_literal_or_long_integer_refutes_no_true_claim(body):
+    assert checked(body, {"n": st.integers(1, 100)})[0].verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("log", "base"), [("log2", 2), ("log10", 10)])
+def test_an_exact_logarithm_is_not_taken_for_rounding(log, base):
+    def body(n):
+        return less_than(n, base ** math.ceil(getattr(math, log)(n)))
+
+    result = checked(body, {"n": st.integers(2, 99)})
+    assert result[0].witness.case == {"n": base}
+
+
+def test_a_domain_whose_premise_rounds_is_not_proved():
+    def body(k, n):
+        premise(k >= 0.07 * n)
+        return less_than(7 * n, 100 * k)
+
+    domain = Domain("k up to 9", lambda: [{"k": k, "n": 100} for k in range(10)])
+    assert checked(body, domain)[0].verdict == "held"
+
+
+@pytest.mark.parametrize("numbers", [st.integers(0, 9), st.floats(0, 1)])
+def test_a_claim_that_sorts_its_argument_is_judged_on_the_case_as_drawn(numbers):
+    def first_is_least(xs):
+        first = xs[0]
+        xs.sort()
+        return at_most(first, xs[0])
+
+    xs = checked(first_is_least, {"xs": st.lists(numbers, min_size=2)})[0].witness.case["xs"]
+    assert xs[0] > min(xs)
+
+
+def test_a_strategy_that_draws_inside_the_claim_is_no_pass():
+    result = checked(lambda data: at_most(data.draw(st.integers(0, 100)), 90), {"data": st.data()})
+    assert "must be drawn whole" in result[0].reason
+
+
+def test_an_identity_whose_sides_both_underflow_is_no_pass():
+    result = checked(lambda x: equal(math.exp(-2 * x), math.exp(-x)), {"x": st.floats(800, 900)})
+    assert result[0].verdict == "inconclusive"
+
+
+def test_guarded_code_is_not_excused_by_fractions():
+    def body(xs):
+        return at_most(0, sum(x * x for x in xs) / len(xs) - (sum(xs) / len(xs)) ** 2)
+
+    given = {"xs": st.lists(st.floats(1e9, 1e9 + 1), min_size=2, max_size=5)}
+    assert checked(body, given)[0].verdict == "held"
+    assert "loses its digits" in checked(body, given, guards=["variance"])[0].reason
+
+
+def test_a_gross_violation_by_random_floats_refutes():
+    result = checked(lambda n, rng: at_most(rng.normal(size=n + 1).max(), -9.5), examples=20)
+    assert result[0].verdict == "refuted"

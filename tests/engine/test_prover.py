@@ -108,6 +108,25 @@ def test_a_call_on_expressions_covers_the_cases_that_solve_them():
     assert [checked.covers({"pair": each}) for each in cases] == [True, False, False, False]
 
 
+M = sympy.Symbol("m", integer=True, positive=True)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        lambda: at_least(1 / (M + N), Rational(1, 10**9)),
+        lambda: at_least(1 / (M * N), Rational(1, 10**9)),
+        lambda: equal(2**N // 6 * 6, 2**N),
+        lambda: at_most(0 if (N >= 7) != (N <= 7) else 1, 0),
+        lambda: at_most(1 if (N >= 7) is True else 0, 0),
+        lambda: at_least(sympy.Piecewise((1, sympy.Ne(N, 7))), 0),
+    ],
+)
+def test_what_sympy_or_python_gets_wrong_on_symbols_proves_nothing(steps, without_samples):
+    steps()  # sympy's cache now holds whatever it derives by itself.
+    assert check_proof(steps).gap
+
+
 def test_a_premise_is_only_for_the_comparisons_of_its_function():
     def small(x):
         premise(x <= 1)
