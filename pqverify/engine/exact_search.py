@@ -17,15 +17,14 @@ from pqverify.engine.climbing import Climber
 from pqverify.engine.drawing import Drawn, StopSearch, find_simplest, redrawn
 from pqverify.engine.exactness import Decision, OnCopies, is_symbolic, settle, slacks
 from pqverify.engine.guard import stopwatch
+from pqverify.engine.other_rounding import broken_by_other_rounding, may_be_rounding
 from pqverify.engine.outcomes import PremiseNotMet, comparisons_of
 from pqverify.engine.results import Evidence, Witness
 from pqverify.engine.rounding import (
     ConstantSides,
-    broken_by_other_rounding,
     cause_of_violation,
     is_forgiven,
     is_within_rounding,
-    may_be_rounding,
 )
 from pqverify.engine.witnesses import described, plain, saved_arguments
 
