@@ -315,6 +315,8 @@ def _summary(
 
 def _without_cells(note: str, tables: _Tables) -> str:
     note = re.sub(r": ['\"].*['\"] is no label", ": this is no label", note)
+    note = re.sub(r"the labels .* count as two", "two labels that are alike count as two", note)
+    note = re.sub(r"has the label .*, so every", "has the same label, so every", note)
     for record in tables.records:
         note = re.sub(rf"^.*[/\\](?={re.escape(record.name)}[:,])", "", note)
     return note

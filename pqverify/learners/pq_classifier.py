@@ -36,6 +36,7 @@ from pqverify.learners.selective.models import (
 )
 from pqverify.learners.selective.risk import DensityRatioScore, RiskScore
 from pqverify.learners.selective.shift import column_shares
+from pqverify.tables.fitted import require_same_classes
 from pqverify.tables.sheets import as_pandas
 
 METHODS: dict[str, Callable[[ScoreInputs], Score]] = {
@@ -69,7 +70,8 @@ def _units(groups: Any, rows: int) -> Integers:
     """The number of each row's group, from 0. With no groups, each row is one."""
     if groups is None:
         return np.arange(rows)
-    units: Integers = pd.factorize(pd.Series(np.asarray(groups).ravel()))[0]
+    keys = pd.DataFrame(np.asarray(groups))  # A group may be a pair, such as site and patient.
+    units: Integers = keys.groupby(list(keys), sort=False).ngroup().fillna(-1).to_numpy(np.int64)
     if (units < 0).any():
         raise InputError(f"`groups` has no value at position {units.argmin()}")
     return units
@@ -201,6 +203,8 @@ class PQClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_consistent_length(X, y, groups)
         X_test = take(X, slice(0)) if X_test is None else self._checked(X_test)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        if isinstance(self.estimator, FrozenEstimator):
+            require_same_classes(getattr(self.estimator, "classes_", y), y)
         self.classes_ = self._classes_of(y)
         units, fit_params = _units(groups, len(y)), self._checked_params(fit_params, len(y))
         count, rate = int(units.max()) + 1, self.max_error or self.rejection_rate

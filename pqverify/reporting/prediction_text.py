@@ -162,6 +162,12 @@ class PredictionResult:
         return self.summary._repr_html_()
 
 
+_BY_GROUP = (
+    "A bound here is about one random row of a new group, so each group counts alike. If the "
+    "groups differ in size, the share of all rows can be higher."
+)
+
+
 def _share(count: int, total: int) -> str:
     return f"{count:,} of {total:,} ({count / max(total, 1):.1%})"
 
@@ -174,10 +180,11 @@ def guarantees(summary: PredictionSummary) -> list[str]:
         f"Rejection bound: it abstains on at most {rounded_up:.1%} of the training distribution, "
         f"with {sure} confidence ({summary.held_out_rows:,} {unit} held out)."
     )
+    by_group = [_BY_GROUP] * (unit == "groups")
     if summary.max_error is None:
-        return [rejection]
+        return [rejection, *by_group]
     error = f"at most {summary.max_error * 100:g}% of its answers are wrong, with {sure} confidence"
-    return [f"Error bound: {error}, if {assumed_shift(summary)}.", rejection]
+    return [f"Error bound: {error}, if {assumed_shift(summary)}.", rejection, *by_group]
 
 
 def assumed_shift(summary: PredictionSummary) -> str:

@@ -18,7 +18,7 @@ from python_calamine import CalamineError
 
 from pqverify.engine.errors import InputError, LimitError, require_count
 from pqverify.tables.delimited import find_header, read_delimited
-from pqverify.tables.sheets import MAX_EXACT, Sheet, as_pandas, is_numeric
+from pqverify.tables.sheets import MAX_EXACT, Sheet, as_pandas, is_numeric, with_plain_columns
 
 MAX_ROWS = 20_000_000
 MAX_CELLS = 500_000_000
@@ -43,13 +43,22 @@ def _content(path: Path) -> bytes:
 
 
 def _typed_sheet(name: str, frame: pd.DataFrame) -> Sheet:
-    return Sheet(name, frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
+    return Sheet(name, with_plain_columns(frame).set_axis(pd.RangeIndex(1, len(frame) + 1)))
 
 
 def _has_long_codes(column: Any) -> bool:
     """An empty cell would turn whole numbers into floats, in which long codes merge."""
     gappy = pa.types.is_integer(column.type) and column.null_count
     return bool(gappy and column.to_pandas().abs().max() >= MAX_EXACT)
+
+
+def _holds_bytes(column: Any) -> bool:
+    try:
+        if column.type in (pa.binary(), pa.large_binary()):
+            column.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        return True
+    return False
 
 
 def _read_parquet(content: bytes, name: str) -> Sheet:
@@ -60,7 +69,12 @@ def _read_parquet(content: bytes, name: str) -> Sheet:
         for position, column in enumerate(table.schema):
             if pa.types.is_nested(column.type):
                 raise InputError(f"{name}: column {column.name!r} holds lists or records")
-            if pa.types.is_decimal(column.type):
+            if _holds_bytes(table[position]):
+                raise InputError(f"{name}: column {column.name!r} holds bytes that are not text")
+            if pa.types.is_duration(column.type):
+                seconds = table[position].to_pandas().dt.total_seconds()
+                table = table.set_column(position, column.name, pa.array(seconds))
+            elif pa.types.is_decimal(column.type):
                 table = table.set_column(position, column.name, table[position].cast("float64"))
             elif pa.types.is_temporal(column.type) or _has_long_codes(table[position]):
                 table = table.set_column(position, column.name, table[position].cast("string"))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from pqverify.engine.errors import InputError, unknown_name
 
@@ -35,6 +36,32 @@ def has_long_codes(column: pd.Series) -> bool:
 def as_pandas(table: Any) -> Any:
     """A polars frame or an Arrow table as a DataFrame, and anything else as it is."""
     return table.to_pandas() if hasattr(table, "to_pandas") else table
+
+
+def _plain(column: pd.Series) -> pd.Series:
+    """Numbers and times in the types that numpy has for them."""
+    if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind in "mMO":
+        column = pa.array(column).to_pandas().set_axis(column.index).rename(column.name)
+    if column.dtype != object:
+        return column
+    kind = pd.api.types.infer_dtype(column)
+    if kind == "mixed" and any(isinstance(each, list | np.ndarray) for each in column):
+        raise InputError(f"column {column.name!r} holds lists")
+    if kind not in ("decimal", "floating", "integer", "mixed-integer-float"):
+        return column
+    values = column.where(column.notna(), np.nan).astype(float)
+    return values if kind == "floating" or not values.abs().max() >= MAX_EXACT else column
+
+
+def with_plain_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """Drivers of databases give numbers as objects, which would be taken for categories."""
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype == np.dtype(object) or isinstance(dtype, pd.ArrowDtype):
+            column = frame.iloc[:, position]
+            if (plain := _plain(column)) is not column:
+                frame = frame.copy(deep=False)
+                frame.isetitem(position, plain)
+    return frame
 
 
 def name_key(name: Any) -> str:

@@ -1,3 +1,4 @@
+import decimal
 import pickle
 
 import numpy as np
@@ -379,3 +380,55 @@ def test_rounding_cannot_reject_the_repeated_row_that_set_the_threshold():
     atoms = rng.normal(size=(3, 2))
     model = PQClassifier(random_state=0).fit(atoms.repeat(100, axis=0), rng.integers(2, size=300))
     assert 1e-12 < model.threshold_ - model.abstention_score(atoms).max() < 1e-6
+
+
+def sign_of_first(size=600):
+    X = pd.DataFrame(np.random.default_rng(1).normal(size=(size, 3)).round(3), columns=list("abc"))
+    return X, (X["a"] > 0).to_numpy(int)
+
+
+@pytest.mark.parametrize("code", [99, 999_999_999])
+def test_a_few_outlying_cells_hide_no_shift_and_spoil_no_model(code):
+    X, y = sign_of_first()
+    far = X[:100].assign(a=X["a"][:100] + 12)
+    spoiled = X.copy()
+    spoiled.loc[::60, "a"] = code
+    model = PQClassifier(random_state=0).fit(spoiled, y, pd.concat([X[:300], far]))
+    assert (model.score(X, y) > 0.95, model.select(far).mean()) == (True, 0)
+
+
+@pytest.mark.parametrize("name", ["income_per_month", "sales_last_month"])
+def test_a_change_of_unit_is_no_later_date(name):
+    X, y = sign_of_first()
+    X[name] = 1000 + 100 * X["a"]
+    assert not PQClassifier().fit(X, y, X.assign(**{name: X[name] * 100})).ignored_columns_
+
+
+def test_tables_that_are_sorted_by_a_quantity_keep_it():
+    X, y = sign_of_first()
+    X["people"] = np.sort(np.random.default_rng(0).choice(10**7, len(X), replace=False))
+    assert not PQClassifier().fit(X[::2], y[::2], X[1::2]).ignored_columns_
+
+
+@pytest.mark.parametrize(
+    "converted",
+    [
+        lambda a: a.map(lambda value: decimal.Decimal(str(value))),
+        lambda a: a.astype(object).mask(a.index == 3, pd.NA),
+        lambda a: pd.to_datetime(1e9 + 1e6 * a, unit="s").astype("timestamp[ns][pyarrow]"),
+    ],
+)
+def test_numbers_in_other_types_are_still_numbers(converted):
+    X, y = sign_of_first()
+    X["a"] = converted(X["a"])
+    assert PQClassifier(random_state=0).fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.95
+
+
+def test_mix_ups_are_refused_and_a_group_may_be_a_pair():
+    X, y = sign_of_first()
+    with pytest.raises(InputError, match="the model's classes are"):
+        PQClassifier(FrozenEstimator(LogisticRegression().fit(X, 2 * y - 1))).fit(X, y)
+    with pytest.raises(InputError, match="holds lists"):
+        PQClassifier().fit(X.assign(b=[[1, 2]] * len(X)), y)
+    pairs = [(row % 20, row % 15) for row in range(len(X))]  # There are 60.
+    assert PQClassifier().fit(X, y, groups=pairs).held_out_rows_ <= 30

@@ -244,3 +244,21 @@ def test_a_pac_audit_on_a_table_promises_nothing_about_slices(rng):
     table = with_labels(rng, [0, 0, 1])
     result = audited(DecisionTreeClassifier(), table, contract="pac", budget=20)
     assert ("slice" in result.promise, "Slices." in " ".join(result.unchecked)) == (False, True)
+
+
+def test_the_saved_notes_name_no_rare_label_and_bounds_by_group_say_so(rng):
+    table = with_labels(rng, ["a", "b", "c"]).assign(site=np.arange(200) // 2)
+    table.loc[:1, "y"] = ["Rare Thing", "rare thing"]
+    result = pqverify.predict(table, table, label="y", groups="site")
+    assert "count as two classes" in str(result.summary)
+    assert "rare thing" not in repr(result.summary).lower()
+    assert "each group counts alike" in str(result)
+
+
+def test_a_parquet_file_gives_durations_as_seconds_and_refuses_raw_bytes(rng):
+    table = pd.DataFrame({"wait": pd.to_timedelta([1.5, 60] * 10, unit="s"), "y": [0, 1] * 10})
+    table.to_parquet("t.parquet")
+    assert read_table({"data": "t.parquet", "label": "y"}, "classes").points[0, 0] == 1.5
+    table.assign(blob=b"\xff").to_parquet("t.parquet")
+    with pytest.raises(InputError, match="bytes that are not text"):
+        read_table({"data": "t.parquet", "label": "y"}, "classes")

@@ -17,16 +17,20 @@ from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncod
 from pqverify.engine.arrays import Floats
 from pqverify.engine.errors import InputError
 from pqverify.tables.dates import are_iso_dates, seconds_of
-from pqverify.tables.sheets import TEXT, has_long_codes
+from pqverify.tables.sheets import TEXT, has_long_codes, with_plain_columns
 
 MAX_CATEGORIES = 64
 _MAX_SPARSE_COLUMNS = 64
-# Trees work in single precision, and squared distances must not overflow.
-_MAX_VALUE = 1e6
+# A value is an outlier if it is this many times the width of the middle 90% away from them.
+_OUTLYING = 3
+# Beyond so many deviations a value grows only as its logarithm, so that no one cell rules a mean.
+_MAX_LINEAR = 30
+_MAX_SPAN_RATIO = 10
 _MIN_ID_ROWS, _MIN_RISING_ROWS, _NEARLY_ALL = 30, 10, 0.95
 _IS_ID = "only identifies rows"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^(index|row_?\w*|unnamed: 0)$)|[a-z]I[dD]$")
 _DATE_NAME = re.compile(r"(^|[\W_])(date|timestamp|year|month|week)($|[\W_])|^(time|day)$", re.I)
+_RATE_NAME = re.compile(r"(^|[\W_])per[\W_]|/", re.I)
 
 
 def _is_text(column: pd.Series) -> bool:
@@ -75,9 +79,15 @@ def _common_values(column: pd.Series) -> pd.Index:
     return counts.index[counts > 1][:MAX_CATEGORIES]
 
 
-def _is_counter(values: Floats) -> bool:
-    """For distinct whole numbers: they rise, or lie too close to be distinct by chance."""
-    return bool((np.diff(values) > 0).all() or len(values) ** 2 > 20 * np.ptp(values))
+def _is_dense(values: Floats) -> bool:
+    """For distinct whole numbers: whether they lie too close to be distinct by chance."""
+    return bool(len(values) ** 2 > 20 * np.ptp(values))
+
+
+def _counts_time(name: str, old: Floats, new: Floats) -> bool:
+    """Not so `cost_per_year`, or a column whose later values are only in a smaller unit."""
+    is_rescaled = 0 < _MAX_SPAN_RATIO * np.ptp(old) < np.ptp(new)
+    return bool(_DATE_NAME.search(name) and not (_RATE_NAME.search(name) or is_rescaled))
 
 
 def _why_ignored(train: pd.Series, test: pd.Series) -> str | None:
@@ -88,7 +98,7 @@ def _why_ignored(train: pd.Series, test: pd.Series) -> str | None:
         return _IS_ID if as_texts(train).nunique() > _NEARLY_ALL * len(train) else None
     old, new = as_numbers(train), as_numbers(test)
     later = len(new) and (new >= old.max()).mean() > _NEARLY_ALL and new.max() > old.max()
-    if later and (is_date(train) or _DATE_NAME.search(name)):
+    if later and (is_date(train) or _counts_time(name, old, new)):
         return "is a date, and the test rows come after the training rows"
     if is_date(train) or (old % 1).any():
         return None
@@ -97,12 +107,14 @@ def _why_ignored(train: pd.Series, test: pd.Series) -> str | None:
         is_id: Any = distinct or (len(new) and not np.isin(new, old).any())
     else:
         rises = len(new) >= _MIN_RISING_ROWS and (np.diff(new) > 0).all()
-        is_id = distinct and _is_counter(old) and (later or rises)
+        # Two tables that are merely sorted by a quantity rise too, but over one sparse range.
+        is_counter = later and (np.diff(old) > 0).all()
+        is_id = distinct and (is_counter or (_is_dense(old) and (later or rises)))
     return _IS_ID if is_id else None
 
 
 def _as_frame(X: Any) -> pd.DataFrame:
-    return pd.DataFrame(X.toarray() if sparse.issparse(X) else X, copy=False)
+    return with_plain_columns(pd.DataFrame(X.toarray() if sparse.issparse(X) else X, copy=False))
 
 
 def ignored_columns(X: Any, X_test: Any) -> dict[int, str]:
@@ -113,6 +125,15 @@ def ignored_columns(X: Any, X_test: Any) -> dict[int, str]:
     reasons = {at: _why_ignored(train.iloc[:, at], test.iloc[:, at]) for at in range(X.shape[1])}
     found = {at: reason for at, reason in reasons.items() if reason}
     return found if len(found) < X.shape[1] else {}
+
+
+class _InlierScaler(StandardScaler):  # type: ignore[misc]
+    """One code such as 999 would otherwise set the scale, and hide every shift in its column."""
+
+    def fit(self, X: Floats, y: Any = None) -> Any:
+        low, high = np.nanquantile(X, [0.05, 0.95], axis=0)
+        reach = np.where(high > low, _OUTLYING * (high - low), np.inf)
+        return super().fit(np.where((low - reach > X) | (high + reach < X), np.nan, X))
 
 
 class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -140,7 +161,7 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         # Scaling by the largest value first keeps the variance from overflowing.
         bounded = FunctionTransformer(np.clip, kw_args={"a_min": -1e100, "a_max": 1e100})
         self.columns_ = make_column_transformer(
-            (make_pipeline(MaxAbsScaler(), bounded, StandardScaler()), numbers),
+            (make_pipeline(MaxAbsScaler(), bounded, _InlierScaler()), numbers),
             (MissingIndicator(features="all"), gappy),
             (OneHotEncoder(categories=codes, sparse_output=False), list(self.common_)),
         ).set_output(transform="default")
@@ -159,7 +180,11 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             return np.empty((0, len(self.order_)))
         with np.errstate(over="ignore"):
             points = self.columns_.transform(self._floats(self._frame(X)))[:, self.order_]
-        return np.asarray(np.nan_to_num(points.clip(-_MAX_VALUE, _MAX_VALUE), copy=False), float)
+        points = np.asarray(np.nan_to_num(points, copy=False), float)
+        far = np.abs(points) > _MAX_LINEAR
+        beyond = np.log(np.abs(points[far]) / _MAX_LINEAR)
+        points[far] = np.sign(points[far]) * _MAX_LINEAR * (1 + beyond)
+        return points
 
     def _frame(self, X: Any) -> pd.DataFrame:
         if self.projection_:
