@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import linecache
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -15,7 +16,8 @@ from pqverify.commands.catalogue import Selection, Target
 from pqverify.commands.checking import check_selected
 from pqverify.commands.signatures import with_audit_options
 from pqverify.contracts.options import AuditOptions
-from pqverify.engine.errors import InputError
+from pqverify.engine.errors import InputError, require_count
+from pqverify.engine.loading import resolved
 from pqverify.engine.options import BUDGET_EXTENSION, DEFAULT_BUDGET, declared
 from pqverify.engine.results import AuditResult
 from pqverify.reporting.saved import Result
@@ -65,23 +67,30 @@ def _require_pass(result: Result, preface: str = "") -> None:
 
 
 class _SavedCase:
-    """The counterexample that this audit of this test last found, in pytest's cache."""
+    """The counterexample that this audit of this test last found, in pytest's cache.
 
-    def __init__(self) -> None:
+    That of a claim is dropped when the claim's file changes, since its `given` may be narrower.
+    """
+
+    def __init__(self, contract: Any) -> None:
+        body = getattr(getattr(resolved(contract), "checker", None), "body", None)
+        file = getattr(getattr(body, "__code__", None), "co_filename", "")
         self._cache, self._key = None, ""
         if plugin.running:
             test = plugin.running[-1]
             test.audits += 1
-            name = hashlib.blake2b(test.item.nodeid.encode(), digest_size=8).hexdigest()
+            identity = "".join([test.item.nodeid, *linecache.getlines(file)])
+            name = hashlib.blake2b(identity.encode(), digest_size=8).hexdigest()
             self._cache = getattr(test.item.config, "cache", None)
-            self._key = f"pqverify/{name}-{test.audits}"
+            self._key = f"pqverify/case-{name}-{test.audits}"
 
     def get(self) -> Any:
         return self._cache and self._cache.get(self._key, None)
 
-    def set(self, counterexample: dict[str, Any] | None) -> None:
-        if self._cache and counterexample != self.get():
-            self._cache.set(self._key, counterexample)
+    def set(self, result: AuditResult) -> None:
+        case = result.saved_case and result.saved_case | {"settings": {}}
+        if self._cache and case != self.get():
+            self._cache.set(self._key, case)
 
 
 @with_audit_options
@@ -119,23 +128,23 @@ def assert_guarantee(learner: Any, **options: Unpack[AuditKeywords]) -> AuditRes
     ...     )
     """
     __tracebackhide__ = True
-    budget = options.get("budget") or DEFAULT_BUDGET
+    require_count("budget", budget := options.get("budget") or DEFAULT_BUDGET)
     scaled = max(math.ceil(budget * _effort()), min(budget, _MIN_QUICK_BUDGET))
     options.setdefault("max_budget", scaled * (1 if options.get("budget") else BUDGET_EXTENSION))
     options["budget"] = scaled
     _use_seed(options)
-    saved, known = _SavedCase(), declared(AuditOptions)
+    saved, known = _SavedCase(options.get("contract")), declared(AuditOptions)
     # A saved case can be checked against stated assumptions, but not against a strategy.
     if saved.get() and not any(known[name].for_search for name in options.keys() & known.keys()):
         options["alpha"] = options.get("alpha", known["alpha"].default) / 2
         kept: Any = {name: each for name, each in options.items() if name not in _AUDIT_ONLY}
         with contextlib.suppress(InputError):  # The promise has changed, and no longer covers it.
-            replayed = replay({"settings": {}, "counterexample": saved.get()}, learner, **kept)
-            if replayed.exit_code in (1, 130):
+            replayed = replay(saved.get(), learner, **kept)
+            if replayed.exit_code in (1, 3, 130):
                 _require_pass(replayed, "The saved counterexample was tried first.\n")
     result = audit(learner, **options)
-    if result.exit_code != 130:
-        saved.set(result.counterexample)
+    if result.exit_code not in (4, 130):
+        saved.set(result)
     _require_pass(result)
     return result
 

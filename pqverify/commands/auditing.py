@@ -290,7 +290,7 @@ def _saved_case(
         advice = f" for {name}. Give FILE.py:NAME of a refuted claim: {', '.join(refuted)}"
         raise InputError(f"{source} holds no counterexample{advice if refuted else ''}")
     saved = _only_case(own or [case for _, case in cases], options, source)
-    return _saved_guarantee(dict(saved["settings"]), learner, params, options), saved
+    return _saved_guarantee(dict(saved.get("settings", {})), learner, params, options), saved
 
 
 def _case_in(result: Any, learner: str) -> Any:
@@ -313,7 +313,7 @@ def _only_case(cases: list[Any], options: Mapping[str, Any], source: str) -> Any
     agreeing = [
         case
         for case in cases
-        if all(case["settings"].get(name, each) == each for name, each in given.items())
+        if all(case.get("settings", {}).get(name, each) == each for name, each in given.items())
     ]
     first, *others = agreeing or cases
     if any(case != first for case in others):

@@ -35,6 +35,7 @@ class Candidate:
         self.case, self.bound, self.allowed = case, bound, bound.allowed + guarantee.allowance
         self.seen, self.evidence, self.doubts = (Tally(self.allowed) for _ in range(3))
         self.level: float | None = None
+        self.seed: str | None = None
         self.clauses: Counter[str] = Counter()
         self.calls, self.failures, self.undecided, self.trials_a_run = 0, 0, 0, 1
         self.failing_losses: list[float] = []
@@ -49,6 +50,10 @@ class Candidate:
         return run.scores if run.bound else ((0.0, self.trials_a_run),)
 
     def record(self, run: Run, as_evidence: bool) -> None:
+        """A run that a premise set aside counts for nothing."""
+        if not run.scores:
+            return
+        self.seed = self.seed or run.seed
         self.seen.add(scores := self.scores_of(run))
         if as_evidence:
             self.calls += 1

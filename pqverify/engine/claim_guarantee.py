@@ -3,6 +3,7 @@
 import dataclasses
 import dis
 import functools
+import inspect
 import itertools
 import math
 from collections.abc import Hashable, Iterator, Mapping
@@ -174,7 +175,7 @@ class ClaimGuarantee(Guarantee):
         cause = cause_of_violation(
             comparison, body, arguments, position, is_constant, must_move=must_move
         )
-        return False if cause == "real" else None
+        return None if cause == "unclear" else cause == "rounding"
 
     def cases(self, seed: int) -> Iterator[Hashable]:
         if self._is_contract:
@@ -193,6 +194,7 @@ class ClaimGuarantee(Guarantee):
 
     def restored(self, saved: dict[str, Any]) -> Drawn[Any]:
         """Arguments that JSON holds exactly are used as they are, and others are drawn again."""
+        inspect.signature(self._checker.body).bind_partial(**saved["arguments"])
         if "choices" not in saved:
             return Drawn(dict(saved["arguments"]), tuple(saved["arguments"].items()))
         case = redrawn(self.strategy, list(map(read_choice, saved["choices"])))

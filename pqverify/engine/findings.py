@@ -24,7 +24,8 @@ def measurement_of(guarantee: Guarantee, candidate: Candidate) -> Measurement:
     """A lower bound if it is confirmed or tilted, and otherwise an upper one."""
     evidence, bound = candidate.evidence, candidate.bound
     if candidate.level and candidate.confirmed:
-        lower = evidence.lower_bound(candidate.level) - guarantee.allowance
+        # A run that is a proof may be one picked from many, which bounds no rate.
+        lower = 0 if candidate.seed else evidence.lower_bound(candidate.level) - guarantee.allowance
         bounds = {
             "level": candidate.level / guarantee.alpha_share,
             "lower_bound": bound.loss_of(lower),
@@ -43,6 +44,7 @@ def measurement_of(guarantee: Guarantee, candidate: Candidate) -> Measurement:
         failures=0 if bound.within else candidate.failures,
         mean=bound.loss_of(evidence.mean) if bound.within else None,
         undecided=candidate.undecided,
+        seed=candidate.seed,
         limit=bound.limit,
         weighted=bound.loss_of(evidence.mean) if candidate.is_tilted else None,
         loss=statistics.median(candidate.failing_losses) if candidate.failing_losses else None,

@@ -108,7 +108,8 @@ class Run(NamedTuple):
     did not apply and nothing was called. If its samples were tilted, its score is already
     multiplied by their likelihood `ratio`. `atoms` is the size of the largest support that it drew
     from, and `samples` says what it drew, for a `Tilted` case with no events. `took_delta` is
-    whether the subject was given the promise's delta.
+    whether the subject was given the promise's delta. `seed` is kept if it failed where no failure
+    is allowed, since that one run is then a proof.
     """
 
     scores: Scores = ((0.0, 1),)
@@ -125,6 +126,7 @@ class Run(NamedTuple):
     samples: dict[str, Sample] | None = None
     failing_loss: float | None = None
     took_delta: bool = False
+    seed: str | None = None
 
 
 TrialFunction: TypeAlias = Callable[[Case, Request], Trial | None]

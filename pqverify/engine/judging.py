@@ -11,6 +11,7 @@ from pqverify.engine.guarantee import Guarantee
 from pqverify.engine.guard import stopwatch
 from pqverify.engine.options import BUDGET_EXTENSION
 from pqverify.engine.results import (
+    COMBINED_METHOD,
     ClaimResult,
     ErratumResult,
     Evidence,
@@ -243,7 +244,7 @@ def judge_combined(claim: Claim, subject: str, parts: Sequence[ClaimResult]) -> 
         claim,
         subject,
         verdict=weakest.verdict,
-        method=f"the weakest verdict of {', '.join(claim.parts)}",
+        method=f"{COMBINED_METHOD} {', '.join(claim.parts)}",
         cases=sum(part.cases for part in parts),
         witness=weakest.witness,
         reason=weakest.reason,

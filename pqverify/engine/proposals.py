@@ -86,6 +86,11 @@ def untilted(case: Any) -> Any:
     return case.case if isinstance(case, Tilted) else case
 
 
+def is_untilted(ratio: float) -> bool:
+    """A proposal tilts nothing at another sample size, and the likelihood ratio is then 1."""
+    return math.isclose(ratio, 1, rel_tol=1e-6)
+
+
 @functools.lru_cache(64)
 def binomial(rows: int, on: int, off: int) -> Floats:
     """The chance of each count of rows on atoms of weight `on`, where the rest weigh `off`."""

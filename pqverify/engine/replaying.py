@@ -12,7 +12,7 @@ from pqverify.engine.findings import doubt_about, measurement_of, result_of
 from pqverify.engine.guarantee import Case, Run
 from pqverify.engine.options import DEFAULT_BUDGET
 from pqverify.engine.outcomes import Bound
-from pqverify.engine.proposals import Tilted, untilted
+from pqverify.engine.proposals import Tilted, is_untilted, untilted
 from pqverify.engine.results import (
     AuditResult,
     Ending,
@@ -27,7 +27,8 @@ from pqverify.engine.sequential import (
 )
 from pqverify.engine.tilting import refitted
 
-_BOUND_TRIES = 8
+_BOUND_TRIES = 200
+_OUTSIDE = "the saved case no longer meets the premises"
 _ROUNDING = 1e-9
 
 
@@ -40,12 +41,17 @@ class _Replay:
     def run(self, fault_seed: str | None) -> AuditResult:
         try:
             first = self._searched(Task("first", self._case, "search", seed=fault_seed))
-            for attempt in range(_BOUND_TRIES * (fault_seed is None and not self._guarantee.bound)):
-                if first.fault and not self._faults.too_many:  # Only a sound run shows the bound.
+            for attempt in range(_BOUND_TRIES * (not self._guarantee.bound)):
+                # Only a run that is sound, and meets the premises, shows the bound.
+                if not (first.bound or self._faults.too_many or (first.fault and fault_seed)):
                     first = self._searched(Task(f"first/{attempt}", self._case, "search"))
             if (bound := first.bound or self._guarantee.bound) is None:
-                skipped = None if first.fault else "the saved case no longer meets the premises"
-                return self._result("faults", inconclusive=skipped)
+                if self._faults.examples:
+                    return self._result("faults")
+                return self._result("budget", inconclusive=_OUTSIDE)
+            if first.seed:
+                (proof := self._candidate(self._case, bound, 1)).record(first, as_evidence=True)
+                return self._result("violation", proof, scenarios=1)
             # A saved proposal, a new one and plain runs each get a third of alpha.
             share = 1 / 3 if isinstance(self._case, Tilted) else 1
             for case in self._cases(first):
@@ -67,8 +73,7 @@ class _Replay:
             return [self._searched(Task(f"search/{next(names)}", c, "search")) for c in cases]
 
         if isinstance(case, Tilted):
-            # A proposal tilts nothing at another sample size, and every ratio is then 1.
-            if not math.isclose(first.ratio or 0, 1, rel_tol=1e-6):
+            if not is_untilted(first.ratio or 0):
                 yield case
             rng = derive_rng(self._options["seed"], "replay")
             fit = refitted(run, case.case, self._guarantee.allowance, rng, case.events)
@@ -81,11 +86,15 @@ class _Replay:
         self._calls["search"] += 1
         return run
 
+    def _candidate(self, case: Case, bound: Bound, share: float) -> Candidate:
+        candidate = Candidate(case, bound, self._guarantee)
+        candidate.level = self._options["alpha"] * self._guarantee.alpha_share * share
+        return candidate
+
     def _test(self, case: Case, bound: Bound, share: float) -> Ending:
         """For a tilted case, "cleared" speaks only of the samples that its proposal draws."""
         options, top = self._options, case.max_ratio if isinstance(case, Tilted) else 1
-        candidate, margin = Candidate(case, bound, self._guarantee), Tally(1 - bound.allowed / top)
-        candidate.level = options["alpha"] * self._guarantee.alpha_share * share
+        candidate, margin = self._candidate(case, bound, share), Tally(1 - bound.allowed / top)
         name = "replay" + f"/tilted{len(self._candidates)}" * candidate.is_tilted
         self._candidates.append(candidate)
         if candidate.is_tilted and top <= bound.allowed:
@@ -93,7 +102,7 @@ class _Replay:
         for run in self._runs.repeated(Task(name, case, "confirm"), options["max_budget"]):
             candidate.record(run, as_evidence=True)
             self._faults.record(case, run)
-            self._calls["confirm"] += 1
+            self._calls["confirm"] += bool(run.scores)
             scores = mirrored((min(1, score / top), count) for score, count in run.scores)
             margin.add(() if run.fault else ((0.0, 1),) if run.undecided else scores)
             if candidate.confirmed:
@@ -126,6 +135,6 @@ class _Replay:
 def run_replay(runs: Runs, case: Case, fault_seed: str | None) -> AuditResult:
     """Run one case on fresh seeds, until it is confirmed or shown to be within its bound.
 
-    A saved fault is first tried with its own seed, since fresh ones might never meet it.
+    A saved run is first tried with its own seed, since fresh ones might never meet it.
     """
     return _Replay(runs, case).run(fault_seed)

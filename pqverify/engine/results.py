@@ -23,6 +23,7 @@ class Displayed:
 
 
 RESULT_FORMAT = 2
+COMBINED_METHOD = "the weakest verdict of"
 
 SlipKind: TypeAlias = Literal[
     "false-statement", "proof-gap", "edge-case", "typo", "unstated-assumption"
@@ -144,6 +145,11 @@ class ClaimResult:
     proof: ProofResult | None = None
 
     @property
+    def own_mutants(self) -> tuple[MutantResult, ...]:
+        """None for a combined claim, whose `mutants` only repeat those of its parts."""
+        return () if self.method.startswith(COMBINED_METHOD) else self.mutants
+
+    @property
     def surviving_mutants(self) -> list[MutantResult]:
         return [mutant for mutant in self.mutants if not mutant.refuted]
 
@@ -229,7 +235,8 @@ class Measurement:
     loss, on its expectation. If unlucky samples were made common, `weighted` is the rate or the
     mean once each run is weighted back, and there is no upper bound. `loss` is the median over the
     runs that failed, where a run fails by having too large a loss. In the `undecided` runs the loss
-    was over its limit, but chance or rounding could not be ruled out.
+    was over its limit, but chance or rounding could not be ruled out. Where no failure is allowed,
+    `seed` is that of a run that failed.
     """
 
     scenario: tuple[str, ...]
@@ -243,6 +250,7 @@ class Measurement:
     weighted: float | None = None
     loss: float | None = None
     undecided: int = 0
+    seed: str | None = None
 
     @property
     def count(self) -> str:
@@ -252,6 +260,8 @@ class Measurement:
                 f"{failed} {self.runs} fresh runs on unlucky samples, which weighted back gives a "
                 f"{'rate' if self.mean is None else 'mean loss'} of {self.weighted:.3g}"
             )
+        if self.seed and self.runs == 1:  # It may be the one failure among many runs.
+            return "it failed in a run"
         if self.mean is None:
             perhaps = f", and perhaps {self.undecided} more" * bool(self.undecided)
             return f"it failed {self.failures} of {self.runs} fresh runs{perhaps}"
@@ -320,9 +330,10 @@ class AuditResult(Displayed):
 
     @property
     def saved_case(self) -> dict[str, Any] | None:
-        """What `replay` needs. A crash comes with the seed of the run that had it."""
+        """What `replay` needs. A crash, or a failure where none is allowed, has its run's seed."""
         if self.counterexample:
-            return {"settings": self.settings, "counterexample": self.counterexample}
+            seed = {"seed": self.finding.seed} if self.finding and self.finding.seed else {}
+            return {"settings": self.settings, "counterexample": self.counterexample, **seed}
         for fault in self.misbehaviour:
             return {"settings": self.settings, "counterexample": fault.input, "seed": fault.seed}
         return None

@@ -114,6 +114,8 @@ class RunSetup:
                 run = judge(measured, guarantee, task.purpose, draws.close())
             except guard.Misbehaved as error:
                 return Run(fault=guarantee.redacted(error.fault))
+            if run.clause and run.bound and not run.bound.allowed + guarantee.allowance:
+                run = run._replace(seed=task.seed_under(guarantee))
             if events == () and task.purpose == "search":
                 return run._replace(samples=draws.samples())
             return run._replace(atoms=draws.atoms, took_delta="delta" in guarantee.subject.taken)

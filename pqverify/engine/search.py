@@ -302,8 +302,10 @@ class Search:
         self.faults.record(task.case, run)
         if run.note:
             self.notes.add(run.note)
+        if run.seed:  # No failure is allowed, so this one needs no fresh runs.
+            self.admit(self.candidate(task.case, run.bound, task.name))
         if candidate := self.candidates.get(task.case):
-            candidate.record(run, as_evidence=task.purpose == "confirm")
+            candidate.record(run, as_evidence=task.purpose == "confirm" or bool(run.seed))
             self.confirmed = candidate if candidate.confirmed else None
             if task.purpose == "confirm" and candidate.allowed:
                 self.pooled.add((score / candidate.allowed, n) for score, n in run.scores)

@@ -13,7 +13,7 @@ from pqverify.engine.candidates import Candidate
 from pqverify.engine.drawing import StopSearch
 from pqverify.engine.guarantee import Case, Run
 from pqverify.engine.outcomes import Bound
-from pqverify.engine.proposals import Tilted
+from pqverify.engine.proposals import Tilted, is_untilted
 from pqverify.engine.runs import Runs, Task
 from pqverify.engine.seeds import derive_rng
 from pqverify.engine.tilting import ProposalFit, calls_to_refute
@@ -32,6 +32,7 @@ MAX_FOLLOWING = 32
 _RARE_SHARE, _QUICK, _PATIENCE = 0.8, 200, 1.5
 # The log odds against a hoped-for rate at which its confirmation is given up.
 _GIVE_UP = -2.5
+_MAX_MISSED_SHARE = 1 / 4
 # Idle workers start on this many plain runs before any tilted ones that may not be needed.
 _PLAIN_AHEAD = 16
 
@@ -47,7 +48,13 @@ class TiltedSearch:
         self._following: Sequence[Attempt] = ()
         self._foresight, self._attempts = Foresight(runs), 0
         self.rng = derive_rng(self._guarantee.options["seed"], "tilted")
-        self.examined, self._has_tilted = 0, False
+        self._examined, self._has_tilted = 0, False
+        self._tilted_runs = self._missed_runs = 0
+
+    @property
+    def examined(self) -> int:
+        """The cases that were tilted. None count if the sizes of their samples keep changing."""
+        return self._examined * (self._missed_runs <= _MAX_MISSED_SHARE * self._tilted_runs)
 
     def make(self, attempt: Attempt, following: Sequence[Attempt] = ()) -> object:
         """What its function returns. Idle workers meanwhile start on the `following` ones."""
@@ -98,7 +105,9 @@ class TiltedSearch:
             runs.append(self._runs.result(task, functools.partial(self._likely, tasks[done:])))
             self._foresight.note(task, runs[-1])
             search.count(task, runs[-1])
-            self._has_tilted |= runs[-1].ratio is not None
+            if (ratio := runs[-1].ratio) is not None:
+                self._has_tilted, self._tilted_runs = True, self._tilted_runs + 1
+                self._missed_runs += is_untilted(ratio)
         return runs
 
     def _likely(self, tasks: list[Task]) -> Iterator[Task]:
@@ -130,7 +139,7 @@ class TiltedSearch:
             yield batches[-1]
 
     def _consider(self, fit: ProposalFit, bound: Bound) -> None:
-        self.examined += self._has_tilted
+        self._examined += self._has_tilted
         self._has_tilted = False
         if fit.calls < math.inf:
             self._waiting.append((fit, bound))

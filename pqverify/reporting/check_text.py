@@ -26,7 +26,7 @@ def _summary(result: CheckResult) -> str:
     sentences = [f"Claims: {verdicts}."] if verdicts else []
     if parts := sum(bool(each.proof) and each.verdict == Verdict.HELD for each in result.claims):
         sentences.append(f"Held, and proved in a stated part: {parts}.")
-    if mutants := [mutant.refuted for claim in result.claims for mutant in claim.mutants]:
+    if mutants := [mutant.refuted for claim in result.claims for mutant in claim.own_mutants]:
         sentences.append(f"Mutants refuted: {sum(mutants)} of {len(mutants)}.")
     if errata := [erratum.refuted for erratum in result.errata]:
         sentences.append(f"Errata refuted as printed: {sum(errata)} of {len(errata)}.")

@@ -54,7 +54,7 @@ def _audits(audits: list[AuditResult], *statuses: str) -> Iterator[doc.Line]:
 def _holding(checks: Checks, audits: list[AuditResult]) -> Iterator[doc.Line]:
     if claims := checks.with_verdict(Verdict.PROVED, Verdict.HELD):
         counts = Counter(claim.verdict for claim in claims)
-        mutants = [mutant.refuted for claim in claims for mutant in claim.mutants]
+        mutants = [mutant.refuted for claim in claims for mutant in claim.own_mutants]
         yield [
             doc.Link(counted(len(claims), "claim"), "claims"),
             f": {counts[Verdict.PROVED]} proved, and {counts[Verdict.HELD]} held under attack.",
@@ -136,7 +136,7 @@ def outline(results: Sequence[Result]) -> doc.Section:
     if audits or checks.claims or checks.slips:
         holding = holding or ["No claim or audit in this report passed."]
         refuted = refuted or ["Nothing was refuted."]
-        unchecked = unchecked or ["Everything that was asked for was checked."]
+        unchecked = unchecked or ["Every claim and audit in this report ran to its end."]
     summary: dict[tuple[str, doc.Tone], list[doc.Line]] = {
         ("What is guaranteed", "good"): guaranteed,
         ("What holds", "good"): holding,

@@ -65,3 +65,12 @@ def test_the_plugin_imports_nothing_of_its_own():
     )
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert sorted(imported) == ["lazy_loader", "pqverify", "pqverify.plugin"]
+
+
+def test_a_saved_counterexample_that_now_crashes_fails_the_test(kit, capsys):
+    Path("test_mine.py").write_text(SUITE)
+    flags = ["-k", "careless", "--pqverify-profile=quick"]
+    assert run_pytest(*flags) == 1
+    kit.write_text(kit.read_text() + "\ncareless = lambda X, y, X_test, rng: 1 / 0\n")
+    assert run_pytest(*flags) == 1
+    assert "tried first.\nBROKEN" in capsys.readouterr().out

@@ -1,6 +1,7 @@
 """A claim that takes `subject` gets all that a built-in contract has."""
 
 import inspect
+import math
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import pqverify
 from pqverify import InputError, at_most, average, claim, trial
 from pqverify.contracts.catalogue import guarantee_for
 from pqverify.engine.runner import audit_in_process
+from pqverify.strategies import finite_distributions
 from tests.learner_kit import PROMISE, careful
 
 CONTRACTS = """
@@ -151,3 +153,47 @@ def test_a_subject_answers_for_its_floats():
 
     assert pqverify.audit(np.sum, contract=unit, budget=50).exit_code == 1
     assert pqverify.audit(np.mean, contract=unit, budget=50).exit_code == 0
+
+
+def test_one_failure_breaks_a_promise_that_allows_none_and_is_replayed():
+    @pqverify.claim("never", statement="Never negative.", given={"n": st.integers(3, 60)})
+    def never(subject, n, rng):
+        return pqverify.at_least(subject(int(rng.integers(1000))), 0)
+
+    def seldom(number):
+        return -1 if number < 10 else 1
+
+    for seed in range(3):
+        result = pqverify.audit(seldom, contract=never, seed=seed, budget=1500, shrink_budget=20)
+        again = pqverify.replay(result, seldom, contract=never, budget=5)
+        assert (result.exit_code, again.exit_code) == (1, 1)
+
+
+def test_a_replay_does_not_count_runs_that_a_premise_sets_aside():
+    @pqverify.claim("fifth", statement="Given the premise.", given={"n": st.integers(1, 3)})
+    def fifth(subject, n, rng):
+        pqverify.premise(rng.random() < 0.2)
+        return pqverify.trial(rng.random() < subject(), 0.1)
+
+    saved = {"settings": {}, "counterexample": {"arguments": {"n": 1}}}
+    for rate, code in ((0.4, 1), (0, 0)):
+        assert pqverify.replay(saved, lambda r=rate: r, contract=fifth).exit_code == code
+    with pytest.raises(pqverify.InputError, match="cannot be used"):
+        pqverify.replay({"counterexample": {"arguments": {"m": 1}}}, float, contract=fifth)
+
+
+def test_rounding_alone_is_no_doubt_about_a_subject():
+    @pqverify.claim("mean", statement="It is the mean.", given={"n": st.integers(3, 60)})
+    def mean(subject, n, rng):
+        return pqverify.equal(subject(values := rng.normal(size=n)), math.fsum(values) / n)
+
+    assert pqverify.audit(np.mean, contract=mean, budget=100).exit_code == 0
+
+
+def test_samples_of_random_sizes_do_not_count_as_tilted():
+    @pqverify.claim("tail", statement="Rare.", given={"source": finite_distributions()})
+    def tail(subject, source, rng):
+        sample = source.sample(int(rng.integers(30, 90)), rng)
+        return pqverify.trial(subject(sample) > 2, 1e-6)
+
+    assert pqverify.audit(np.mean, contract=tail, budget=300).exit_code == 4

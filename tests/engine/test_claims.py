@@ -365,3 +365,11 @@ def test_guarded_code_is_not_excused_by_fractions():
 def test_a_gross_violation_by_random_floats_refutes():
     result = checked(lambda n, rng: at_most(rng.normal(size=n + 1).max(), -9.5), examples=20)
     assert result[0].verdict == "refuted"
+
+
+def test_the_mutants_of_a_combined_claim_are_counted_once():
+    part = claim("part", statement="s", given=NUMBERS, mutants=[Mutant("less", most=9)])(
+        lambda n, most=1000: at_most(n, most)
+    )
+    whole = pqverify.combined("whole", source="", statement="s", parts=["part"])
+    assert "Mutants refuted: 1 of 1." in str(pqverify.check(part, whole, mutants=True))
