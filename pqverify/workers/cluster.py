@@ -4,6 +4,7 @@ import contextlib
 import queue
 import secrets
 import time
+import warnings
 from collections import Counter, deque
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -26,6 +27,8 @@ def _connect(address: str) -> Any:
         from distributed import Client
     except ImportError as error:
         raise InputError("a scheduler needs Dask: install pqverify's `cluster` extra") from error
+    # Dask's own thread uses `random`, and Hypothesis blames whichever strategy is being drawn.
+    warnings.filterwarnings("ignore", "Do not use the `random` module inside strategies")
     try:
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
