@@ -114,18 +114,18 @@ class ClaimGuarantee(Guarantee):
                 body, subject=functools.partial(subject, **params) if params else subject
             )
         body_on_copies = OnCopies(body)
-        takes_rng = self._takes_rng
         least = 1 if self._is_contract else self._checker.trials_a_run
 
         def outcome_of(arguments: Mapping[str, Any], request: Request) -> Any:
             try:
                 with sampling_through(request):
-                    return body_on_copies(**arguments, **{"rng": request.rng} if takes_rng else {})
+                    rng = {"rng": request.rng} if self._takes_rng else {}
+                    return body_on_copies(**arguments, **rng)
             except (PremiseNotMet, UnsatisfiedAssumption):
                 return PremiseNotMet
 
         def trial(case: Drawn[Any], request: Request) -> Trial | None:
-            rerun = _SameDraws(body, request.rng) if takes_rng else body_on_copies
+            rerun = _SameDraws(body, request.rng) if self._takes_rng else body_on_copies
             if (outcome := guard.call(outcome_of, case.value, request)) is PremiseNotMet:
                 return None
             if not isinstance(outcome, Trials):

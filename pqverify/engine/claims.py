@@ -127,7 +127,7 @@ class Checker:
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         return inspect.signature(self.body).parameters
 
-    @property
+    @functools.cached_property
     def defaults(self) -> dict[str, Any]:
         parameters = self.parameters.values()
         return {each.name: each.default for each in parameters if each.default is not each.empty}

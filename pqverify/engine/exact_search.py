@@ -32,7 +32,7 @@ _LARGEST = sys.float_info.max
 _ADVICE = "could not be rechecked exactly; return fractions or sympy values, or pass `recheck`"
 _IN_FLOATS = " (in floating point, by a wide margin, at nearby inputs and with any rounding)"
 _ALL_TIES = f"in every case the floats were too close or too small to judge, and {_ADVICE}"
-_HIDDEN = (
+_MAYBE_ROUNDING = (
     "Rounding or an overflow may be the cause, since it holds on fractions or with other rounding. "
     "Compute with `Fraction` or sympy; or, if the claim is about code in floats, name that code in "
     "`guards`"
@@ -104,7 +104,8 @@ class _Attack:
             is_suspect = decision.comparison is each and not self.checker.guards_code
             is_suspect &= decision.holds is False
             if is_suspect and may_be_rounding(body, self.checker.with_floats(case.value), position):
-                self.doubt = self.doubt or f"at {plain(case.value)} {described(each)}. {_HIDDEN}"
+                finding = f"at {plain(case.value)} {described(each)}"
+                self.doubt = self.doubt or f"{finding}. {_MAYBE_ROUNDING}"
                 continue
             if decision.holds is False or case in self.in_floats:
                 finding = described(decision.comparison) + _IN_FLOATS * (case in self.in_floats)

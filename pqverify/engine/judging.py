@@ -129,7 +129,7 @@ def _with_stated_proof(
         doubt = f"a step of its proof is false: {checked.false_step}"
         return dataclasses.replace(evidence, doubt=doubt)
     gap = checked.gap
-    if proof.whole and checked.selective:
+    if proof.whole and checked.drops_comparisons:
         gap = "its steps leave out a comparison that the claim's function returns"
     if proof.whole and (outside := next((c for c in cases if not checked.covers(c)), None)):
         gap = f"its symbols are not shown to cover the case {plain(outside)}"

@@ -37,8 +37,8 @@ _UNASKED_SHARE, _MAX_OPERATIONS, _MAX_EXPONENT = 0.5, 120, 16
 class CheckedProof:
     """`gap` says why it did not close. `false_step` says where a step is false: at `point`.
 
-    It is `direct` if its steps include all that the claim's function returned, and
-    `selective` if they are only some of that, and nothing else.
+    It is `direct` if its steps include all that the claim's function returned. It
+    `drops_comparisons` if they are only some of that, and nothing else.
     """
 
     gap: str | None = None
@@ -48,7 +48,7 @@ class CheckedProof:
     steps: tuple[ProofStep, ...] = ()
     raised: bool = False
     direct: bool = False
-    selective: bool = False
+    drops_comparisons: bool = False
 
     @property
     def false_case(self) -> dict[str, Fraction]:
@@ -205,5 +205,5 @@ def check_proof(
         calls=calls,
         steps=tuple(closed),
         direct=bool(claimed) and claimed <= steps_made,
-        selective=steps_made < claimed,
+        drops_comparisons=steps_made < claimed,
     )

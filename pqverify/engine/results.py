@@ -146,7 +146,7 @@ class ClaimResult:
 
     @property
     def own_mutants(self) -> tuple[MutantResult, ...]:
-        """None for a combined claim, whose `mutants` only repeat those of its parts."""
+        """Empty for a combined claim, whose `mutants` only repeat those of its parts."""
         return () if self.method.startswith(COMBINED_METHOD) else self.mutants
 
     @property

@@ -53,7 +53,7 @@ class TiltedSearch:
 
     @property
     def examined(self) -> int:
-        """The cases that were tilted. None count if the sizes of their samples keep changing."""
+        """How many cases were tilted. It is 0 if the sizes of their samples keep changing."""
         return self._examined * (self._missed_runs <= _MAX_MISSED_SHARE * self._tilted_runs)
 
     def make(self, attempt: Attempt, following: Sequence[Attempt] = ()) -> object:

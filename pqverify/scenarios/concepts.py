@@ -105,10 +105,10 @@ class ConceptClass(SharedByCases):
     def concept_for(self, points: Floats, rng: Rng) -> "Concept":
         with blaming(f"the concept class {self.name}"):
             concept = self(**self.draw(points, rng))
-            if concept(points[:2]).shape != (2,):
+            if (labels := concept(points[:2])).shape != (2,):
                 raise InputError(f"`positive` of {self.name} must give one bool a row")
         with contextlib.suppress(InputError):
-            if (self(**plain(concept.parameters))(points[:2]) == concept(points[:2])).all():
+            if (self(**plain(concept.parameters))(points[:2]) == labels).all():
                 return concept
         raise InputError(
             f"a concept of {self.name} would not survive being saved. `draw` must give JSON data: "

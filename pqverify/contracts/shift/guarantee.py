@@ -77,8 +77,8 @@ class ShiftGuarantee(LearnerGuarantee):
         if self.is_expected:
             self._bound_the_mean()
         audited = tuple(each for each in self.contract.clauses if each.name in self.audited)
-        if len(self._unbreakable()) == len(audited):
-            raise InputError(f"{self._unbreakable()[0]} Lower `factor` or `noise_rate`.")
+        if len(unbreakable := self._unbreakable()) == len(audited):
+            raise InputError(f"{unbreakable[0]} Lower `factor` or `noise_rate`.")
         # Each random loss, and each bound on lambda, may be wrong in the same run.
         self.beta /= sum(1 + self.counts_lambda(each) for each in audited if each.event) or 1
         self._adversary = Adversary(self.contract, audited, self.setting, self.test_size)

@@ -21,10 +21,11 @@ from pqverify.tables.sheets import TEXT, has_long_codes, with_plain_columns
 
 MAX_CATEGORIES = 64
 _MAX_SPARSE_COLUMNS = 64
-# A value is an outlier if it is this many times the width of the middle 90% away from them.
+# A value is an outlier if it lies this many widths of the middle 90% outside that range.
 _OUTLYING = 3
 # Beyond so many deviations a value grows only as its logarithm, so that no one cell rules a mean.
 _MAX_LINEAR = 30
+# Later values that span this many times the range of the earlier ones are a change of unit.
 _MAX_SPAN_RATIO = 10
 _MIN_ID_ROWS, _MIN_RISING_ROWS, _NEARLY_ALL = 30, 10, 0.95
 _IS_ID = "only identifies rows"
@@ -85,7 +86,7 @@ def _is_dense(values: Floats) -> bool:
 
 
 def _counts_time(name: str, old: Floats, new: Floats) -> bool:
-    """Not so `cost_per_year`, or a column whose later values are only in a smaller unit."""
+    """Whether it is named like a date, and is neither a rate nor a quantity in a new unit."""
     is_rescaled = 0 < _MAX_SPAN_RATIO * np.ptp(old) < np.ptp(new)
     return bool(_DATE_NAME.search(name) and not (_RATE_NAME.search(name) or is_rescaled))
 
