@@ -161,7 +161,7 @@ def search_exactly(
         again = [checker.with_floats(each) for each in domain.cases()] if would_prove else []
         if again and (case := broken_by_other_rounding(OnCopies(checker.body), again)):
             attack.exact = False
-            note = f"it computes in floats, and with other rounding it fails at {plain(case)}"
+            note = f"it rests on rounding or an overflow, without which it fails at {plain(case)}"
         method = f"enumerated {domain.description}"
         method += ", partly in floats that could not be rechecked" * (not attack.exact)
         doubt = too_few_cases(len(attack.met), attack.tried) if not attack.met else None

@@ -24,19 +24,27 @@ _TRIGONOMETRIC = (math.sin, math.cos, math.tan, math.atan, np.sin, np.cos, np.ta
 # In other modes it moves even the logarithm of a power of the base.
 _LOGARITHMS = {math.log2: 2, math.log10: 10, np.log2: 2, np.log10: 10}
 _TO_INTEGERS = (math.floor, math.ceil, math.trunc, np.floor, np.ceil, np.trunc)
+_PRODUCTS = (np.prod, np.cumprod)
+_CACHED: Any = type(functools.cache(int))
 _MAX_EXACT = 2**53
 _NEARLY_WHOLE = 1e-12
 
 
 @contextlib.contextmanager
 def _wrapped(originals: Sequence[Any], wrapper: Callable[..., Any], body: Any) -> Iterator[None]:
-    """Make each a call of `wrapper(original, ...)`, wherever `body` may look it up."""
+    """Make each a call of `wrapper(original, ...)`, wherever `body` may look it up.
+
+    Its cached helpers get new caches meanwhile, so that no result passes between the two roundings.
+    """
     own, known = getattr(getattr(body, "func", body), "__globals__", {}), set(map(id, originals))
     with contextlib.ExitStack() as stack:
         for names in (vars(math), vars(np), own):
             for name, each in [(name, each) for name, each in names.items() if id(each) in known]:
                 stack.callback(names.__setitem__, name, each)
                 names[name] = functools.partial(wrapper, each)
+        for name, each in [(name, each) for name, each in own.items() if type(each) is _CACHED]:
+            stack.callback(own.__setitem__, name, each)
+            own[name] = functools.lru_cache(**each.cache_parameters())(each.__wrapped__)
         yield
 
 
@@ -66,6 +74,18 @@ def _snapped(original: Any, value: Any, **options: Any) -> Any:
         return original(value, **options)
     is_near = np.isclose(value, np.rint(value), rtol=_NEARLY_WHOLE, atol=0)
     return original(np.where(is_near, np.rint(value), value)[()])
+
+
+def _without_overflow(original: Any, values: Any, *arguments: Any, **options: Any) -> Any:
+    is_whole = (array := np.asarray(values)).dtype.kind in "iu"
+    return original(array.astype(object) if is_whole else values, *arguments, **options)
+
+
+@contextlib.contextmanager
+def _whole_numbers_mended(body: Any) -> Iterator[None]:
+    """Nearly whole floats count as whole, and numpy's products of integers do not overflow."""
+    with _wrapped(_TO_INTEGERS, _snapped, body), _wrapped(_PRODUCTS, _without_overflow, body):
+        yield
 
 
 def _under_other_rounding(function: Any, compute: Callable[[], T]) -> list[T]:
@@ -111,7 +131,7 @@ def may_be_rounding(rerun: Callable[..., Any], case: Mapping[str, Any], position
         return True
 
     readings = ((Fraction, True), (as_decimal, True), (as_decimal, False))
-    with warnings.catch_warnings(action="ignore"), _wrapped(_TO_INTEGERS, _snapped, rerun):
+    with warnings.catch_warnings(action="ignore"), _whole_numbers_mended(rerun):
         for arguments in (case, *(made_exact(case, *each) for each in readings)):
             # The function may need whole numbers, or floats.
             with contextlib.suppress(Exception):
@@ -133,6 +153,6 @@ def broken_by_other_rounding(
     def first_broken() -> Mapping[str, Any] | None:
         return next(filter(is_broken, cases), None)
 
-    with _wrapped(_TO_INTEGERS, _snapped, rerun):
+    with _whole_numbers_mended(rerun):
         snapped = first_broken()
     return snapped or next(filter(None, _under_other_rounding(rerun, first_broken)), None)

@@ -1,3 +1,4 @@
+import functools
 import importlib
 import math
 import sys
@@ -373,3 +374,18 @@ def test_the_mutants_of_a_combined_claim_are_counted_once():
     )
     whole = pqverify.combined("whole", source="", statement="s", parts=["part"])
     assert "Mutants refuted: 1 of 1." in str(pqverify.check(part, whole, mutants=True))
+
+
+def test_a_product_that_overflows_proves_nothing():
+    domain = Domain("n from 64 to 70", lambda: [{"n": n} for n in range(64, 71)])
+    assert checked(lambda n: at_most(np.prod([2] * n), n), domain)[0].verdict == "held"
+
+
+@functools.cache
+def seven_percent(n):
+    return math.ceil(0.07 * n)
+
+
+def test_rounding_in_a_cached_helper_refutes_nothing_and_leaves_its_cache_alone():
+    result = checked(lambda n: less_than(100 * seven_percent(n), 7 * n + 100), {"n": st.just(100)})
+    assert (result[0].verdict, seven_percent(100)) == ("inconclusive", 8)
